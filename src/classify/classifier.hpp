@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "classify/failure.hpp"
+
+namespace torchtriage {
+
+/// How a live run ended. A saved log has none.
+struct Ending {
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+  bool timed_out = false;
+  bool out_of_memory = false;
+};
+
+struct ClassifyOptions {
+  /// Count logged graph breaks as failures.
+  bool graph_breaks = false;
+};
+
+/// Reads a log in pieces of any size, in bounded memory.
+class Classifier {
+ public:
+  explicit Classifier(ClassifyOptions options = {});
+  Classifier(Classifier&&) noexcept;
+  Classifier& operator=(Classifier&&) noexcept;
+  ~Classifier();
+
+  void feed(std::string_view bytes);
+
+  /// Each distinct failure once, root cause first. A run that exited 0 has only fallbacks, whatever tracebacks it
+  /// printed; a run that ended in any other way has at least one fatal failure.
+  std::vector<Failure> finish(const std::optional<Ending>& ending = std::nullopt);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+std::vector<Failure> classify(std::string_view log, const std::optional<Ending>& ending = std::nullopt,
+                              ClassifyOptions options = {});
+
+}  // namespace torchtriage

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace torchtriage {
+
+enum class FailureClass {
+  missing_grad_fn,
+  mutation_fallback,
+  non_tensor_op,
+  codegen_segfault,
+  codegen_error,
+  runtime_crash,
+  runtime_error,
+  wrong_result,
+  compile_hang,
+  unsupported_python,
+  dynamo_error,
+  autograd_error,
+  inductor_error,
+  export_error,
+  fallback,
+  environment,
+  out_of_memory,
+  timeout,
+  user_error,
+  unknown,
+};
+
+enum class Phase { forward, backward };
+
+/// The names that reports use.
+std::string_view name_of(FailureClass kind);
+std::string_view name_of(Phase phase);
+std::optional<FailureClass> parse_failure_class(std::string_view name);
+
+/// One frame of a Python stack. `code` is empty where the log does not quote it.
+struct SourceLine {
+  std::string file;
+  int line = 0;
+  std::string function;
+  std::string code;
+
+  bool operator==(const SourceLine&) const = default;
+};
+
+/// One distinct thing that went wrong. All text is valid UTF-8 without control characters other than newline.
+struct Failure {
+  FailureClass kind = FailureClass::unknown;
+  std::optional<Phase> phase;
+  /// False for a fallback, after which the program went on.
+  bool fatal = true;
+  /// The innermost useful exception, without its module; empty if there was none.
+  std::string exception;
+  /// One line that says what happened.
+  std::string message;
+  /// The few lines of the log that decided the class.
+  std::string evidence;
+  std::string next_step;
+  /// The innermost line of the user's own code.
+  std::optional<SourceLine> user_line;
+  std::optional<int> rank;
+  /// The stack of the innermost useful exception or of the crash, outermost frame first.
+  std::vector<SourceLine> stack;
+  /// Generated kernels that the error or its stack names, such as cpp_fused_add_3.
+  std::vector<std::string> kernels;
+  /// Equal for two runs that fail in the same way, whatever their sizes, paths and generated names.
+  std::string signature;
+};
+
+/// A short, stable hash of a signature.
+std::string fingerprint_of(std::string_view signature);
+
+}  // namespace torchtriage

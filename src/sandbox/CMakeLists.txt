@@ -1,0 +1,1 @@
+add_component(sandbox tt_support Boost::filesystem Threads::Threads)

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace torchtriage {
+
+using Seconds = std::chrono::duration<double>;
+using Environment = std::map<std::string, std::string>;
+
+Environment current_environment();
+
+/// The executable that `name` means for a command run in `folder` with this PATH, if there is one.
+std::optional<std::filesystem::path> find_program(const std::string& name, const Environment& environment,
+                                                  const std::filesystem::path& folder);
+
+struct Limits {
+  std::optional<Seconds> time;
+  /// Resident bytes of the whole process tree. An address-space limit would break CUDA.
+  std::optional<std::uint64_t> memory;
+  /// Bytes written to stdout and stderr together.
+  std::optional<std::uint64_t> output;
+};
+
+/// For code that must not change anything: it reads the machine's files, but no write outlives it.
+struct Isolation {
+  /// Folders whose changes are real.
+  std::vector<std::filesystem::path> shared;
+  /// Folders that can be written to, with the changes thrown away. /tmp is always one.
+  std::vector<std::filesystem::path> disposable;
+  /// Otherwise it has a loopback interface of its own and nothing else.
+  bool network = false;
+};
+
+enum class Input { none, inherited, pipe };
+enum class Stream { out, err };
+
+struct Command {
+  std::vector<std::string> argv;
+  Environment environment;
+  std::filesystem::path folder;
+  Limits limits;
+  std::optional<Isolation> isolation;
+  Input input = Input::none;
+};
+
+/// Why torchtriage ended a process.
+enum class Stop { none, time, memory, output, requested };
+
+struct Outcome {
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+  Stop stop = Stop::none;
+  Seconds elapsed{};
+  std::uint64_t peak_memory = 0;
+};
+
+using OutputSink = std::function<void(Stream, std::string_view)>;
+
+/// A running command and everything it starts. None of it outlives the command, this object or this program.
+class Process {
+ public:
+  /// Throws UsageError if the command cannot be started.
+  Process(const Command& command, OutputSink sink);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  /// Hands output to the sink and enforces the limits. Returns after some output, a signal or `patience`.
+  /// The outcome comes once the whole tree is gone and its output delivered.
+  std::optional<Outcome> poll(Seconds patience);
+
+  /// Writes to the standard input of a command started with Input::pipe. False if it no longer reads.
+  bool write(std::string_view bytes);
+
+  /// Kills the whole tree; poll() then gives the outcome.
+  void stop();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Runs a command to its end, or until this program is interrupted.
+Outcome run_command(const Command& command, const OutputSink& sink);
+
+}  // namespace torchtriage
