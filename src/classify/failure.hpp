@@ -69,6 +69,8 @@ struct Failure {
   std::vector<std::string> kernels;
   /// Equal for two runs that fail in the same way, whatever their sizes, paths and generated names.
   std::string signature;
+  /// The signature without its class and frame: equal for one error raised by compiled and by eager code.
+  std::string gist;
 };
 
 /// A short, stable hash of a signature.

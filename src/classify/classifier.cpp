@@ -1,0 +1,151 @@
+#include "classify/classifier.hpp"
+
+#include <algorithm>
+
+#include "classify/collector.hpp"
+#include "classify/finding.hpp"
+#include "classify/line_reader.hpp"
+#include "classify/rules.hpp"
+#include "classify/text.hpp"
+#include "classify/traceback.hpp"
+#include "classify/wording.hpp"
+
+namespace torchtriage {
+namespace {
+
+using namespace classification;
+
+/// Healthy programs print lines such as `TimeoutError: retrying`. Without a stack, an exception counts only if it is
+/// the compiler's or the last thing in the log.
+std::optional<Finding> diagnose_fragment(const Excerpt& excerpt) {
+  std::optional<Finding> finding = diagnose_traceback(excerpt.text, true);
+  if (!finding || !finding->failure.stack.empty()) return finding;
+  const FailureClass kind = finding->failure.kind;
+  if (is_specific(kind) && kind != FailureClass::environment && kind != FailureClass::out_of_memory) return finding;
+  const bool last_line = excerpt.ends_log && !contains(leading_lines(excerpt.text, 2), "\n");
+  const bool named_type = finding->failure.exception.size() > std::string_view("Failed").size();
+  if (!excerpt.text.starts_with("torch.") && !(last_line && named_type)) return std::nullopt;
+  finding->standing = std::max(finding->standing, Standing::hint);
+  return finding;
+}
+
+std::optional<Finding> diagnose(const Excerpt& excerpt) {
+  switch (excerpt.kind) {
+    case Excerpt::Kind::traceback:
+      return diagnose_traceback(excerpt.text, false);
+    case Excerpt::Kind::fragment:
+      return diagnose_fragment(excerpt);
+    case Excerpt::Kind::pytest:
+      return diagnose_traceback(pytest_to_traceback(excerpt.text), true);
+    case Excerpt::Kind::notice:
+      return diagnose_notice(excerpt);
+    case Excerpt::Kind::dump:
+      break;
+  }
+  return std::nullopt;
+}
+
+std::vector<Finding> diagnose_all(std::vector<Excerpt> excerpts, const std::optional<Ending>& ending) {
+  std::vector<Finding> findings;
+  for (Excerpt& excerpt : excerpts) {
+    excerpt.text = sanitize(excerpt.text);
+    // The blank line tells the rules that a message is complete.
+    if (ending || !excerpt.ends_log) excerpt.text += '\n';
+    std::optional<Finding> finding = diagnose(excerpt);
+    if (!finding) continue;
+    finding->position = excerpt.first_seen;
+    finding->failure.rank = excerpt.rank;
+    // PyTorch prints a suppressed error twice, and only its logger's prefix ties the second to the first.
+    const bool repeat = !findings.empty() && !findings.back().failure.fatal && finding->failure.fatal &&
+                        findings.back().failure.gist == finding->failure.gist;
+    if (repeat && !ending) continue;
+    if (excerpt.handled) finding->standing = std::max(finding->standing, Standing::hint);
+    findings.push_back(std::move(*finding));
+  }
+  for (Finding& finding : diagnose_deaths(excerpts, ending)) findings.push_back(std::move(finding));
+  return findings;
+}
+
+/// Drops the fatal findings that a better one explains, and puts the root cause first.
+void weigh(std::vector<Finding>& findings) {
+  Standing best = Standing::victim;
+  bool explained = false;
+  for (const auto& [failure, standing, position] : findings) {
+    if (!failure.fatal) continue;
+    best = std::min(best, standing);
+    explained = explained || (standing == Standing::cause && is_specific(failure.kind));
+  }
+  const Standing worst_kept = explained ? Standing::cause : std::max(best, Standing::symptom);
+  std::erase_if(findings,
+                [&](const Finding& finding) { return finding.failure.fatal && finding.standing > worst_kept; });
+  std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
+    return std::tuple(!finding.failure.fatal, !is_specific(finding.failure.kind), finding.position);
+  });
+}
+
+Failure unexplained(const Ending& ending) {
+  Failure failure;
+  failure.message = ending.signal      ? "The process was stopped by signal " + std::to_string(*ending.signal)
+                    : ending.exit_code ? "The program exited with status " + std::to_string(*ending.exit_code)
+                                       : "The program failed";
+  sign(failure, "", failure.message);
+  return failure;
+}
+
+std::string last_lines(std::string_view tail) {
+  constexpr size_t kCount = 5;
+  const std::string text = sanitize(tail);
+  Lines lines = split_lines(text);
+  std::erase(lines, std::string_view());
+  std::string kept;
+  for (size_t i = lines.size() - std::min(lines.size(), kCount); i < lines.size(); ++i) (kept += lines[i]) += '\n';
+  return leading_lines(kept, kCount);
+}
+
+}  // namespace
+
+struct Classifier::State {
+  explicit State(ClassifyOptions options)
+      : collector(options.graph_breaks), reader([this](std::string_view line) { collector.add(line); }) {}
+
+  Collector collector;
+  LineReader reader;
+};
+
+Classifier::Classifier(ClassifyOptions options) : state_(std::make_unique<State>(options)) {}
+Classifier::Classifier(Classifier&&) noexcept = default;
+Classifier& Classifier::operator=(Classifier&&) noexcept = default;
+Classifier::~Classifier() = default;
+
+void Classifier::feed(std::string_view bytes) { state_->reader.feed(bytes); }
+
+std::vector<Failure> Classifier::finish(const std::optional<Ending>& ending) {
+  state_->reader.finish();
+  std::vector<Finding> findings = diagnose_all(state_->collector.finish(), ending);
+  const auto is_fatal = [](const Finding& finding) { return finding.failure.fatal; };
+  if (ending && ending->exit_code == 0 && !ending->signal && !ending->timed_out && !ending->out_of_memory) {
+    std::erase_if(findings, is_fatal);
+  } else if (ending && std::ranges::none_of(findings, is_fatal)) {
+    findings.push_back({unexplained(*ending)});
+  }
+  weigh(findings);
+
+  std::vector<Failure> failures;
+  for (Finding& finding : findings) {
+    Failure& failure = finding.failure;
+    if (std::ranges::find(failures, failure.signature, &Failure::signature) != failures.end()) continue;
+    if (failure.next_step.empty()) failure.next_step = rules().next_steps.at(failure.kind);
+    if (failure.evidence.empty()) failure.evidence = last_lines(state_->reader.tail());
+    if (failure.evidence.empty()) failure.evidence = failure.message;
+    failures.push_back(std::move(failure));
+  }
+  return failures;
+}
+
+std::vector<Failure> classify(std::string_view log, const std::optional<Ending>& ending, ClassifyOptions options) {
+  Classifier classifier(options);
+  classifier.feed(log);
+  return classifier.finish(ending);
+}
+
+}  // namespace torchtriage

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace torchtriage::classification {
+
+struct NoticeRule;
+
+/// Consecutive lines of one writer that may describe a failure, without their prefixes.
+struct Excerpt {
+  enum class Kind {
+    traceback,
+    /// Frames or an exception with no `Traceback` line before them.
+    fragment,
+    /// One test's section of a pytest report.
+    pytest,
+    /// Stacks written by faulthandler.
+    dump,
+    /// A line that a notice rule matched, and what follows it.
+    notice,
+  };
+
+  Kind kind = Kind::traceback;
+  std::string text;
+  std::optional<int> rank;
+  const NoticeRule* notice = nullptr;
+  /// Printed by code that had caught the exception.
+  bool handled = false;
+  /// The log stops in this excerpt, which may therefore be incomplete.
+  bool ends_log = false;
+  /// The numbers of the lines at which it began the first and the last time.
+  uint64_t first_seen = 0;
+  uint64_t last_seen = 0;
+};
+
+/// Keeps the earliest and the latest distinct excerpts: a root cause comes early, and what ended the run comes last.
+class ExcerptStore {
+ public:
+  void add(const Excerpt& excerpt);
+  void move_to(std::vector<Excerpt>& all);
+
+ private:
+  std::vector<Excerpt> excerpts_;
+  std::vector<uint64_t> hashes_;
+  size_t replaced_ = 0;
+};
+
+}  // namespace torchtriage::classification

@@ -1,0 +1,199 @@
+#include "classify/line_reader.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+
+namespace torchtriage::classification {
+namespace {
+
+constexpr size_t kSampleSize = 256;
+constexpr size_t kKeptEnd = 4096;
+constexpr size_t kTailSize = 4096;
+constexpr size_t kDecodeStep = size_t{64} * 1024;
+constexpr char kEscape = '\x1b';
+
+bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20; }
+
+/// The position of the next control character, or the size. Tests eight bytes at a time.
+size_t find_control(std::string_view text, size_t at) {
+  constexpr uint64_t kEachByte = 0x0101010101010101;
+  for (uint64_t word = 0; at + sizeof word <= text.size(); at += sizeof word) {
+    std::memcpy(&word, text.data() + at, sizeof word);
+    if (((word - kEachByte * 0x20) & ~word & kEachByte * 0x80) != 0) break;
+  }
+  while (at < text.size() && !is_control(text[at])) ++at;
+  return at;
+}
+
+/// The position after the terminal escape sequence whose second byte is at `at`.
+size_t skip_escape(std::string_view line, size_t at) {
+  if (at == line.size()) return at;
+  if (line[at] == ']') return std::min(line.find_first_of("\a\x1b", at), line.size());
+  if (line[at] == '[') ++at;
+  while (at < line.size() && line[at] >= 0x20 && line[at] < 0x40) ++at;
+  return std::min(at + 1, line.size());
+}
+
+/// Tabs stay, since they delimit the prefixes of some CI logs.
+void append_without_controls(std::string_view line, std::string& out) {
+  for (size_t at = 0; at < line.size();) {
+    const size_t control = find_control(line, at);
+    if (control > at) out.append(line, at, control - at);
+    if (control == line.size()) break;
+    if (line[control] == '\t') out += '\t';
+    at = line[control] == kEscape ? skip_escape(line, control + 1) : control + 1;
+  }
+}
+
+char* write_utf8(char32_t code, char* out) {
+  if (code < 0x80) {
+    *out++ = static_cast<char>(code);
+    return out;
+  }
+  const int continuations = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  *out++ = static_cast<char>(0xFF80U >> continuations | code >> (6 * continuations));
+  for (int shift = 6 * (continuations - 1); shift >= 0; shift -= 6) {
+    *out++ = static_cast<char>(0x80 | (code >> shift & 0x3F));
+  }
+  return out;
+}
+
+/// Converts whole characters and returns the number of bytes that they took.
+size_t utf16_to_utf8(std::string_view bytes, bool big_endian, std::string& text) {
+  const size_t high = big_endian ? 0 : 1;
+  const auto unit = [&](size_t at) -> char32_t {
+    return static_cast<unsigned char>(bytes[at + high]) << 8 | static_cast<unsigned char>(bytes[at + 1 - high]);
+  };
+  text.resize(bytes.size() * 2);
+  char* out = text.data();
+  size_t at = 0;
+  for (; at + 2 <= bytes.size(); at += 2) {
+    char32_t code = unit(at);
+    if ((code & 0xFC00) == 0xD800) {
+      if (at + 4 > bytes.size()) break;
+      if ((unit(at + 2) & 0xFC00) != 0xDC00) continue;
+      at += 2;
+      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
+    }
+    out = write_utf8(code, out);
+  }
+  text.resize(out - text.data());
+  return at;
+}
+
+}  // namespace
+
+void LineReader::feed(std::string_view bytes) {
+  if (encoding_ == Encoding::undecided) {
+    const std::string_view sample = bytes.substr(0, kSampleSize - undecoded_.size());
+    undecoded_ += sample;
+    if (undecoded_.size() < kSampleSize) return;
+    bytes.remove_prefix(sample.size());
+    choose_encoding();
+  }
+  decode(bytes);
+}
+
+void LineReader::finish() {
+  if (encoding_ == Encoding::undecided) choose_encoding();
+  if (!partial_line_.empty()) emit(partial_line_, true);
+  partial_line_.clear();
+}
+
+std::string LineReader::tail() const {
+  std::string_view rest = tail_;
+  rest.remove_prefix(rest.size() - std::min(rest.size(), kTailSize));
+  std::string text;
+  while (!rest.empty()) {
+    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
+    append_without_controls(line, text);
+    text += '\n';
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+  }
+  return text;
+}
+
+// Without a byte order mark, UTF-16 shows as a zero in every other byte.
+void LineReader::choose_encoding() {
+  std::string sample;
+  sample.swap(undecoded_);
+  std::array<size_t, 2> zeros{};
+  for (size_t i = 0; i < sample.size(); ++i) zeros[i % 2] += sample[i] == '\0' ? 1 : 0;
+  const auto mostly_zero = [&](size_t side) {
+    return zeros[side] > sample.size() / 4 && zeros[1 - side] <= sample.size() / 16;
+  };
+  // A mark followed by text without any zero is a pair of stray bytes.
+  if ((sample.starts_with("\xFF\xFE") && zeros[1] > 0) || mostly_zero(1)) {
+    encoding_ = Encoding::utf16_little;
+  } else if ((sample.starts_with("\xFE\xFF") && zeros[0] > 0) || mostly_zero(0)) {
+    encoding_ = Encoding::utf16_big;
+  } else {
+    encoding_ = Encoding::utf8;
+  }
+  decode(sample);
+}
+
+void LineReader::decode(std::string_view bytes) {
+  if (encoding_ == Encoding::utf8) return split(bytes);
+  for (size_t at = 0; at < bytes.size(); at += kDecodeStep) {
+    undecoded_ += bytes.substr(at, kDecodeStep);
+    undecoded_.erase(0, utf16_to_utf8(undecoded_, encoding_ == Encoding::utf16_big, decoded_));
+    split(decoded_);
+  }
+}
+
+// A lone carriage return ends a line too, which sets each state of a progress bar apart from what follows it.
+void LineReader::split(std::string_view text) {
+  if (text.empty()) return;
+  if (tail_.size() > 2 * kTailSize) tail_.erase(0, tail_.size() - kTailSize);
+  tail_ += text.substr(text.size() - std::min(text.size(), kTailSize));
+
+  size_t start = after_carriage_return_ && text.front() == '\n' ? 1 : 0;
+  after_carriage_return_ = text.back() == '\r';
+  bool has_controls = false;
+  for (size_t at = find_control(text, start); at < text.size(); at = find_control(text, at + 1)) {
+    if (text[at] != '\n' && text[at] != '\r') {
+      has_controls = true;
+      continue;
+    }
+    const std::string_view line(text.data() + start, at - start);
+    if (partial_line_.empty()) {
+      emit(line, has_controls);
+    } else {
+      hold(line);
+      emit(partial_line_, true);
+      partial_line_.clear();
+    }
+    if (text[at] == '\r' && at + 1 < text.size() && text[at + 1] == '\n') ++at;
+    start = at + 1;
+    has_controls = false;
+  }
+  hold(text.substr(start));
+}
+
+void LineReader::hold(std::string_view part) {
+  if (part.size() > 2 * kKeptEnd) {
+    partial_line_ += part.substr(0, kKeptEnd);
+    part.remove_prefix(part.size() - kKeptEnd - 1);
+  }
+  partial_line_ += part;
+  // One byte more than both ends stays, so that emit() still sees a line that is too long.
+  if (partial_line_.size() > 4 * kKeptEnd) partial_line_.erase(kKeptEnd, partial_line_.size() - 2 * kKeptEnd - 1);
+}
+
+void LineReader::emit(std::string_view line, bool has_controls) {
+  const bool too_long = line.size() > 2 * kKeptEnd;
+  if (!has_controls && !too_long) return sink_(line);
+  cleaned_.clear();
+  if (too_long) {
+    append_without_controls(line.substr(0, kKeptEnd), cleaned_);
+    cleaned_ += " ... ";
+    line.remove_prefix(line.size() - kKeptEnd);
+  }
+  append_without_controls(line, cleaned_);
+  sink_(cleaned_);
+}
+
+}  // namespace torchtriage::classification

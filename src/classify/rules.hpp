@@ -1,0 +1,99 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "classify/failure.hpp"
+#include "classify/pattern.hpp"
+
+namespace torchtriage::classification {
+
+/// Names the class of an exception. Every condition that is set must hold, and the first such rule wins.
+struct ExceptionRule {
+  FailureClass kind = FailureClass::unknown;
+  /// The exception's type and those of its wrappers, one a line.
+  Pattern type;
+  /// The first lines of the message.
+  Pattern message;
+  /// The whole message, which may hold a compiler's output.
+  Pattern output;
+  /// The frames, outermost first, as lines of `file:function`.
+  Pattern stack;
+  /// The part of the compiler that was at work, or `none`.
+  Pattern stage;
+  /// The exception only reports that another process failed.
+  bool victim = false;
+  std::string next_step;
+};
+
+enum class NoticeRole {
+  /// The program went on without compilation or CUDA graphs.
+  fallback,
+  /// A fallback followed by the error that caused it.
+  suppressed,
+  graph_break,
+  /// A shell or launcher says that a process was killed.
+  death,
+  /// What native code wrote before it aborted.
+  last_words,
+  /// A failure that a better report may follow or precede.
+  hint,
+  /// A process gave up waiting for another.
+  victim,
+};
+
+/// Recognizes a line outside tracebacks. The first group of `line`, if it has one, is the message.
+struct NoticeRule {
+  /// Text that the line must hold before `line` is tried.
+  std::string keyword;
+  Pattern line;
+  NoticeRole role = NoticeRole::fallback;
+  FailureClass kind = FailureClass::fallback;
+  std::string next_step;
+};
+
+/// A pattern and the text that goes with it.
+struct Mapping {
+  Pattern pattern;
+  std::string value;
+};
+
+/// Adds a later line of a message, the first group of `line`, to its first.
+struct DetailRule {
+  Pattern when;
+  Pattern line;
+};
+
+/// The contents of the JSON files in this folder, which docs/classes.md explains.
+struct Rules {
+  std::map<FailureClass, std::string> next_steps;
+  std::vector<ExceptionRule> exceptions;
+  std::vector<NoticeRule> notices;
+
+  Pattern wrapper_type;
+  Pattern wrapper_message;
+  Pattern wrapped_exception;
+  Pattern mutation;
+  Pattern non_tensor;
+
+  Pattern torch_file;
+  Pattern infrastructure_file;
+  Pattern generated_file;
+  Pattern relay_frame;
+  Pattern compiling_frame;
+  Pattern toolchain_frame;
+  Pattern backward_frame;
+  Pattern joint_trace_frame;
+  std::vector<Mapping> stages;
+
+  std::vector<DetailRule> details;
+  /// Applied in order: `tidy` to messages, and then `normalize` to make signatures of them.
+  std::vector<Mapping> tidy;
+  std::vector<Mapping> normalize;
+};
+
+/// Compiled on first use.
+const Rules& rules();
+
+}  // namespace torchtriage::classification
