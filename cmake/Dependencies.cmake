@@ -1,21 +1,47 @@
 # Every library is linked statically, so that the binary runs on a machine that has none of them.
 find_package(Threads REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
-find_package(fmt 8 REQUIRED)
-find_package(CLI11 REQUIRED)
+find_package(nlohmann_json 3.10 QUIET)
+find_package(fmt 8 QUIET)
+find_package(CLI11 QUIET)
 
 set(Boost_USE_STATIC_LIBS ON)
-find_package(Boost 1.74 REQUIRED COMPONENTS filesystem)
+find_package(Boost 1.74 CONFIG QUIET COMPONENTS filesystem)
 
-find_path(RE2_INCLUDE_DIR re2/re2.h REQUIRED)
-find_library(RE2_LIBRARY NAMES libre2.a re2 REQUIRED)
+find_path(RE2_INCLUDE_DIR re2/re2.h)
+find_library(RE2_LIBRARY NAMES libre2.a re2)
+
+# One message names all that is missing, so that one command mends it.
+set(missing "")
+macro(require found)
+  if(NOT ${found})
+    string(JOIN " " missing ${missing} ${ARGN})
+  endif()
+endmacro()
+require(nlohmann_json_FOUND nlohmann-json3-dev)
+require(fmt_FOUND libfmt-dev)
+require(CLI11_FOUND libcli11-dev)
+require(Boost_FOUND libboost-dev libboost-filesystem-dev)
+require(RE2_LIBRARY libre2-dev)
+if(TORCHTRIAGE_TESTS)
+  find_package(GTest QUIET)
+  require("TARGET;GTest::gmock" libgtest-dev libgmock-dev)
+  enable_testing()
+endif()
+if(missing)
+  message(FATAL_ERROR "Some C++ libraries that torchtriage needs were not found. On Debian or Ubuntu, run:\n"
+                      "  sudo apt-get install ${missing}\n")
+endif()
+
 add_library(re2::re2 UNKNOWN IMPORTED)
 set_target_properties(re2::re2 PROPERTIES
   IMPORTED_LOCATION ${RE2_LIBRARY}
   INTERFACE_INCLUDE_DIRECTORIES ${RE2_INCLUDE_DIR}
   INTERFACE_LINK_LIBRARIES Threads::Threads)
 
-if(TORCHTRIAGE_TESTS)
-  find_package(GTest REQUIRED)
-  enable_testing()
+# Releases of RE2 since mid-2023 are built on Abseil, whose libraries a static link has to name.
+file(STRINGS ${RE2_INCLUDE_DIR}/re2/re2.h re2_abseil_includes REGEX "#include \"absl/")
+if(re2_abseil_includes)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(RE2 REQUIRED re2)
+  target_link_libraries(re2::re2 INTERFACE -Wl,--start-group ${RE2_STATIC_LDFLAGS} -Wl,--end-group)
 endif()

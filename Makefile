@@ -1,0 +1,74 @@
+# Each target first installs what it needs. docs/install.md lists what that is.
+PYTHON ?= python3
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CLANG_FORMAT ?= clang-format
+CLANG_TIDY ?= $$(command -v clang-tidy-22 || echo clang-tidy)
+
+LINT_VENV := $(BUILD)/lint-venv
+CXX_FILES = $(shell find src minimizer tests/unit -name '*.cpp' -o -name '*.hpp')
+PIP_INSTALL := -m pip install --disable-pip-version-check
+
+.PHONY: build build-tests demo test venv lint lint-format lint-python lint-cpp format clean
+.PHONY: configure build-packages python-packages lint-packages
+
+build: configure
+	cmake --build $(BUILD) --parallel $(JOBS) --target torchtriage
+
+build-tests: build
+	cmake --build $(BUILD) --parallel $(JOBS)
+
+# Status 1 means that the sample's bug was found, which is what the demo is for.
+demo: build venv
+	@out=$$(mktemp -d $(BUILD)/demo-XXXXXX)/out; \
+	set -- $(BUILD)/bin/torchtriage run --out $$out -- .venv/bin/python samples/inductor_error.py; \
+	echo "$$*"; "$$@"; .venv/bin/python scripts/check_demo.py $$? $$out
+
+test: build-tests venv
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+	.venv/bin/python -m pytest tests/e2e
+
+venv: .venv/installed
+
+lint: lint-format lint-python lint-cpp
+
+lint-format: $(LINT_VENV)/installed
+	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
+	$(LINT_VENV)/bin/ruff format --check
+
+lint-python: $(LINT_VENV)/installed
+	$(LINT_VENV)/bin/ruff check
+	$(LINT_VENV)/bin/mypy
+
+lint-cpp: configure lint-packages
+	@echo clang-tidy
+	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) $(CLANG_TIDY) -p $(BUILD) --quiet
+
+format: $(LINT_VENV)/installed
+	@$(CLANG_FORMAT) -i $(CXX_FILES)
+	$(LINT_VENV)/bin/ruff check --select I --fix --quiet
+	$(LINT_VENV)/bin/ruff format
+
+clean:
+	rm -rf $(BUILD)
+
+build-packages python-packages lint-packages: %-packages:
+	@scripts/install-packages $*
+
+configure: $(BUILD)/build.ninja
+
+# pyproject.toml sets the same flags, so that `pip install .` can take its objects from ccache.
+$(BUILD)/build.ninja: | build-packages
+	cmake -S . -B $(BUILD) -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" \
+	  -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
+
+.venv/installed: requirements-torch.txt | python-packages
+	@echo "Installing PyTorch into .venv. This is done once, and takes about 6 GB."
+	$(PYTHON) -m venv .venv
+	.venv/bin/python $(PIP_INSTALL) $(if $(CI),--quiet) -r $<
+	touch $@
+
+$(LINT_VENV)/installed: requirements-lint.txt | lint-packages
+	$(PYTHON) -m venv $(LINT_VENV)
+	$(LINT_VENV)/bin/python $(PIP_INSTALL) --quiet -r $<
+	touch $@
