@@ -21,11 +21,26 @@ constexpr size_t kMessageLines = 1000;
 constexpr size_t kNoticeLines = 24;
 
 /// The text that gives Python's error reports their structure. The notice rules' keywords follow these.
-constexpr auto kLandmarks = std::to_array<std::string_view>(
-    {"Traceback (most recent call last)", ", line ", "(most recent call first)", "Fatal Python error: ", "Timeout (",
-     "During handling of the above exception", "The above exception was the direct cause",
-     "exception occurred in a subprocess", "terminated with the following error", "RemoteTraceback", "RayTaskError",
-     "due to:", "Exception ignored ", "--- Logging error ---", "it/s", "s/it", ": in "});
+constexpr auto kLandmarks = std::to_array<std::string_view>({"Traceback (most recent call last)",
+                                                             ", line ",
+                                                             "(most recent call first)",
+                                                             "Fatal Python error: ",
+                                                             "Timeout (",
+                                                             "During handling of the above exception",
+                                                             "The above exception was the direct cause",
+                                                             "exception occurred in a subprocess",
+                                                             "terminated with the following error",
+                                                             "RemoteTraceback",
+                                                             "RayTaskError",
+                                                             "due to:",
+                                                             "Exception ignored ",
+                                                             "--- Logging error ---",
+                                                             "while attempting to run meta",
+                                                             "it/s]",
+                                                             "it/s,",
+                                                             "s/it]",
+                                                             "s/it,",
+                                                             ": in "});
 
 constexpr uint64_t landmark(std::string_view text) {
   return uint64_t{1} << (std::ranges::find(kLandmarks, text) - kLandmarks.begin());
@@ -43,8 +58,9 @@ constexpr uint64_t kNesting = landmark("exception occurred in a subprocess") |
                               landmark("terminated with the following error") | landmark("RemoteTraceback") |
                               landmark("RayTaskError");
 constexpr uint64_t kDueTo = landmark("due to:");
-constexpr uint64_t kIgnored = landmark("Exception ignored ") | landmark("--- Logging error ---");
-constexpr uint64_t kProgress = landmark("it/s") | landmark("s/it");
+constexpr uint64_t kCaught =
+    landmark("Exception ignored ") | landmark("--- Logging error ---") | landmark("while attempting to run meta");
+constexpr uint64_t kProgress = landmark("it/s]") | landmark("it/s,") | landmark("s/it]") | landmark("s/it,");
 
 const KeywordFilter& keyword_filter() {
   static const KeywordFilter filter = [] {
@@ -112,16 +128,16 @@ void Collector::add(std::string_view raw_line) {
   const auto known = writers_.find(line.writer);
   Writer* writer = known == writers_.end() ? nullptr : &known->second;
   if (writer == nullptr) {
-    const bool begins_error =
-        !is_recovered(line) && ((keywords & (kHeading | kIgnored)) != 0 || interrupting_kind(line.text, keywords) ||
-                                fragment_kind(line.text, keywords));
-    if (notice == nullptr && !begins_error) return;
+    const bool has_room = writers_.size() < kMostWriters;
+    const bool begins_error = (keywords & (kHeading | kCaught)) != 0 || interrupting_kind(line.text, keywords) ||
+                              (has_room && fragment_kind(line.text, keywords));
+    if (notice == nullptr && (!begins_error || is_recovered(line))) return;
     writer = add_writer(line.writer);
     if (writer == nullptr) return;
   }
 
-  // pytest quotes source code, in which a notice's words mean nothing.
-  if (notice != nullptr && !(writer->error.open && writer->error.excerpt.kind == Kind::pytest)) {
+  // In pytest's error lines, a notice's words are part of an exception's message.
+  if (notice != nullptr && !line.text.starts_with("E  ")) {
     open(writer->notice, Kind::notice, line);
     writer->notice.excerpt.notice = notice;
   }
@@ -136,7 +152,7 @@ void Collector::add(std::string_view raw_line) {
   // These stand between a wrapper's message and the traceback that it holds.
   const bool filler = line.text.empty() || line.text == R"(""")" || line.text.starts_with("Name=");
   if (!filler) writer->previous = keywords;
-  if (!writer->error.open && !writer->notice.open && (writer->previous & kIgnored) == 0) writers_.erase(line.writer);
+  if (!writer->error.open && !writer->notice.open && (writer->previous & kCaught) == 0) writers_.erase(line.writer);
 }
 
 std::vector<Excerpt> Collector::finish() {
@@ -157,7 +173,9 @@ std::vector<Excerpt> Collector::finish() {
 const NoticeRule* Collector::match_notice(std::string_view text, uint64_t keywords) const {
   for (uint64_t left = keywords >> kLandmarks.size(); left != 0; left &= left - 1) {
     const NoticeRule& rule = rules().notices[std::countr_zero(left)];
-    if ((graph_breaks_ || rule.role != NoticeRole::graph_break) && rule.line.found_in(text)) return &rule;
+    if ((rule.role == NoticeRole::graph_break && !graph_breaks_) || !rule.line.found_in(text)) continue;
+    // Some settings raise a fallback's words as an exception, and then the program did not go on.
+    if (rule.kind != FailureClass::fallback || exception_shape(text) != ExceptionShape::certain) return &rule;
   }
   return nullptr;
 }
@@ -168,7 +186,7 @@ Collector::Writer* Collector::add_writer(uint64_t id) {
   if (writers_.size() == kMostWriters) {
     const auto finished = std::ranges::find_if(writers_, [&](const auto& entry) {
       const Draft& error = entry.second.error;
-      return !error.open || error.plain_lines > 8 || line_number_ - error.last_line > kIdleLines;
+      return !error.open || error.named || line_number_ - error.last_line > kIdleLines;
     });
     if (finished == writers_.end()) return nullptr;
     close(finished->second.error);
@@ -198,8 +216,9 @@ void Collector::begin_traceback(Writer& writer, const LogLine& line) {
     return;
   }
   open(error, Kind::traceback, line);
-  error.excerpt.handled = line.level != 0 || (writer.previous & kIgnored) != 0;
-  if (!continues) error.margin = before;
+  error.excerpt.handled = line.level != 0 || (writer.previous & kCaught) != 0;
+  // IPython writes the exception's type there.
+  if (!continues && exception_shape(before) == ExceptionShape::none) error.margin = before;
 }
 
 void Collector::begin_other(Writer& writer, const LogLine& line, uint64_t keywords) {
@@ -225,7 +244,7 @@ void Collector::begin_other(Writer& writer, const LogLine& line, uint64_t keywor
 void Collector::open(Draft& draft, Kind kind, const LogLine& line) {
   close(draft);
   draft.open = true;
-  draft.has_traceback = false;
+  draft.has_traceback = draft.named = false;
   draft.margin.clear();
   draft.quote_depth = line.quote_depth;
   draft.plain_lines = draft.plain_bytes = 0;
@@ -245,9 +264,10 @@ void Collector::append(Draft& draft, const LogLine& line, uint64_t keywords) {
   const bool in_listing = kind == Kind::pytest && !line.text.starts_with("E");
   if (structure || marked) draft.plain_lines = 0;
   if (structure || in_listing) draft.plain_bytes = 0;
+  if (!draft.named && !structure) draft.named = exception_shape(line.text) == ExceptionShape::certain;
 
   const bool brief = kind == Kind::dump || (kind == Kind::notice && !draft.has_traceback);
-  if (++draft.plain_lines > (brief ? kNoticeLines : kMessageLines)) return close(draft);
+  if (!line.text.empty() && ++draft.plain_lines > (brief ? kNoticeLines : kMessageLines)) return close(draft);
   draft.last_line = line_number_;
   if (draft.plain_bytes > kMessageBytes) return;
   draft.plain_bytes += line.text.size() + 1;

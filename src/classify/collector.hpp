@@ -27,6 +27,8 @@ class Collector {
     Excerpt excerpt;
     bool open = false;
     bool has_traceback = false;
+    /// It has got as far as an exception.
+    bool named = false;
     /// What stood before `Traceback`: perhaps a prefix of unknown form, which the other lines will have too.
     std::string margin;
     int quote_depth = 0;

@@ -116,7 +116,7 @@ bool frame_identifies(const Candidate& candidate) {
     case FailureClass::user_error:
       return true;
     case FailureClass::runtime_error:
-      return !has_generated_frame(candidate.stack);
+      return first_line(candidate.exception->message).empty();
     default:
       return false;
   }

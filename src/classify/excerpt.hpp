@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 namespace torchtriage::classification {
@@ -45,7 +46,9 @@ class ExcerptStore {
 
  private:
   std::vector<Excerpt> excerpts_;
+  /// The hash of each excerpt, and the excerpt of each hash.
   std::vector<uint64_t> hashes_;
+  std::unordered_map<uint64_t, size_t> slots_;
   size_t replaced_ = 0;
 };
 

@@ -13,6 +13,7 @@ constexpr size_t kKeptEnd = 4096;
 constexpr size_t kTailSize = 4096;
 constexpr size_t kDecodeStep = size_t{64} * 1024;
 constexpr char kEscape = '\x1b';
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20; }
 
@@ -45,6 +46,17 @@ void append_without_controls(std::string_view line, std::string& out) {
     if (line[control] == '\t') out += '\t';
     at = line[control] == kEscape ? skip_escape(line, control + 1) : control + 1;
   }
+}
+
+/// Text copied from a web page has no-break spaces.
+void use_plain_spaces(std::string& line) {
+  size_t size = 0;
+  for (size_t at = 0; at < line.size(); ++at) {
+    const bool no_break = std::string_view(line).substr(at).starts_with(kNoBreakSpace);
+    line[size++] = no_break ? ' ' : line[at];
+    if (no_break) ++at;
+  }
+  line.resize(size);
 }
 
 char* write_utf8(char32_t code, char* out) {
@@ -185,7 +197,8 @@ void LineReader::hold(std::string_view part) {
 
 void LineReader::emit(std::string_view line, bool has_controls) {
   const bool too_long = line.size() > 2 * kKeptEnd;
-  if (!has_controls && !too_long) return sink_(line);
+  const bool has_odd_spaces = line.find(kNoBreakSpace) != std::string_view::npos;
+  if (!has_controls && !too_long && !has_odd_spaces) return sink_(line);
   cleaned_.clear();
   if (too_long) {
     append_without_controls(line.substr(0, kKeptEnd), cleaned_);
@@ -193,6 +206,7 @@ void LineReader::emit(std::string_view line, bool has_controls) {
     line.remove_prefix(line.size() - kKeptEnd);
   }
   append_without_controls(line, cleaned_);
+  if (has_odd_spaces) use_plain_spaces(cleaned_);
   sink_(cleaned_);
 }
 

@@ -117,6 +117,20 @@ size_t job_size(string_view text) {
   return timestamp_size(text.substr(step)) > 0 ? step : 0;
 }
 
+/// Docker's `#12 3.456`.
+size_t build_step_size(string_view text) {
+  const size_t step = skip_digits(text, 1);
+  const size_t seconds = skip_digits(text, step + 1);
+  return step > 1 && at(text, step) == ' ' && at(text, seconds) == '.' ? skip_digits(text, seconds + 1) : 0;
+}
+
+/// Syslog's `Jan 31 12:00:00 host python[4242]:`.
+size_t syslog_size(string_view text) {
+  if (at(text, 3) != ' ' || at(text, 6) != ' ' || timestamp_size(text.substr(7)) == 0) return 0;
+  const size_t end = position_after(text, ']');
+  return end > 0 && at(text, end) == ':' ? end + 1 : 0;
+}
+
 size_t prefix_size(string_view text, LogLine& line) {
   switch (text.front()) {
     case ' ':
@@ -132,9 +146,8 @@ size_t prefix_size(string_view text, LogLine& line) {
     case '(':
       return process_size(text, line);
     case '#':  // GitHub's `##[error]`.
-      return text.starts_with("##[") ? position_after(text, ']') : 0;
-    case '\xC2':  // A no-break space.
-      return at(text, 1) == '\xA0' ? 2 : 0;
+      return text.starts_with("##[") ? position_after(text, ']') : build_step_size(text);
+
     case '\xEF':  // A byte order mark.
       return text.starts_with("\xEF\xBB\xBF") ? 3 : 0;
     default:
@@ -146,6 +159,7 @@ size_t prefix_size(string_view text, LogLine& line) {
   }
   if (!is_letter(text.front())) return 0;
   size_t size = is_upper(text.front()) ? glog_size(text, line) : 0;
+  if (size == 0) size = syslog_size(text);
   if (size == 0) size = named_size(text, line);
   return size > 0 ? size : job_size(text);
 }

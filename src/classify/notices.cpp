@@ -31,7 +31,7 @@ void describe_as(Failure& failure, const Summary& summary) {
 /// The text from the reason onwards, if there is one. Old releases give the reason only as the exception that they log.
 std::string_view graph_break_reason(std::string_view text) {
   static const Pattern label(
-      R"((?:Graph Break Reason: (?:.*(?:[Gg]raph break|trace).*:\n+)?|exc\.Unsupported: |Graph break: )(\S.*))");
+      R"((?:Graph Break Reason: (?:.*(?:[Gg]raph break|trace).*:\n+)?|exc\.\w+:  |Graph break: )(\S.*))");
   for (auto found = label.match(text); !found.empty(); found = label.match(text)) {
     text.remove_prefix(found[1].data() - text.data());
     if (!text.starts_with("from user code")) return text;

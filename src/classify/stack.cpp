@@ -59,10 +59,6 @@ bool is_compiling(const Stack& stack) { return rules().compiling_frame.found_in(
 
 bool is_in_toolchain(const Stack& stack) { return rules().toolchain_frame.found_in(describe(stack)); }
 
-bool has_generated_frame(const Stack& stack) {
-  return std::ranges::any_of(stack, [](const SourceLine& frame) { return origin_of(frame) == Origin::generated; });
-}
-
 std::string_view stage_of(const Stack& stack) {
   for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
     const std::string name = describe(*frame);

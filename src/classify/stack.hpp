@@ -21,7 +21,6 @@ void remove_agent_frames(Stack& stack);
 std::string describe(const Stack& stack);
 bool is_compiling(const Stack& stack);
 bool is_in_toolchain(const Stack& stack);
-bool has_generated_frame(const Stack& stack);
 /// The innermost part of the compiler on the stack, as rules/frames.json names it, or `none`.
 std::string_view stage_of(const Stack& stack);
 std::optional<Phase> phase_of(const Stack& stack);

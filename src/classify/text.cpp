@@ -77,7 +77,7 @@ std::string sanitize(std::string_view bytes) {
       text += '\'';
     } else if (code == 0x201C || code == 0x201D) {
       text += '"';
-    } else if (code == 0xA0 || code == '\t') {
+    } else if (code == '\t') {
       text += ' ';
     } else if (!is_invisible(code)) {
       text += bytes.substr(0, size);
