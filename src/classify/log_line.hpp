@@ -20,7 +20,7 @@ struct LogLine {
 };
 
 /// Runs on every line of a log, and so uses no regular expression.
-LogLine strip_prefixes(std::string_view line);
+LogLine strip_prefixes(std::string_view text);
 
 /// Removes `prefix` from `text` if they differ only in their numbers.
 std::string_view strip_similar_prefix(std::string_view text, std::string_view prefix);

@@ -27,7 +27,7 @@ def progress(n: int) -> str:
 
 
 def prefixed(n: int) -> str:
-    return f"2025-01-31T12:00:00.123Z [rank{n % 8}]:I0131 12:00:00.123000 77 torch/_dynamo/utils.py:12] [0/0] step {n}\n"
+    return f"2025-01-31T12:00:00.123Z [rank{n % 8}]:I0131 12:00:00.123000 77 torch/_ops.py:12] [0/0] step {n}\n"
 
 
 def traceback(n: int) -> str:
