@@ -1,1 +1,1 @@
-
+add_component(minimizer)

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "minimizer/graph/program.hpp"
+#include "minimizer/search.hpp"
+
+namespace torchtriage {
+
+using GraphSearch = Search<Program>;
+using Edits = std::vector<GraphSearch::Edit>;
+
+/// Groups of op ids that the error points at, likeliest first.
+using Suspects = std::vector<std::vector<std::int64_t>>;
+
+/// Tries the suspects with ever more of their neighbours, then one op of each kind, and last the whole program.
+/// False if none of these shows the failure.
+bool guess(GraphSearch& search, const Suspects& suspects);
+
+// Each pass returns whether it changed the best program.
+
+/// Ends where no single op can be cut away.
+bool remove_ops(GraphSearch& search);
+/// Connects an op's users to one of its arguments.
+bool bypass_ops(GraphSearch& search);
+/// Drops optional arguments, and operands that a nested function ignores.
+bool drop_arguments(GraphSearch& search);
+/// Prefers one call to several, and static shapes to dynamic ones.
+bool simplify_calls(GraphSearch& search);
+/// Drops settings, compile options, contexts, extra outputs and the backward pass.
+bool drop_options(GraphSearch& search);
+/// Makes inputs plain: no aliasing, strides, gradients or unusual dtypes.
+bool simplify_inputs(GraphSearch& search);
+bool simplify_data(GraphSearch& search);
+bool shrink_sizes(GraphSearch& search);
+/// Lets one input serve for several that are alike.
+bool merge_inputs(GraphSearch& search);
+
+}  // namespace torchtriage

@@ -1,0 +1,155 @@
+#include "minimizer/graph/program.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace torchtriage {
+namespace {
+
+template <class Visit>
+void each_use(const Program& program, const Visit& visit) {
+  const auto visit_value = [&](const Expr& expr) {
+    if (expr.kind == Expr::Kind::value) visit(expr.number);
+  };
+  for (const Op& op : program.ops) walk_args(op, visit_value);
+  for (const auto& [id, body] : program.bodies) walk(body.result, visit_value);
+}
+
+/// The function in which each result and parameter is defined.
+std::unordered_map<ValueId, BodyId> homes_of(const Program& program) {
+  std::unordered_map<ValueId, BodyId> homes;
+  for (const Op& op : program.ops) {
+    for (const ValueId id : op.results) homes[id] = op.body;
+  }
+  for (const auto& [id, body] : program.bodies) {
+    for (const ValueId param : body.params) homes[param] = id;
+  }
+  return homes;
+}
+
+}  // namespace
+
+std::vector<std::int64_t> refs_of(const Op& op, Expr::Kind kind) {
+  std::vector<std::int64_t> refs;
+  walk_args(op, [&](const Expr& expr) {
+    if (expr.kind == kind) refs.push_back(expr.number);
+  });
+  return refs;
+}
+
+std::map<ValueId, int> count_uses(const Program& program) {
+  std::map<ValueId, int> uses;
+  each_use(program, [&](ValueId id) { ++uses[id]; });
+  return uses;
+}
+
+std::vector<ValueId> inputs_of(const Program& program) {
+  auto known = homes_of(program);
+  std::vector<ValueId> inputs;
+  each_use(program, [&](ValueId id) {
+    if (known.emplace(id, kMainBody).second) inputs.push_back(id);
+  });
+  return inputs;
+}
+
+std::vector<ValueId> outputs_of(const Program& program) {
+  const auto uses = count_uses(program);
+  const std::unordered_set<ValueId> exposed(program.exposed.begin(), program.exposed.end());
+  std::vector<ValueId> outputs;
+  for (const Op& op : program.ops) {
+    if (op.body != kMainBody) continue;
+    const auto wanted = [&](ValueId id) { return uses.contains(id) || exposed.contains(id); };
+    const bool is_sink = !mutates(op) && std::ranges::none_of(op.results, wanted);
+    for (const ValueId id : op.results) {
+      const Value& value = program.values.at(id);
+      const bool returnable = value.kind != Value::Kind::opaque || !value.dtype.empty();
+      if (returnable && (is_sink || exposed.contains(id))) outputs.push_back(id);
+    }
+  }
+  return outputs;
+}
+
+std::string short_name(const Op& op) {
+  std::string_view name = op.target;
+  if (name.starts_with("torch.ops.") && std::ranges::count(name, '.') > 3) name = name.substr(0, name.rfind('.'));
+  return std::string(name.substr(name.rfind('.') + 1));
+}
+
+bool mutates(const Op& op) {
+  const std::string name = short_name(op);
+  const bool in_place_name = name.ends_with('_') && !name.ends_with("__") && !op.target.starts_with("operator.");
+  return in_place_name || name == "setitem" || std::ranges::any_of(op.kwargs, [](const auto& kwarg) {
+           return kwarg.first == "out" || (kwarg.first == "inplace" && kwarg.second.text == "True");
+         });
+}
+
+Program keep_ops(const Program& program, std::vector<bool> keep) {
+  Program kept{.environment = program.environment,
+               .settings = program.settings,
+               .arguments = program.arguments,
+               .options = program.options,
+               .contexts = program.contexts,
+               .backward = program.backward,
+               .symbols = program.symbols,
+               .definitions = program.definitions};
+  std::unordered_set<ValueId> needed;
+  const auto take = [&](ValueId id) { return kept.values.try_emplace(id, program.values.at(id)).first; };
+  const auto use = [&](const Expr& expr) {
+    if (expr.kind == Expr::Kind::value && take(expr.number)->second.kind == Value::Kind::opaque) {
+      needed.insert(expr.number);
+    }
+  };
+  for (std::size_t i = program.ops.size(); i-- > 0;) {
+    const Op& op = program.ops[i];
+    if (!keep[i] && std::ranges::none_of(op.results, [&](ValueId id) { return needed.contains(id); })) continue;
+    Op& copy = kept.ops.emplace_back(op);
+    if (!kept.bodies.contains(op.body)) copy.body = kMainBody;
+    std::ranges::for_each(op.results, take);
+    walk_args(op, use);
+    for (const BodyId id : refs_of(op, Expr::Kind::body)) {
+      const Body& body = kept.bodies[id] = program.bodies.at(id);
+      std::ranges::for_each(body.params, take);
+      walk(body.result, use);
+    }
+  }
+  std::ranges::reverse(kept.ops);
+  const auto homes = homes_of(kept);
+  std::ranges::copy_if(program.exposed, std::back_inserter(kept.exposed),
+                       [&](ValueId id) { return homes.contains(id); });
+  return kept;
+}
+
+void replace_uses(Program& program, ValueId from, const Expr& to) {
+  const auto replace = [&](Expr& expr) {
+    if (expr.kind == Expr::Kind::value && expr.number == from) expr = to;
+  };
+  for (Op& op : program.ops) walk_args(op, replace);
+  for (auto& [id, body] : program.bodies) walk(body.result, replace);
+}
+
+bool is_valid(const Program& program) {
+  const auto homes = homes_of(program);
+  std::unordered_set<ValueId> defined;
+  for (const auto& [id, body] : program.bodies) defined.insert(body.params.begin(), body.params.end());
+  bool valid = !program.ops.empty();
+  const auto check = [&](const Expr& expr, BodyId user) {
+    if (expr.kind == Expr::Kind::body) valid = valid && program.bodies.contains(expr.number);
+    if (expr.kind != Expr::Kind::value) return;
+    const auto value = program.values.find(expr.number);
+    const auto home = homes.find(expr.number);
+    valid = valid && value != program.values.end() &&
+            (home == homes.end() ? value->second.kind != Value::Kind::opaque
+                                 : home->second == user && defined.contains(expr.number));
+  };
+  for (const Op& op : program.ops) {
+    walk_args(op, [&](const Expr& expr) { check(expr, op.body); });
+    defined.insert(op.results.begin(), op.results.end());
+  }
+  for (const auto& entry : program.bodies) {
+    walk(entry.second.result, [&](const Expr& expr) { check(expr, entry.first); });
+  }
+  return valid;
+}
+
+}  // namespace torchtriage

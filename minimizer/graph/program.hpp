@@ -1,0 +1,140 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "minimizer/graph/value.hpp"
+
+namespace torchtriage {
+
+using ValueId = std::int64_t;
+using BodyId = std::int64_t;
+inline constexpr BodyId kMainBody = 0;
+
+/// An argument of an op.
+struct Expr {
+  enum class Kind { text, integer, value, body, list, tuple, slice, dict };
+  Kind kind = Kind::text;
+  /// The integer, ValueId or BodyId.
+  std::int64_t number = 0;
+  /// Python source.
+  std::string text;
+  std::vector<Expr> items;
+
+  bool operator==(const Expr&) const = default;
+
+  static Expr of_text(std::string text) { return {Kind::text, 0, std::move(text)}; }
+  static Expr of_integer(std::int64_t number) { return {Kind::integer, number}; }
+  static Expr of_value(ValueId id) { return {Kind::value, id}; }
+};
+
+struct Op {
+  /// Stays the same through all edits.
+  std::int64_t id = 0;
+  /// A function, or a method of the first argument.
+  std::string target;
+  bool method = false;
+  std::vector<Expr> args;
+  std::vector<std::pair<std::string, Expr>> kwargs;
+  std::vector<ValueId> results;
+  /// It returns a sequence, and `results` are the items.
+  bool unpacks = false;
+  /// The `with` items around it, outermost first.
+  std::vector<std::string> contexts;
+  BodyId body = kMainBody;
+
+  bool operator==(const Op&) const = default;
+};
+
+/// A nested function: a branch of cond, a checkpointed region, a half of an autograd.Function.
+struct Body {
+  std::vector<ValueId> params;
+  Expr result;
+
+  bool operator==(const Body&) const = default;
+};
+
+/// Source that goes into the repro if the rest of it mentions `name`.
+struct Definition {
+  std::string name;
+  std::string text;
+
+  bool operator==(const Definition&) const = default;
+};
+
+/// A size or number that changes between calls, and its value in each.
+struct Symbol {
+  std::string name;
+  std::vector<std::string> values;
+
+  bool operator==(const Symbol&) const = default;
+};
+
+/// One graph and the way it is compiled and called. A value that is used but that nothing produces is an input, so
+/// removing an op turns its result into one.
+struct Program {
+  /// Producers come before users, and the ops of a body before the op that calls it.
+  std::vector<Op> ops;
+  std::map<BodyId, Body> bodies;
+  std::map<ValueId, Value> values;
+  /// Results that are returned although other ops use them. Unused results always are.
+  std::vector<ValueId> exposed;
+
+  /// Statements that set environment variables, before torch is imported.
+  std::vector<std::string> environment;
+  /// Statements that set global state.
+  std::vector<std::string> settings;
+  /// Keyword arguments of torch.compile, and the entries of its `options`, as source.
+  std::map<std::string, std::string> arguments;
+  std::map<std::string, std::string> options;
+  /// The `with` items around the call.
+  std::vector<std::string> contexts;
+  bool backward = false;
+  /// With symbols, the function is called once for each of their values.
+  std::vector<Symbol> symbols;
+  std::vector<Definition> definitions;
+
+  bool operator==(const Program&) const = default;
+};
+
+/// Visits an expression and all within it. E is Expr or const Expr.
+template <class E, class Visit>
+void walk(E& expr, const Visit& visit) {
+  visit(expr);
+  for (auto& item : expr.items) walk(item, visit);
+}
+
+/// Visits the arguments of an op in the order that Python evaluates them.
+template <class O, class Visit>
+void walk_args(O& op, const Visit& visit) {
+  for (auto& arg : op.args) walk(arg, visit);
+  for (auto& [key, arg] : op.kwargs) walk(arg, visit);
+}
+
+/// The numbers of an op's arguments of one kind: its values, or its bodies.
+std::vector<std::int64_t> refs_of(const Op& op, Expr::Kind kind = Expr::Kind::value);
+
+/// How often each value is an argument or a body's result.
+std::map<ValueId, int> count_uses(const Program& program);
+
+/// In the order of their first use. Includes scalars that are written as constants.
+std::vector<ValueId> inputs_of(const Program& program);
+std::vector<ValueId> outputs_of(const Program& program);
+
+/// The target without its namespace and overload: "relu" for F.relu and for torch.ops.aten.relu.default.
+std::string short_name(const Op& op);
+bool mutates(const Op& op);
+
+/// Keeps the chosen ops (by position) and the producers of the opaque values that they need. An op whose nested
+/// function is no longer called moves to the main one.
+Program keep_ops(const Program& program, std::vector<bool> keep);
+
+void replace_uses(Program& program, ValueId from, const Expr& to);
+
+/// Whether it has an op, every use follows its definition within reach, and every input can be made.
+bool is_valid(const Program& program);
+
+}  // namespace torchtriage
