@@ -1,0 +1,2 @@
+add_component(agent tt_support)
+embed_files(tt_agent agent_files ${CMAKE_CURRENT_SOURCE_DIR} *.py)

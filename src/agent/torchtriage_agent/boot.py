@@ -1,0 +1,60 @@
+"""Hooks PyTorch's compiler modules as they are imported. A process that never imports them pays for nothing else."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+# Module of PyTorch -> function of `hooks` that patches it.
+HOOKS = {
+    "torch._dynamo.eval_frame": "watch_calls",
+    "torch._dynamo.output_graph": "watch_graphs",
+    "torch._inductor.compile_fx": "watch_aten_graphs",
+    "torch._inductor.codegen.wrapper": "watch_kernels",
+}
+
+
+class PatchingFinder:
+    def __init__(self) -> None:
+        self.finding: set[str] = set()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in HOOKS or name in self.finding:
+            return None
+        self.finding.add(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self.finding.discard(name)
+        if spec is None or spec.loader is None:
+            return None
+        loader: Any = spec.loader
+        execute = loader.exec_module
+
+        def execute_and_patch(module: ModuleType) -> None:
+            del loader.exec_module
+            execute(module)
+            from . import hooks, journal
+
+            with journal.never_failing("hooking " + name):
+                getattr(hooks, HOOKS[name])(module)
+
+        loader.exec_module = execute_and_patch
+        return spec
+
+
+def install() -> None:
+    folder = os.environ.get("TORCHTRIAGE_CAPTURE")
+    if folder:
+        try:
+            os.close(os.open(os.path.join(folder, "loaded"), os.O_CREAT))
+        except OSError:
+            return
+        sys.meta_path.insert(0, PatchingFinder())

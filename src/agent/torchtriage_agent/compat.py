@@ -1,0 +1,307 @@
+"""Every use of PyTorch's private interfaces, for releases from 2.4 on."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import inspect
+import sys
+import threading
+from types import FrameType, ModuleType
+from typing import Any, Callable, Iterable, Iterator, Sequence
+
+import torch
+
+Function = Callable[..., Any]
+CONFIGS = (
+    "torch._dynamo.config",
+    "torch._functorch.config",
+    "torch._inductor.config",
+    "torch.compiler.config",
+    "torch.fx.experimental._config",
+)
+
+
+def _nothing() -> None:
+    pass
+
+
+def on_compiled_call(eval_frame: ModuleType, notify: Callable[[], None]) -> None:
+    original = eval_frame.OptimizeContext.__init__
+
+    def enter() -> Callable[[], None]:
+        notify()
+        return _nothing
+
+    @functools.wraps(original)
+    def initialize(self: Any, *args: Any, **kwargs: Any) -> None:
+        original(self, *args, **kwargs)
+        self.enter_exit_hooks.append(enter)
+
+    eval_frame.OptimizeContext.__init__ = initialize
+
+
+def on_uncompiled_call(eval_frame: ModuleType, notify: Callable[[], None]) -> None:
+    """The same calls under TORCHDYNAMO_DISABLE=1. Nested ones do not count: compilation would have inlined them."""
+    nesting = threading.local()
+
+    def counted(function: Function) -> Function:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            depth = getattr(nesting, "depth", 0)
+            if not depth:
+                notify()
+            nesting.depth = depth + 1
+            try:
+                return function(*args, **kwargs)
+            finally:
+                nesting.depth = depth
+
+        return call
+
+    def decorate(_: Any, target: Any) -> Any:
+        if isinstance(target, torch.nn.Module):
+            target.forward = counted(target.forward)
+        return counted(target) if inspect.isroutine(target) else target
+
+    eval_frame._NullDecorator.__call__ = decorate
+
+
+def around_backend(output_graph: ModuleType, hook: Function) -> None:
+    original = output_graph.OutputGraph.call_user_compiler
+    output_graph.OutputGraph.call_user_compiler = lambda *args: hook(original, *args)
+
+
+def before_lowering(compile_fx: Any, notify: Function) -> None:
+    original, nesting = compile_fx._recursive_post_grad_passes, threading.local()
+
+    def run_passes(module: Any, *args: Any, **kwargs: Any) -> Any:
+        nested = getattr(nesting, "active", False)
+        if not nested:
+            notify(module)
+        nesting.active = True
+        try:
+            return original(module, *args, **kwargs)
+        finally:
+            nesting.active = nested
+
+    compile_fx._recursive_post_grad_passes = run_passes
+
+
+def on_kernel(wrapper: ModuleType, notify: Callable[[str], None]) -> None:
+    owner = getattr(wrapper, "PythonWrapperCodegen", None) or wrapper.WrapperCodeGen
+    original = owner.define_kernel
+
+    def define_kernel(self: Any, *args: Any, **kwargs: Any) -> Any:
+        notify(args[0] if args else kwargs.get("kernel_name", ""))
+        return original(self, *args, **kwargs)
+
+    owner.define_kernel = define_kernel
+
+
+def standing_for(function: Function, wrapper: Function) -> Function:
+    """Gives `wrapper` the attributes that callers look for, but for those by which Dynamo would unwrap it."""
+    if not isinstance(function, torch.nn.Module):
+        attributes = getattr(function, "__dict__", {})
+        wrapper.__dict__.update({k: v for k, v in attributes.items() if not k.startswith("_torchdynamo")})
+    return wrapper
+
+
+def wrap_backward(outputs: Any, wrap: Callable[[Function], Function]) -> None:
+    for output in outputs if isinstance(outputs, (list, tuple)) else ():
+        if type(output) is torch.Tensor:
+            owner: Any = getattr((output if output._base is None else output._base).grad_fn, "_forward_cls", None)
+            if hasattr(owner, "_aot_id") and "_torchtriage" not in vars(owner):
+                owner._torchtriage = True
+                owner.backward = staticmethod(wrap(owner.backward))
+
+
+def is_export(output: Any) -> bool:
+    return bool(output.export)
+
+
+def is_backward(module: Any) -> bool:
+    return any(node.op == "placeholder" and node.name.startswith("tangents") for node in module.graph.nodes)
+
+
+def is_control_flow(error: BaseException) -> bool:
+    return any(kind.__name__ in ("RestartAnalysis", "SkipFrame") for kind in type(error).__mro__)
+
+
+@contextlib.contextmanager
+def unobserved() -> Iterator[None]:
+    """Hides the agent's own tensor operations from the user's modes."""
+    from torch.utils._python_dispatch import _disable_current_modes
+
+    with _disable_current_modes():
+        yield
+
+
+def example_arguments(output: Any) -> list[Any]:
+    return [argument.example for argument in output.graphargs]
+
+
+def frame_of(output: Any) -> tuple[int, dict[str, str]]:
+    """An identity of the function being compiled, and its numeric arguments by their Dynamo source."""
+    translator = output.root_tx
+    numbers = {f"L[{k!r}]": repr(v) for k, v in translator.f_locals.items() if type(v) in (int, float)}
+    return id(translator.f_code), numbers
+
+
+def source_of(node: Any) -> tuple[str, bool]:
+    """Where a graph input comes from, and whether it is a Python number that Dynamo passes as a tensor."""
+    argument = node.meta.get("grapharg")
+    name = getattr(getattr(argument, "source", None), "name", "")
+    return name() if callable(name) else name, bool(getattr(argument, "pass_arg_as_tensor", False))
+
+
+def hint_of(number: Any) -> tuple[Any, str]:
+    """The example value and formula of a possibly symbolic number. Unlike int(), it adds no guard."""
+    if not isinstance(number, (torch.SymInt, torch.SymFloat, torch.SymBool)):
+        return number, ""
+    hint, formula = number.node.hint, number.node.expr
+    return hint if type(hint) in (int, float, bool) else None, "" if formula.is_number else str(formula)
+
+
+def view_root(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if tensor._base is None else tensor._base
+
+
+def storage_id(tensor: torch.Tensor) -> int:
+    """Unlike data_ptr(), this does not materialize a copy-on-write tensor."""
+    return int(tensor.untyped_storage()._cdata)
+
+
+def backend_of(output: Any) -> tuple[Any, dict[str, Any]]:
+    """The backend, by name where it has one, and the other arguments of torch.compile."""
+    backend, arguments = output.compiler_fn, {}
+    for _ in range(16):
+        kind = type(backend).__name__
+        if kind == "_TorchCompileInductorWrapper":
+            options = dict(backend.config)
+            modes = sorted(torch._inductor.list_mode_options().items(), key=lambda mode: -len(mode[1]))
+            mode, implied = next((m, o) for m, o in modes if o.items() <= options.items())
+            if implied == options:
+                arguments = {"mode": mode} if implied else {}
+            else:
+                arguments = {"options": options}
+            arguments["dynamic"], backend = backend.dynamic, "inductor"
+            break
+        if kind == "_TorchCompileWrapper":
+            arguments = {**backend.kwargs, "dynamic": backend.dynamic}
+            named = backend.compiler_name in torch._dynamo.list_backends(exclude_tags=())
+            builtin = named and getattr(backend.compiler_fn, "__module__", "").startswith("torch.")
+            backend = backend.compiler_name if builtin else backend.compiler_fn
+            break
+        holder = getattr(backend, "__self__", backend)
+        names = ("backend_compile_fn", "_torchdynamo_orig_backend", "_torchdynamo_orig_callable")
+        inner = next((getattr(holder, name) for name in names if hasattr(holder, name)), None)
+        if inner is None:
+            break
+        backend = inner
+    arguments["fullgraph"] = output.root_tx.one_graph or None
+    return backend, {name: value for name, value in arguments.items() if value is not None}
+
+
+def as_call(value: Any) -> tuple[Function, dict[str, Any]] | None:
+    """The factory and keyword arguments that made a backend object."""
+    if type(value).__name__ == "AotAutograd":
+        from torch._dynamo.backends.common import aot_autograd
+
+        unwrapped = {k: v for k, v in value.kwargs.items() if "_wrapped_bw" not in getattr(v, "__qualname__", "")}
+        return aot_autograd, unwrapped
+    return None
+
+
+def is_operator(target: Any) -> bool:
+    return isinstance(target, (torch._ops.OperatorBase, torch._ops.OpOverloadPacket))
+
+
+def operator_name(target: Any) -> str:
+    """Its name below torch.ops."""
+    higher = isinstance(target, torch._ops.HigherOrderOperator)
+    return "higher_order." + target.__name__ if higher else str(target)
+
+
+def custom_operator(name: str) -> dict[str, Function] | None:
+    """The user's functions behind an operator made with torch.library.custom_op."""
+    from torch._library.custom_ops import OPDEFS
+
+    found = OPDEFS.get("::".join(name.split(".")[:2]))
+    if found is None:
+        return None
+    parts = {
+        "body": found._init_fn,
+        "fake": found._abstract_fn,
+        "backward": found._backward_fn,
+        "setup_context": found._setup_context_fn,
+    }
+    return {role: function for role, function in parts.items() if function is not None}
+
+
+def fake_mode() -> Any:
+    return torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True)
+
+
+def config_values() -> Iterator[tuple[str, Any]]:
+    for name in CONFIGS:
+        try:
+            module = importlib.import_module(name)
+        except ImportError:
+            continue
+        for key in list(getattr(module, "_config", ())):
+            entry = module._config[key]
+            if getattr(entry, "alias", None) is None and not getattr(entry, "deprecated", False):
+                with contextlib.suppress(AttributeError):
+                    yield f"{name}.{key}", functools.reduce(getattr, key.split("."), module)
+
+
+def _fx_nodes(value: Any, depth: int = 0) -> Iterable[Any]:
+    """The FX nodes behind one of the compiler's objects: a node, a pattern match, a buffer, a scheduler node."""
+    if isinstance(value, torch.fx.Node):
+        return [value]
+    if depth > 4:
+        return ()
+    if type(value) in (list, tuple):
+        return [node for item in value[:200] for node in _fx_nodes(item, depth + 1)]
+    if not type(value).__module__.startswith("torch._inductor"):
+        return ()
+    fields = getattr(value, "__dict__", {})
+    if fields.get("origins"):
+        return [node for node in fields["origins"] if isinstance(node, torch.fx.Node)]
+    names = ("snodes", "node", "data", "nodes") if type(value).__name__ != "Scheduler" else ()
+    return next((_fx_nodes(fields[name], depth + 1) for name in names if fields.get(name) is not None), ())
+
+
+def nodes_in(frames: Sequence[FrameType]) -> list[list[str]]:
+    """For each frame of the compiler that holds graph nodes: their names, and those of the Dynamo nodes behind them."""
+    groups: list[list[str]] = []
+    for frame in frames:
+        if not frame.f_globals.get("__name__", "").startswith("torch."):
+            continue
+        names = set()
+        code = frame.f_code
+        for variable in (*code.co_varnames[: code.co_argcount], "node"):
+            for node in _fx_nodes(frame.f_locals.get(variable)):
+                stack = node.meta.get("source_fn_stack") or node.meta.get("fwd_source_fn_stack") or ()
+                names.add("aten:" + node.name)
+                names.update("dynamo:" + name for name, _ in stack[-1:])
+        if names and sorted(names) not in groups:
+            groups.append(sorted(names))
+        if len(groups) == 4:
+            break
+    return groups
+
+
+def kernels_in(frames: Sequence[FrameType]) -> list[str]:
+    """The kernel whose compilation was being waited for, which the traceback of a compile pool does not show."""
+    waiting = (frame for frame in frames if frame.f_globals.get("__name__") == "torch._inductor.async_compile")
+    return [key for frame in waiting if isinstance(key := frame.f_locals.get("key"), str)]
+
+
+def forget_compilations() -> None:
+    torch._dynamo.reset()
+    codecache = sys.modules.get("torch._inductor.codecache")
+    for name in ("PyCodeCache", "CppCodeCache", "CppPythonBindingsCodeCache"):
+        getattr(getattr(codecache, name, None), "cache_clear", _nothing)()

@@ -1,0 +1,126 @@
+"""Writes an FX graph as JSON."""
+
+from __future__ import annotations
+
+import operator
+import re
+from typing import Any, Callable
+
+import torch
+
+from . import compat, values
+from .names import Names, Unnameable
+
+FRAME = re.compile(r'File "([^"]+)", line (\d+), in (.*)(?:\n {4}(.*))?')
+
+
+class GraphWriter:
+    def __init__(self) -> None:
+        self.names = Names()
+
+    def describe(self, module: torch.fx.GraphModule) -> dict[str, Any]:
+        nodes = self._nodes(module)
+        return {"nodes": nodes, "definitions": list(self.names.definitions.items())}
+
+    def _nodes(self, module: torch.fx.GraphModule) -> list[dict[str, Any]]:
+        nodes: list[dict[str, Any]] = []
+        for node in module.graph.nodes:
+            entry: dict[str, Any] = {"name": node.name, "op": node.op}
+            known = [node.meta[key] for key in ("example_value", "val") if key in node.meta]
+            entry["value"] = values.describe(known[0]) if known else {}
+            entry["lines"] = FRAME.findall(node.meta.get("stack_trace") or "")
+            if node.op == "placeholder":
+                entry["source"], entry["number"] = compat.source_of(node)
+            elif node.op == "get_attr":
+                target = operator.attrgetter(node.target)(module)
+                if isinstance(target, torch.fx.GraphModule):
+                    entry["nodes"] = self._nodes(target)
+                else:
+                    entry["value"] = values.describe_with_data(target, 0, None)
+            else:
+                try:
+                    if node.op == "call_module":
+                        nodes += _ModuleCall(self, node, entry).expand(module.get_submodule(node.target))
+                        continue
+                    self.fill_call(entry, node.target, node.args, node.kwargs, _reference)
+                except Exception as error:
+                    entry.update(op="unnameable", target=str(error if isinstance(error, Unnameable) else node.target))
+            nodes.append(entry)
+        return nodes
+
+    def fill_call(self, entry: dict[str, Any], target: Any, args: Any, kwargs: Any, refer: Callable[..., Any]) -> None:
+        def encode(value: Any) -> Any:
+            if isinstance(value, (torch.fx.Node, torch.Tensor)):
+                return refer(value)
+            if isinstance(value, (list, tuple)):
+                return {"list" if isinstance(value, list) else "tuple": [encode(item) for item in value]}
+            if isinstance(value, slice):
+                return {"slice": [encode(item) for item in (value.start, value.stop, value.step)]}
+            if isinstance(value, dict):
+                return {"dict": [encode(item) for pair in value.items() for item in pair]}
+            value = compat.hint_of(value)[0]
+            return value if type(value) is int and abs(value) < 2**63 else self.names.of(value)
+
+        entry["target"] = target if isinstance(target, str) else self.names.of(target)
+        entry["args"] = [encode(argument) for argument in args]
+        entry["kwargs"] = [[key, encode(argument)] for key, argument in kwargs.items()]
+
+
+def _reference(node: Any) -> dict[str, str]:
+    if not isinstance(node, torch.fx.Node):
+        raise Unnameable("a tensor argument")
+    return {"ref": node.name}
+
+
+class _ModuleCall(torch.overrides.TorchFunctionMode):
+    """Turns a call of a torch.nn module, which Dynamo keeps whole before 2.5, into the functions that it calls."""
+
+    def __init__(self, writer: GraphWriter, node: torch.fx.Node, entry: dict[str, Any]) -> None:
+        super().__init__()
+        self.writer, self.node, self.entry = writer, node, entry
+        self.nodes: list[dict[str, Any]] = []
+        self.known: dict[int, tuple[torch.Tensor, str]] = {}  # holds each tensor, so that its id stays its own
+
+    def expand(self, module: torch.nn.Module) -> list[dict[str, Any]]:
+        with compat.fake_mode():
+            args, kwargs = torch.fx.node.map_arg((self.node.args, self.node.kwargs), self._stand_in)
+            with self:
+                result = module.forward(*args, **kwargs)
+        self.writer.fill_call(self.entry, "alias", [result], {}, self._refer)
+        return [*self.nodes, {**self.entry, "op": "alias"}]
+
+    def _stand_in(self, node: torch.fx.Node) -> Any:
+        value = node.meta["example_value"]
+        if not isinstance(value, torch.Tensor):
+            return compat.hint_of(value)[0]
+        layout = values.describe(value)
+        fake = torch.empty_strided(layout["sizes"], layout["strides"], dtype=value.dtype, device=value.device)
+        fake = fake.requires_grad_().clone() if value.requires_grad else fake
+        self.known[id(fake)] = fake, node.name
+        return fake
+
+    def _add(self, op: str, value: Any) -> dict[str, Any]:
+        name = f"{self.node.name}/{len(self.nodes)}"
+        self.nodes.append({"name": name, "op": op, "value": values.describe(value), "lines": self.entry["lines"]})
+        if isinstance(value, torch.Tensor):
+            self.known[id(value)] = value, name
+        return self.nodes[-1]
+
+    def _refer(self, tensor: torch.Tensor) -> dict[str, str]:
+        if id(tensor) not in self.known:
+            self._add("get_attr", tensor)
+        return {"ref": self.known[id(tensor)][1]}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        several = isinstance(result, (list, tuple)) and any(isinstance(item, torch.Tensor) for item in result)
+        if several or isinstance(result, torch.Tensor):
+            call: dict[str, Any] = {}
+            method = getattr(torch.Tensor, func.__name__, None) is func
+            self.writer.fill_call(call, func.__name__ if method else func, args, kwargs or {}, self._refer)
+            whole = self._add("call_method" if method else "call_function", result)
+            whole.update(call)
+            for index, item in enumerate(result if several else ()):
+                part = {"target": "operator.getitem", "args": [{"ref": whole["name"]}, index], "kwargs": []}
+                self._add("call_function", item).update(part)
+        return result

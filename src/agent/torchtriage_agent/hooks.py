@@ -1,0 +1,151 @@
+"""The patches that watch compilation. They record and pass everything on unchanged."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import os
+import sys
+import traceback
+from types import ModuleType
+from typing import Any, Callable, Sequence
+
+from . import compat, journal
+from .journal import never_failing
+
+Function = Callable[..., Any]
+FIRST_CALL_BYTES, FAILED_CALL_BYTES = 16 << 20, 256 << 20
+_graph_numbers = itertools.count(1)
+
+
+def watch_calls(eval_frame: ModuleType) -> None:
+    """Counts calls of compiled functions, so that a rerun without compilation can be stopped past the failing one."""
+
+    def count() -> None:
+        with contextlib.suppress(OSError):
+            log = journal.current()
+            log.calls += 1
+            log.switch(log.activity)
+
+    rerun = "TORCHTRIAGE_RERUN" in os.environ
+    (compat.on_uncompiled_call if rerun else compat.on_compiled_call)(eval_frame, count)
+
+
+def watch_graphs(output_graph: ModuleType) -> None:
+    def compile_graph(original: Function, output: Any, module: Any, *rest: Any) -> Any:
+        number = 0
+        with never_failing("recording a graph"):
+            if not compat.is_export(output):
+                number = _record_graph(output, module)
+        if not number:
+            return original(output, module, *rest)
+        compiled = _watched(functools.partial(original, output, module), journal.COMPILING, number)(*rest)
+        return _watched(compiled, journal.FORWARD, number)
+
+    compat.around_backend(output_graph, compile_graph)
+
+
+def watch_aten_graphs(compile_fx: ModuleType) -> None:
+    def record(module: Any) -> None:
+        with never_failing("recording an ATen graph"):
+            from .graphs import GraphWriter
+
+            log = journal.current()
+            activity, number = log.activity
+            backward = activity == journal.BACKWARD or compat.is_backward(module)
+            log.write("aten", graph=number, backward=backward, **GraphWriter().describe(module))
+
+    compat.before_lowering(compile_fx, record)
+
+
+def watch_kernels(wrapper: ModuleType) -> None:
+    def record(name: str) -> None:
+        with never_failing("recording a kernel"):
+            log = journal.current()
+            callers = [frame for frame, _ in itertools.islice(traceback.walk_stack(sys._getframe(2)), 2)]
+            log.write("kernel", graph=log.activity[1], name=name, origins=compat.nodes_in(callers)[:1])
+
+    compat.on_kernel(wrapper, record)
+
+
+def _record_graph(output: Any, module: Any) -> int:
+    from . import settings, values
+    from .graphs import GraphWriter
+
+    log, number, writer = journal.current(), next(_graph_numbers), GraphWriter()
+    with compat.unobserved():
+        store = values.Store(log.folder, f"graph{number}", FIRST_CALL_BYTES)
+        arguments = values.describe_arguments(compat.example_arguments(output), store)
+        options = settings.compile_options(output, writer.names)
+        statements = settings.statements(writer.names)
+        graph = writer.describe(module)
+    frame, scalars = compat.frame_of(output)
+    log.write(
+        "graph",
+        graph=number,
+        call=log.calls,
+        frame=frame,
+        scalars=scalars,
+        arguments=arguments,
+        options=options,
+        settings=statements,
+        contexts=settings.contexts(),
+        **graph,
+    )
+    return number
+
+
+def _record_failure(activity: int, number: int, error: BaseException, arguments: Sequence[Any]) -> None:
+    from . import values
+
+    log, fields = journal.current(), {}
+    frames = []
+    cause: BaseException | None = error
+    while cause is not None and len(frames) < 1000:
+        frames += [frame for frame, _ in traceback.walk_tb(cause.__traceback__)]
+        cause = cause.__cause__ or cause.__context__
+    if activity == journal.FORWARD:
+        with never_failing("recording the failing call"), compat.unobserved():
+            store = values.Store(log.folder, f"failed{number}", FAILED_CALL_BYTES)
+            fields["arguments"] = values.describe_arguments(arguments, store)
+    log.write(
+        "failed",
+        graph=number,
+        activity=activity,
+        call=log.calls,
+        traceback="".join(traceback.format_exception(type(error), error, error.__traceback__)),
+        origins=compat.nodes_in(frames[::-1]),
+        kernels=compat.kernels_in(frames),
+        **fields,
+    )
+
+
+def _watched(function: Function, activity: int, number: int) -> Function:
+    backward_watched = activity != journal.FORWARD
+
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        nonlocal backward_watched
+        log = None
+        try:
+            log = journal.current()
+            before = log.switch((activity, number))
+        except OSError:
+            pass
+        try:
+            result = function(*args, **kwargs)
+        except Exception as error:
+            with never_failing("recording a failure"):
+                if not compat.is_control_flow(error):
+                    _record_failure(activity, number, error, args)
+            raise
+        finally:
+            if log:
+                log.switch(before)
+        if not backward_watched:
+            backward_watched = True
+            with never_failing("hooking a backward graph"):
+                compat.wrap_backward(result, lambda backward: _watched(backward, journal.BACKWARD, number))
+        return result
+
+    return compat.standing_for(function, watched)

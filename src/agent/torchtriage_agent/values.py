@@ -1,0 +1,91 @@
+"""Describes tensors and numbers, and saves the tensors that fit under a cap."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Sequence
+
+import torch
+
+from . import compat
+from .names import Names
+
+MAX_ELEMENTS = 64
+PROCESS_BYTES = 512 << 20
+_saved_bytes = 0
+
+
+class Store:
+    """A folder of tensors, one to a file."""
+
+    def __init__(self, root: str, name: str, room: int) -> None:
+        self.root, self.name, self.room = root, name, min(room, PROCESS_BYTES - _saved_bytes)
+
+    def save(self, key: int, tensor: torch.Tensor) -> str | None:
+        global _saved_bytes
+        if tensor.nbytes > self.room:
+            return None
+        self.room -= tensor.nbytes
+        _saved_bytes += tensor.nbytes
+        file = f"{self.name}-{key}.pt"
+        torch.save(tensor.clone(memory_format=torch.contiguous_format), os.path.join(self.root, file))
+        return file
+
+
+def describe(value: Any) -> dict[str, Any]:
+    """What can be known without reading data, so it serves fake tensors too."""
+    if value is None:
+        return {"none": True}
+    if isinstance(value, (list, tuple)):
+        return {"items": [describe(item) for item in value]}
+    if isinstance(value, (bool, int, float, torch.SymBool, torch.SymInt, torch.SymFloat)):
+        hint, formula = compat.hint_of(value)
+        return {"scalar": None if hint is None else Names().of(hint), "formula": formula}
+    if not isinstance(value, torch.Tensor) or value.layout != torch.strided or value.is_nested or value.is_quantized:
+        return {}
+    sizes = [compat.hint_of(size) for size in value.shape]
+    strides = [compat.hint_of(stride)[0] for stride in value.stride()]
+    return {
+        "dtype": str(value.dtype).replace("torch.", ""),
+        "device": value.device.type,
+        "sizes": [size for size, _ in sizes],
+        "formulas": [formula for _, formula in sizes],
+        "strides": strides,
+        "requires_grad": value.requires_grad,
+        "leaf": value.is_leaf,
+        "parameter": isinstance(value, torch.nn.Parameter),
+    }
+
+
+def has_data(value: Any) -> bool:
+    plain = type(value) in (torch.Tensor, torch.nn.Parameter) and "dtype" in describe(value)
+    return plain and not value.is_meta and value.numel() > 0
+
+
+def describe_with_data(value: Any, key: int, store: Store | None) -> dict[str, Any]:
+    described = describe(value)
+    if not has_data(value):
+        return described
+    try:
+        tensor = value.detach()
+        if tensor.numel() <= MAX_ELEMENTS:
+            described["elements"] = [Names().of(element) for element in tensor.reshape(-1).tolist()]
+        if not tensor.is_floating_point() and not tensor.is_complex():
+            described["range"] = [int(tensor.min()), int(tensor.max())]
+        if store and (file := store.save(key, tensor)):
+            described["file"] = file
+    except RuntimeError:  # a dtype without these operations, or a CUDA context that the failure has poisoned
+        pass
+    return described
+
+
+def describe_arguments(arguments: Sequence[Any], store: Store) -> list[dict[str, Any]]:
+    """One call's arguments and which of them share memory. Their data is saved only if all of it fits."""
+    fits = sum(argument.nbytes for argument in arguments if has_data(argument)) <= store.room
+    described = [describe_with_data(argument, i, store if fits else None) for i, argument in enumerate(arguments)]
+    for argument, entry in zip(arguments, described):
+        if has_data(argument):
+            entry["offset"] = argument.storage_offset()
+            entry["storage"] = compat.storage_id(argument)
+            entry["root"] = id(compat.view_root(argument))
+    return described

@@ -1,0 +1,123 @@
+"""A warm interpreter that forks one child for each trial. It takes requests on stdin and answers on stdout."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import faulthandler
+import gc
+import json
+import os
+import runpy
+import select
+import signal
+import sys
+import traceback
+import warnings
+from typing import Any, NoReturn
+
+import torch
+
+from . import compat, settings, values
+from .names import Names
+
+
+def warm_up() -> None:
+    """Pays once for the imports and toolchain probes of a first compilation."""
+    # A compilation initializes CUDA where there is a GPU, and a forked child could not use it after that.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    if not torch.cuda.is_available():
+        with contextlib.suppress(Exception):
+            weight = torch.ones(3, 3, requires_grad=True)
+            torch.compile(lambda x: (x @ x).erfinv() * 0.8125)(weight)
+        compat.forget_compilations()
+    del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
+    gc.freeze()
+
+
+def run_trial(request: dict[str, Any]) -> NoReturn:
+    status = 1
+    try:
+        os.setsid()
+        os.chdir(request["folder"])
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        output = os.open(request["output"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.environ.update(request["environment"])
+        faulthandler.enable()
+        torch.manual_seed(0)
+        sys.argv = ["repro.py"]
+        if "probe" in request:
+            install_probe(request["probe"])
+        runpy.run_path(os.path.abspath("repro.py"), run_name="__main__")
+        status = 0
+    except SystemExit as exit_request:
+        status = exit_request.code if isinstance(exit_request.code, int) else int(exit_request.code is not None)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        with contextlib.suppress(Exception):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(status)
+
+
+def install_probe(probe: dict[str, Any]) -> None:
+    """Gives the program `_record(key, value)`, which describes the value on a line of the report."""
+    store = values.Store(probe["folder"], probe["name"], probe["room"]) if probe["room"] else None
+    report = os.open(probe["report"], os.O_WRONLY | os.O_CREAT)
+
+    def record(key: int, value: Any) -> None:
+        os.write(report, (json.dumps([key, values.describe_with_data(value, key, store)]) + "\n").encode())
+
+    vars(builtins)["_record"] = record
+
+
+def serve(answers: int) -> None:
+    def answer(**fields: Any) -> None:
+        with open(answers, "w", closefd=False) as stream:
+            print(json.dumps(fields), file=stream)
+
+    def end_group(pid: int) -> None:
+        for kill in (os.killpg, os.kill):  # a child that was forked a moment ago has no group of its own yet
+            with contextlib.suppress(ProcessLookupError):
+                kill(pid, signal.SIGKILL)
+
+    defaults = settings.statements(Names())
+    warm_up()
+    answer(ready=True, settings=defaults)
+    children: dict[int, int] = {}
+    unread = b""
+    while True:
+        if select.select([0], [], [], 0.005 if children else None)[0]:
+            received = os.read(0, 1 << 16)
+            if not received:
+                return
+            *lines, unread = (unread + received).split(b"\n")
+            for request in map(json.loads, lines):
+                if "kill" in request:
+                    for pid in [pid for pid, number in children.items() if number == request["kill"]]:
+                        end_group(pid)
+                    continue
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore", DeprecationWarning)  # about idle threads that imports started
+                    pid = os.fork()
+                if pid == 0:
+                    os.close(answers)
+                    run_trial(request)
+                children[pid] = request["id"]
+        for pid in list(children):
+            if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                end_group(pid)
+                status = os.waitpid(pid, 0)[1]
+                if os.WIFSIGNALED(status):
+                    answer(id=children.pop(pid), signal=os.WTERMSIG(status))
+                else:
+                    answer(id=children.pop(pid), exit_code=os.WEXITSTATUS(status))
+
+
+def main() -> None:
+    answers = os.dup(1)
+    os.dup2(2, 1)
+    serve(answers)
