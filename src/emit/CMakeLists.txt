@@ -1,0 +1,2 @@
+add_component(emit tt_minimizer tt_support)
+embed_files(tt_emit repro_templates ${PROJECT_SOURCE_DIR}/repro_templates *.in)

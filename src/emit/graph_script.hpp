@@ -1,0 +1,14 @@
+#pragma once
+
+#include "emit/script.hpp"
+#include "minimizer/graph/program.hpp"
+
+namespace torchtriage {
+
+/// The repro for a graph, without its header.
+Script render(const Program& program);
+
+/// The same computation without compiling, passing each value and its id to `_record`.
+Script render_probe(const Program& program);
+
+}  // namespace torchtriage

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace torchtriage {
+
+/// What the comment at the top of a repro tells its reader.
+struct Header {
+  std::string kind;
+  std::string phase;
+  std::string torch;
+  std::string message;
+  bool passes_uncompiled = false;
+  std::vector<std::string> needs;
+};
+
+std::string render_header(const Header& header);
+
+}  // namespace torchtriage

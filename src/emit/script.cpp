@@ -1,0 +1,13 @@
+#include "emit/script.hpp"
+
+#include "support/text.hpp"
+
+namespace torchtriage {
+
+std::string identity_of(const Script& script) {
+  std::string all = script.text;
+  for (const auto& [name, source] : script.files) all += "\n" + source.filename().string();
+  return stable_hash(all);
+}
+
+}  // namespace torchtriage
