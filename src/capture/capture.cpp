@@ -1,0 +1,124 @@
+#include "capture/capture.hpp"
+
+#include <array>
+#include <cstring>
+#include <fstream>
+
+#include <nlohmann/json.hpp>
+
+#include "classify/classifier.hpp"
+#include "support/text.hpp"
+
+namespace torchtriage {
+namespace {
+
+using nlohmann::json;
+
+std::vector<fs::path> process_folders(const fs::path& folder) {
+  std::vector<fs::path> folders;
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(folder, error)) {
+    if (entry.is_directory()) folders.push_back(entry.path());
+  }
+  std::ranges::sort(folders);
+  return folders;
+}
+
+std::vector<json> read_events(const fs::path& folder, std::size_t most) {
+  std::vector<json> events;
+  std::ifstream file(folder / "events.jsonl");
+  for (std::string line; events.size() < most && std::getline(file, line);) {
+    json event = json::parse(line, nullptr, false);
+    if (event.contains("event")) events.push_back(std::move(event));
+  }
+  if (!events.empty() && events[0]["event"] != "start") events.clear();
+  return events;
+}
+
+Interpreter interpreter_of(const json& start) {
+  return {start.at("python"), start.at("torch"), start.at("environment"), start.at("headers").get<std::string>()};
+}
+
+void read_status(ProcessLog& log) {
+  std::array<std::int64_t, 3> fields{};
+  const std::string bytes = fs::exists(log.folder / "status") ? read_file(log.folder / "status") : "";
+  if (bytes.size() == sizeof fields) std::memcpy(fields.data(), bytes.data(), sizeof fields);
+  log.activity = static_cast<Activity>(fields[0]);
+  log.graph = fields[1];
+  log.calls = fields[2];
+}
+
+Site site_of(const ProcessLog& process, const json& failed) {
+  return {&process, failed.at("graph"), failed.at("activity"), failed.at("call"), &failed};
+}
+
+}  // namespace
+
+std::vector<const json*> ProcessLog::find(std::string_view event) const {
+  std::vector<const json*> found;
+  for (const json& record : *events) {
+    if (record["event"] == event) found.push_back(&record);
+  }
+  return found;
+}
+
+Capture::Capture(const fs::path& folder) : agent_loaded_(fs::exists(folder / "loaded")) {
+  for (const fs::path& path : process_folders(folder)) {
+    auto events = std::make_shared<std::vector<json>>(read_events(path, SIZE_MAX));
+    if (events->empty()) continue;
+    ProcessLog& log = processes_.emplace_back(ProcessLog{path, interpreter_of(events->front()), events});
+    read_status(log);
+    if (fs::exists(path / "stacks")) log.stacks = read_file(path / "stacks");
+  }
+}
+
+std::optional<Interpreter> Capture::first_interpreter(const fs::path& folder) {
+  for (const fs::path& path : process_folders(folder)) {
+    if (const auto events = read_events(path, 1); !events.empty()) return interpreter_of(events[0]);
+  }
+  return std::nullopt;
+}
+
+std::optional<Site> Capture::locate(const Failure& failure) const {
+  for (const ProcessLog& process : processes_) {
+    for (const json* failed : process.find("failed")) {
+      const auto seen = classify(failed->at("traceback").get<std::string>());
+      if (!seen.empty() && seen[0].signature == failure.signature) return site_of(process, *failed);
+    }
+  }
+  // A process that died inside a graph, rather than one that was waiting there for it when the job ended.
+  const auto likelihood = [](const ProcessLog& process) {
+    return std::tuple(!process.stacks.empty(), process.activity != Activity::idle, process.calls);
+  };
+  const auto likeliest = std::ranges::max_element(processes_, {}, likelihood);
+  if (likeliest == processes_.end()) return std::nullopt;
+  const bool inside = likeliest->activity != Activity::idle && failure.exception.empty();
+  return Site{&*likeliest, inside ? likeliest->graph : 0, inside ? likeliest->activity : Activity::idle,
+              likeliest->calls};
+}
+
+std::string Capture::last_traceback() const {
+  const json* last = nullptr;
+  for (const ProcessLog& process : processes_) {
+    for (const json* failed : process.find("failed")) {
+      // After a later call, the program had dealt with the error.
+      if (failed->at("call") == process.calls && (last == nullptr || failed->at("time") > last->at("time")))
+        last = failed;
+    }
+  }
+  return last == nullptr ? "" : last->at("traceback").get<std::string>();
+}
+
+std::vector<std::string> Capture::troubles() const {
+  std::vector<std::string> found;
+  for (const ProcessLog& process : processes_) {
+    for (const json* trouble : process.find("trouble")) {
+      const std::string traceback = trouble->at("traceback");
+      const std::string line = trouble->at("step").get<std::string>() + ": " + std::string(lines_of(traceback).back());
+      if (std::ranges::find(found, line) == found.end()) found.push_back(line);
+    }
+  }
+  return found;
+}
+
+}  // namespace torchtriage

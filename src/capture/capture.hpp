@@ -1,0 +1,80 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "classify/failure.hpp"
+#include "support/files.hpp"
+
+namespace torchtriage {
+
+/// A Python that called a compiled function.
+struct Interpreter {
+  std::string python;
+  std::string torch;
+  /// Only the variables that bear on PyTorch and its toolchain.
+  std::map<std::string, std::string> environment;
+  /// Where Inductor keeps precompiled headers.
+  fs::path headers;
+};
+
+enum class Activity { idle, compiling, forward, backward };
+
+/// What the agent recorded in one process.
+struct ProcessLog {
+  fs::path folder;
+  Interpreter interpreter;
+  std::shared_ptr<const std::vector<nlohmann::json>> events;
+  /// What it was doing when it ended.
+  Activity activity = Activity::idle;
+  std::int64_t graph = 0;
+  std::int64_t calls = 0;
+  /// What Python printed as it died of a signal.
+  std::string stacks;
+
+  [[nodiscard]] std::vector<const nlohmann::json*> find(std::string_view event) const;
+};
+
+/// Where a failure happened.
+struct Site {
+  const ProcessLog* process = nullptr;
+  /// 0 if it was outside all graphs.
+  std::int64_t graph = 0;
+  Activity activity = Activity::idle;
+  /// How many calls of compiled functions had begun.
+  std::int64_t call = 0;
+  /// The record of the exception, if there was one.
+  const nlohmann::json* failed = nullptr;
+};
+
+/// Reads a capture folder, which may still be growing. A record that a kill cut short is left out.
+class Capture {
+ public:
+  explicit Capture(const fs::path& folder);
+
+  /// Cheap enough to ask while the target runs.
+  static std::optional<Interpreter> first_interpreter(const fs::path& folder);
+
+  [[nodiscard]] bool agent_loaded() const { return agent_loaded_; }
+  [[nodiscard]] const std::vector<ProcessLog>& processes() const { return processes_; }
+
+  /// Empty if nothing was ever compiled.
+  [[nodiscard]] std::optional<Site> locate(const Failure& failure) const;
+
+  /// The last exception that came out of the compiler or of compiled code, for programs that hide their traceback.
+  [[nodiscard]] std::string last_traceback() const;
+
+  /// Faults of the agent itself, one line each.
+  [[nodiscard]] std::vector<std::string> troubles() const;
+
+ private:
+  bool agent_loaded_;
+  std::vector<ProcessLog> processes_;
+};
+
+}  // namespace torchtriage

@@ -1,0 +1,177 @@
+#include "capture/forms.hpp"
+
+#include <set>
+
+#include <nlohmann/json.hpp>
+#include <re2/re2.h>
+
+#include "capture/history.hpp"
+#include "capture/suspects.hpp"
+#include "support/text.hpp"
+
+namespace torchtriage {
+namespace {
+
+using nlohmann::json;
+
+const json* last_event(const Site& site, std::string_view kind) {
+  const json* last = nullptr;
+  for (const json* event : site.process->find(kind)) {
+    const bool other_pass = event->value("backward", false) != (site.activity == Activity::backward);
+    // With dynamic shapes the backward graph is compiled along with the forward one.
+    const bool skip = kind == "aten" && other_pass && site.activity != Activity::compiling;
+    if (event->at("graph") == site.graph && !skip) last = event;
+  }
+  return last;
+}
+
+void read_settings(GraphForm& form, const json& graph, const Site& site, const Settings& defaults) {
+  // Where files go and how many processes compile is the machine's business.
+  static const RE2 kIncidental(
+      R"(.*(compile_threads|worker_start|_dir|_dir_root|log_file_name|repro_\w+|_save_config).*)");
+  static const RE2 kImpliedByDynamic(R"(.*\.(assume_static_by_default|automatic_dynamic_shapes))");
+  static const RE2 kIncidentalVariable(
+      R"(TORCH(TRIAGE|ELASTIC|_NCCL|_TRACE|_HOME|_DISABLE_SHARE).*|.*(_DIR|_THREADS))");
+  Program& program = form.program;
+  for (const auto& [key, value] : graph.at("options").items()) {
+    if (key == "options") {
+      for (const auto& [option, source] : value.items()) {
+        if (source.is_string()) program.options[option] = source;
+        if (!source.is_string()) form.omissions.push_back("the option " + option);
+      }
+    } else if (!value.is_string()) {
+      form.omissions.push_back("the " + key + " argument of torch.compile");
+    } else if (value != R"("inductor")") {
+      program.arguments[key] = value;
+    }
+  }
+  for (const auto& [key, statement] : graph.at("settings").items()) {
+    const auto fresh = defaults.find(key);
+    if (fresh == defaults.end() || fresh->second == statement || RE2::FullMatch(key, kIncidental)) continue;
+    if (!program.arguments.contains("dynamic") || !RE2::FullMatch(key, kImpliedByDynamic)) {
+      program.settings.push_back(statement);
+    }
+  }
+  for (const auto& [name, value] : site.process->interpreter.environment) {
+    if (is_torch_variable(name) && !RE2::FullMatch(name, kIncidentalVariable)) {
+      program.environment.push_back("os.environ[" + python_quote(name) + "] = " + python_quote(value));
+    }
+  }
+}
+
+void read_arguments(ReadGraph& graph, const json& arguments, const fs::path& folder, Data data) {
+  using Memory = std::pair<std::int64_t, std::string>;
+  std::map<Memory, std::vector<Value*>> sharers;
+  for (std::size_t i = 0; i < std::min(arguments.size(), graph.placeholders.size()); ++i) {
+    Value& input = graph.program.values.at(graph.placeholders[i]);
+    const json& real = arguments[i];
+    adopt_value(input, real, folder, data);
+    if (!input.is_tensor() || !real.contains("storage")) continue;
+    input.alias = {0, real.at("root"), real.at("offset")};
+    sharers[{real["storage"], input.dtype}].push_back(&input);
+  }
+  std::int64_t number = 0;
+  for (const auto& [memory, group] : sharers) {
+    const auto offset = [](const Value* input) { return input->alias->offset; };
+    const std::int64_t start = offset(std::ranges::min(group, {}, offset));
+    ++number;
+    for (Value* input : group) {
+      input->alias = {number, input->alias->root, input->alias->offset - start};
+      if (group.size() == 1) input->alias.reset();
+    }
+  }
+}
+
+/// The calls that compiled the same function before, the one that compiled this graph, and the one that failed.
+std::vector<Call> calls_until(const Site& site, const json& graph, const json* failing_arguments) {
+  std::vector<Call> calls;
+  for (const json* earlier : site.process->find("graph")) {
+    if (earlier->at("frame") == graph.at("frame") && earlier->at("graph") <= site.graph)
+      calls.push_back(read_call(*earlier));
+  }
+  if (failing_arguments != nullptr) {
+    const Call failing = read_call(graph, failing_arguments);
+    const auto same_sizes = [&](const auto& entry) {
+      const Value& before = calls.back().at(entry.first);
+      return entry.second.dims.empty() ? entry.second.is_tensor() || before.elements == entry.second.elements
+                                       : before.sizes() == entry.second.sizes();
+    };
+    if (!std::ranges::all_of(failing, same_sizes)) calls.push_back(failing);
+  }
+  return calls;
+}
+
+void finish(GraphForm& form, const ReadGraph& graph) {
+  std::vector<bool> keep;
+  for (const Op& op : graph.program.ops) keep.push_back(!graph.unnameable.contains(op.id));
+  for (const auto& [id, name] : graph.unnameable) {
+    if (std::ranges::count(form.omissions, name) == 0) form.omissions.push_back(name);
+  }
+  for (const auto& [id, stack] : graph.stacks) {
+    for (const SourceLine& frame : stack) {
+      if (frame.file.find("-packages/torch/") == std::string::npos) form.origins[id] = frame;
+    }
+  }
+  form.program = keep_ops(graph.program, keep);
+  // Whether a tensor is a leaf only matters to an op that writes to it.
+  const bool writes = std::ranges::any_of(form.program.ops, mutates);
+  for (auto& [id, value] : form.program.values) value.leaf = value.leaf || !writes;
+}
+
+GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& defaults, const json& event,
+                      Data data) {
+  ReadGraph graph = read_graph(event);
+  GraphForm form{"dynamo", data, std::move(graph.program)};
+  read_settings(form, event, site, defaults);
+  graph.program = std::move(form.program);
+  graph.program.contexts = event.at("contexts");
+  graph.program.backward = site.activity == Activity::backward;
+
+  // The failing call may have changed its arguments before it failed, so those of the first call are better if it is
+  // one.
+  const bool later = site.failed != nullptr && site.failed->contains("arguments") && site.call != event.at("call");
+  const json* failing = later ? &site.failed->at("arguments") : nullptr;
+  read_arguments(graph, later ? *failing : event.at("arguments"), site.process->folder, data);
+  apply_history(graph, calls_until(site, event, failing));
+  form.suspects = find_suspects(graph, "dynamo", site, failure);
+  finish(form, graph);
+  return form;
+}
+
+GraphForm aten_form(const Site& site, const Failure& failure, const Settings& defaults, const json& dynamo,
+                    const json& event) {
+  ReadGraph graph = read_graph(event);
+  GraphForm form{"aten", Data::synthetic, std::move(graph.program)};
+  read_settings(form, dynamo, site, defaults);
+  graph.program = std::move(form.program);
+  graph.program.arguments.erase("backend");
+  graph.program.definitions.push_back({"torch.ops.prims#inductor", "import torch._inductor.inductor_prims"});
+  for (auto& [id, value] : graph.program.values) {
+    value.requires_grad = value.parameter = false;
+    value.leaf = true;
+  }
+  apply_history(graph, {});
+  form.suspects = find_suspects(graph, "aten", site, failure);
+  finish(form, graph);
+  return form;
+}
+
+}  // namespace
+
+bool is_torch_variable(const std::string& name) { return name.starts_with("TORCH"); }
+
+std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, const Settings& defaults) {
+  const json* dynamo = last_event(site, "graph");
+  if (dynamo == nullptr) return {};
+  // Data cannot matter to a failure that came before any of it was read.
+  const bool while_running = failure.kind == FailureClass::runtime_error || failure.kind == FailureClass::runtime_crash;
+  std::vector<GraphForm> forms;
+  if (while_running) forms.push_back(dynamo_form(site, failure, defaults, *dynamo, Data::real));
+  forms.push_back(dynamo_form(site, failure, defaults, *dynamo, Data::synthetic));
+  if (const json* aten = last_event(site, "aten")) forms.push_back(aten_form(site, failure, defaults, *dynamo, *aten));
+  // But made-up data may be invalid, as for a Cholesky factorization.
+  if (!while_running) forms.push_back(dynamo_form(site, failure, defaults, *dynamo, Data::real));
+  return forms;
+}
+
+}  // namespace torchtriage

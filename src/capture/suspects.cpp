@@ -1,0 +1,82 @@
+#include "capture/suspects.hpp"
+
+#include <set>
+
+#include <nlohmann/json.hpp>
+
+#include "support/text.hpp"
+
+namespace torchtriage {
+namespace {
+
+using nlohmann::json;
+using Group = std::vector<std::int64_t>;
+
+void add_matches(Group& group, const std::multimap<std::string, std::int64_t>& index, const std::string& key) {
+  for (auto [at, end] = index.equal_range(key); at != end; ++at) group.push_back(at->second);
+}
+
+/// The first op of each kind whose name stands in the text between underscores, dots or spaces.
+Group named_in(const Program& program, std::string text) {
+  const auto simplify = [](std::string& words) {
+    std::ranges::replace_if(
+        words, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+    words = "_" + words + "_";
+  };
+  simplify(text);
+  Group group;
+  std::set<std::string> seen;
+  for (const Op& op : program.ops) {
+    std::string name = short_name(op);
+    simplify(name);
+    if (seen.insert(name).second && text.find(name) != std::string::npos) group.push_back(op.id);
+  }
+  return group;
+}
+
+}  // namespace
+
+Suspects find_suspects(const ReadGraph& graph, const std::string& level, const Site& site, const Failure& failure) {
+  Suspects suspects;
+  const auto add = [&](const Group& group) {
+    if (!group.empty()) suspects.push_back(group);
+  };
+  const auto add_origins = [&](const json& groups) {
+    for (const json& names : groups) {
+      Group group;
+      for (const std::string name : names) {
+        if (name.starts_with(level + ":")) add_matches(group, graph.ops_by_node, name.substr(level.size() + 1));
+      }
+      add(group);
+    }
+  };
+
+  std::vector<std::string> kernels = failure.kernels;
+  if (site.failed != nullptr) {
+    add_origins(site.failed->at("origins"));
+    for (const std::string kernel : site.failed->at("kernels")) kernels.push_back(kernel);
+  }
+  // The forward and the backward graph number their kernels separately, and the later one is the likelier.
+  const auto defined = site.process->find("kernel");
+  for (const std::string& kernel : kernels) {
+    const auto found = std::find_if(defined.rbegin(), defined.rend(), [&](const json* event) {
+      return event->at("graph") == site.graph && event->at("name") == kernel;
+    });
+    if (found != defined.rend()) add_origins((*found)->at("origins"));
+  }
+  if (failure.user_line) {
+    Group group;
+    const auto is_that_line = [&](const SourceLine& frame) {
+      return frame.file == failure.user_line->file && frame.line == failure.user_line->line;
+    };
+    for (const auto& [id, stack] : graph.stacks) {
+      if (std::ranges::any_of(stack, is_that_line)) group.push_back(id);
+    }
+    add(group);
+  }
+  if (suspects.empty())
+    add(named_in(graph.program, join(kernels, " ") + " " + failure.message + " " + failure.evidence));
+  return suspects;
+}
+
+}  // namespace torchtriage
