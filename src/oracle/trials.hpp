@@ -1,0 +1,98 @@
+#pragma once
+
+#include <list>
+#include <set>
+
+#include "oracle/goal.hpp"
+#include "oracle/verdict_cache.hpp"
+
+namespace torchtriage {
+
+/// Thrown through the search when its time is up or the user interrupts.
+struct SearchStopped : std::exception {
+  explicit SearchStopped(bool interrupted) : interrupted(interrupted) {}
+  bool interrupted;
+};
+
+struct TrialLimits {
+  unsigned jobs = 1;
+  Seconds each{};
+  std::chrono::steady_clock::time_point deadline;
+};
+
+struct TrialCounts {
+  /// Distinct scripts whose verdict the search took. It does not depend on the number of jobs.
+  int trials = 0;
+  /// Scripts that the search offered a second time.
+  int cache_hits = 0;
+  /// Trials that were started ahead of time and turned out not to be needed.
+  int discarded = 0;
+  int probes = 0;
+  std::map<std::string, int> verdicts;
+};
+
+/// Judges scripts by running them in a worker, several at a time.
+class Trials final : public Oracle<Script> {
+ public:
+  Trials(Workspace& workspace, Worker& worker, VerdictCache& cache, Goal goal, TrialLimits limits);
+  Trials(const Trials&) = delete;
+  Trials& operator=(const Trials&) = delete;
+  ~Trials() override { withdraw(); }
+
+  Verdict judge(const Script& script) override;
+  [[nodiscard]] std::size_t lookahead() const override { return 2 * std::size_t{limits_.jobs - 1}; }
+  void announce(const Script& script) override;
+  void withdraw() override;
+
+  /// One run outside the search.
+  RunResult run(const Script& script, Worker::Mode mode);
+  void wait_for_worker();
+
+  /// The message of a script that has been judged.
+  [[nodiscard]] std::string message_of(const Script& script) const;
+
+  void aim_at(Goal goal) { goal_ = std::move(goal); }
+  [[nodiscard]] const Goal& goal() const { return goal_; }
+  [[nodiscard]] const Worker& worker() const { return worker_; }
+  [[nodiscard]] TrialCounts counts() const;
+
+ private:
+  /// The run without compilation comes first, since it rejects an invalid script in a fraction of the time.
+  struct Trial {
+    Script script;
+    std::string key;
+    bool compiled = false;
+    std::optional<Worker::RunId> run;
+  };
+
+  [[nodiscard]] std::string key_of(const Script& script) const;
+  void pump();
+  void advance();
+
+  Workspace& workspace_;
+  Worker& worker_;
+  VerdictCache& cache_;
+  Goal goal_;
+  TrialLimits limits_;
+  std::list<Trial> queue_;
+  std::set<std::string> started_;
+  std::set<std::string> judged_;
+  TrialCounts counts_;
+};
+
+/// Lets the search work on programs while the trials run their text: what is tested is what is emitted.
+template <class Program>
+class RenderingOracle final : public Oracle<Program> {
+ public:
+  explicit RenderingOracle(Oracle<Script>& scripts) : scripts_(scripts) {}
+
+  Verdict judge(const Program& program) override { return scripts_.judge(render(program)); }
+  [[nodiscard]] std::size_t lookahead() const override { return scripts_.lookahead(); }
+  void announce(const Program& program) override { scripts_.announce(render(program)); }
+  void withdraw() override { scripts_.withdraw(); }
+
+ private:
+  Oracle<Script>& scripts_;
+};
+
+}  // namespace torchtriage

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "oracle/goal.hpp"
+
+namespace torchtriage {
+
+struct Verification {
+  /// Of the compiled run.
+  Verdict verdict = Verdict::invalid;
+  bool verified = false;
+  /// Why not.
+  std::string problem;
+  std::string output;
+};
+
+/// Runs the exact script alone in an empty folder and a fresh process with a cold cache, compiled and not.
+/// Throws SearchStopped on an interrupt.
+Verification verify(Workspace& workspace, const Interpreter& interpreter, const Script& script, const Goal& goal,
+                    Seconds limit);
+
+/// The variables that name another toolchain than the default one, as NAME=value.
+std::vector<std::string> toolchain_variables(const Interpreter& interpreter);
+
+}  // namespace torchtriage

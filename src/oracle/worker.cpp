@@ -1,0 +1,127 @@
+#include "oracle/worker.hpp"
+
+#include <csignal>
+
+#include <nlohmann/json.hpp>
+
+#include "support/text.hpp"
+
+namespace torchtriage {
+namespace {
+
+using nlohmann::json;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::uintmax_t kMostOutput = 64U << 20U;
+constexpr std::uint64_t kMostSavedBytes = 1U << 30U;
+
+std::string contents(const fs::path& path) { return fs::exists(path) ? read_file(path) : ""; }
+
+}  // namespace
+
+Worker::Worker(Workspace& workspace, Interpreter interpreter, unsigned jobs)
+    : workspace_(workspace),
+      interpreter_(std::move(interpreter)),
+      jobs_(jobs),
+      values_(workspace.new_folder("values")) {
+  launch();
+}
+
+void Worker::launch() {
+  Command command =
+      workspace_.python_command(interpreter_, {"-c", "from torchtriage_agent.worker import main; main()"});
+  command.environment = workspace_.with_agent(std::move(command.environment));
+  command.environment["TORCHINDUCTOR_CACHE_DIR"] = workspace_.new_folder("cache");
+  // Trials run side by side already, and a pool's threads would not survive the fork.
+  command.environment["TORCHINDUCTOR_COMPILE_THREADS"] = "1";
+  if (command.limits.memory) *command.limits.memory *= jobs_;
+  command.input = Input::pipe;
+  ready_ = false;
+  answers_.clear();
+  errors_.clear();
+  process_ = std::make_unique<Process>(command, [this](Stream stream, std::string_view bytes) {
+    if (stream == Stream::out || errors_.size() < kMostOutput) (stream == Stream::out ? answers_ : errors_) += bytes;
+  });
+}
+
+void Worker::pump() {
+  const auto outcome = process_->poll(std::chrono::milliseconds(50));
+  for (std::size_t end = 0; (end = answers_.find('\n')) != std::string::npos; answers_.erase(0, end + 1)) {
+    receive(std::string_view(answers_).substr(0, end));
+  }
+  if (outcome) {
+    if (!ready_) {
+      const auto failures = classify(errors_, ending_of(*outcome));
+      throw WorkerError(interpreter_.python + " did not start in the sandbox" +
+                        (failures.empty() ? "" : ": " + failures[0].message));
+    }
+    // No trial can tell which of them used the memory, so none of them may pass for a crash of its own.
+    for (auto& [id, run] : runs_) {
+      if (!std::exchange(run.done, true)) run.ending = {.signal = SIGKILL, .out_of_memory = true};
+    }
+    launch();
+  }
+  for (auto& [id, run] : runs_) {
+    std::error_code error;
+    const std::uintmax_t size = fs::file_size(run.folder / "output", error);
+    if (!run.done && !run.killed && (Clock::now() > run.deadline || (!error && size > kMostOutput))) kill(id);
+  }
+  std::erase_if(runs_, [](const auto& entry) {
+    if (entry.second.done && entry.second.cancelled) remove_tree(entry.second.folder);
+    return entry.second.done && entry.second.cancelled;
+  });
+}
+
+void Worker::receive(std::string_view line) {
+  const json answer = json::parse(line, nullptr, false);
+  if (answer.contains("ready")) {
+    ready_ = true;
+    settings_ = answer.at("settings");
+  } else if (answer.contains("id")) {
+    Run& run = runs_.at(answer["id"]);
+    run.done = true;
+    run.ending.timed_out = run.killed;
+    if (answer.contains("signal")) run.ending.signal = answer["signal"];
+    if (answer.contains("exit_code")) run.ending.exit_code = answer["exit_code"];
+  }
+}
+
+Worker::RunId Worker::start(const Script& script, Mode mode, Seconds limit) {
+  const fs::path alone = workspace_.stage(script);
+  const fs::path folder = alone.parent_path();
+  json request{{"id", ++last_id_},
+               {"folder", alone},
+               {"output", folder / "output"},
+               {"environment", {{"TORCHINDUCTOR_CACHE_DIR", folder / "cache"}}}};
+  if (mode != Mode::compiled) request["environment"]["TORCHDYNAMO_DISABLE"] = "1";
+  if (mode == Mode::probe || mode == Mode::saving_probe) {
+    request["probe"] = {{"report", folder / "report"},
+                        {"folder", values_},
+                        {"name", identity_of(script)},
+                        {"room", mode == Mode::probe ? 0 : kMostSavedBytes}};
+  }
+  runs_[last_id_] = {folder, Clock::now() + std::chrono::duration_cast<Clock::duration>(limit)};
+  process_->write(request.dump() + "\n");
+  return last_id_;
+}
+
+std::optional<RunResult> Worker::take(RunId id) {
+  const Run& run = runs_.at(id);
+  if (!run.done) return std::nullopt;
+  RunResult result{run.ending, contents(run.folder / "output"), contents(run.folder / "report")};
+  remove_tree(run.folder);
+  runs_.erase(id);
+  return result;
+}
+
+void Worker::cancel(RunId id) {
+  runs_.at(id).cancelled = true;
+  kill(id);
+}
+
+void Worker::kill(RunId id) {
+  runs_.at(id).killed = true;
+  process_->write(json{{"kill", id}}.dump() + "\n");
+}
+
+}  // namespace torchtriage

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <memory>
+#include <stdexcept>
+
+#include "capture/forms.hpp"
+#include "oracle/workspace.hpp"
+
+namespace torchtriage {
+
+/// How one run of a script ended.
+struct RunResult {
+  Ending ending;
+  std::string output;
+  /// The report of a probe.
+  std::string report;
+
+  [[nodiscard]] bool passed() const { return ending.exit_code == 0; }
+};
+
+/// The interpreter would not start, or would not import torch, in the sandbox.
+class WorkerError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A warm interpreter in the sandbox that runs any number of scripts at once, each in a child of its own.
+class Worker {
+ public:
+  enum class Mode { compiled, uncompiled, probe, saving_probe };
+  using RunId = int;
+
+  /// Returns at once: the interpreter warms up in the background.
+  Worker(Workspace& workspace, Interpreter interpreter, unsigned jobs);
+
+  [[nodiscard]] const Interpreter& interpreter() const { return interpreter_; }
+  /// Where probes save tensors.
+  [[nodiscard]] const fs::path& values() const { return values_; }
+
+  /// Waits a moment for answers, and enforces the limits. Throws WorkerError.
+  void pump();
+  [[nodiscard]] bool ready() const { return ready_; }
+  /// Those of a fresh interpreter. Known once it is ready.
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+
+  /// It must be ready.
+  RunId start(const Script& script, Mode mode, Seconds limit);
+  /// Gives the result once.
+  std::optional<RunResult> take(RunId id);
+  void cancel(RunId id);
+
+ private:
+  struct Run {
+    fs::path folder;
+    std::chrono::steady_clock::time_point deadline;
+    Ending ending;
+    bool done = false;
+    bool killed = false;
+    bool cancelled = false;
+  };
+
+  void launch();
+  void receive(std::string_view line);
+  void kill(RunId id);
+
+  Workspace& workspace_;
+  Interpreter interpreter_;
+  unsigned jobs_;
+  fs::path values_;
+  std::unique_ptr<Process> process_;
+  std::string answers_;
+  std::string errors_;
+  bool ready_ = false;
+  Settings settings_;
+  std::map<RunId, Run> runs_;
+  RunId last_id_ = 0;
+};
+
+}  // namespace torchtriage
