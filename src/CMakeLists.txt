@@ -1,3 +1,3 @@
-add_subdirectory(support)
-add_subdirectory(classify)
-add_subdirectory(sandbox)
+foreach(component IN ITEMS support agent classify sandbox emit capture oracle report triage cli)
+  add_subdirectory(${component})
+endforeach()

@@ -142,6 +142,8 @@ std::vector<Failure> Classifier::finish(const std::optional<Ending>& ending) {
   return failures;
 }
 
+std::string next_step_for(FailureClass kind) { return rules().next_steps.at(kind); }
+
 std::vector<Failure> classify(std::string_view log, const std::optional<Ending>& ending, ClassifyOptions options) {
   Classifier classifier(options);
   classifier.feed(log);

@@ -41,6 +41,9 @@ class Classifier {
   std::unique_ptr<State> state_;
 };
 
+/// The usual advice for a class.
+std::string next_step_for(FailureClass kind);
+
 std::vector<Failure> classify(std::string_view log, const std::optional<Ending>& ending = std::nullopt,
                               ClassifyOptions options = {});
 

@@ -1,0 +1,7 @@
+add_component(cli tt_triage)
+
+add_executable(torchtriage main.cpp)
+target_compile_definitions(torchtriage PRIVATE TORCHTRIAGE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(torchtriage PRIVATE tt_cli CLI11::CLI11)
+target_link_options(torchtriage PRIVATE -static)
+install(TARGETS torchtriage RUNTIME DESTINATION bin)

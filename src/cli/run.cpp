@@ -1,0 +1,45 @@
+#include "cli/commands.hpp"
+#include "report/summary.hpp"
+#include "sandbox/interrupt.hpp"
+#include "support/errors.hpp"
+#include "triage/session.hpp"
+
+namespace torchtriage {
+namespace {
+
+int conclude(const Report& report, const OutputFolder& folder, Console& out, Console& err, bool json) {
+  if (json) out.relay(to_json_text(report));
+  print_results(json ? err : out, report, folder.name());
+  if (!report.findings.empty()) return kFailureFound;
+  err.print("torchtriage: " + err.styled(Console::Style::green, "no failure"));
+  return kNoFailure;
+}
+
+}  // namespace
+
+int command_run(Job job, const std::optional<fs::path>& out_name, Effort effort, bool json) {
+  job.folder = fs::current_path();
+  if (!find_program(job.command.at(0), current_environment(), job.folder)) {
+    const bool is_script = job.command[0].ends_with(".py");
+    throw UsageError("cannot run " + job.command[0] + ": no such program, or it is not executable" +
+                     (is_script ? ". Put the interpreter first: torchtriage run -- python " + job.command[0] : ""));
+  }
+  const OutputFolder folder = OutputFolder::create(out_name);
+  Console out(stdout);
+  Console err(stderr);
+  const auto report = run_job(folder, job, effort, json ? err : out, err);
+  if (report) return conclude(*report, folder, out, err, json);
+  err.print("torchtriage: interrupted before the program ended; its output is in " +
+            (folder.name() / "output.log").string());
+  constexpr int kShellSignalBase = 128;
+  return kShellSignalBase + interrupt_signal();
+}
+
+int command_resume(const fs::path& name, Effort effort, bool json) {
+  const OutputFolder folder = OutputFolder::reopen(name);
+  Console out(stdout);
+  Console err(stderr);
+  return conclude(resume_job(folder, effort, err), folder, out, err, json);
+}
+
+}  // namespace torchtriage

@@ -1,0 +1,1 @@
+add_component(report tt_classify tt_support nlohmann_json::nlohmann_json)

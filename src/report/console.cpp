@@ -1,0 +1,73 @@
+#include "report/console.hpp"
+
+#include <array>
+#include <cstdlib>
+#include <utility>
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "support/text.hpp"
+
+namespace torchtriage {
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+std::size_t width_of(std::FILE* stream) {
+  constexpr std::size_t kUsualWidth = 80;
+  winsize size{};
+  return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : kUsualWidth;
+}
+
+// A reader that has gone away, as `head` does, is no reason to lose the result.
+void put(std::FILE* stream, std::string_view bytes) {
+  static_cast<void>(std::fwrite(bytes.data(), 1, bytes.size(), stream));
+  static_cast<void>(std::fflush(stream));
+}
+
+}  // namespace
+
+Console::Console(std::FILE* stream)
+    : stream_(stream),
+      terminal_(isatty(fileno(stream)) == 1 && variable("TERM") != "dumb"),
+      colour_(terminal_ && variable("NO_COLOR").empty()) {}
+
+std::string Console::styled(Style style, std::string_view text) const {
+  constexpr std::array kCodes{"1", "2", "1;31", "1;32", "1;33"};
+  return colour_ ? fmt::format("\033[{}m{}\033[0m", kCodes.at(static_cast<std::size_t>(style)), text)
+                 : std::string(text);
+}
+
+void Console::print(std::string_view text) {
+  if (mid_line_) relay("\n");
+  relay(std::string(text) + "\n");
+}
+
+void Console::relay(std::string_view bytes) {
+  clear();
+  put(stream_, bytes);
+  if (!bytes.empty()) mid_line_ = bytes.back() != '\n';
+}
+
+void Console::status(const std::string& milestone, const std::string& detail) {
+  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(std::chrono::steady_clock::now() - started_);
+  const std::string line = fmt::format("{}{}, {} s", milestone, detail.empty() ? "" : ", " + detail, seconds.count());
+  if (!terminal_) {
+    if (std::exchange(milestone_, milestone) != milestone) print("torchtriage: " + line);
+  } else if (line != shown_) {
+    if (mid_line_) relay("\n");
+    put(stream_, "\r" + styled(Style::dim, one_line(line, width_of(stream_) - 1)) + "\033[K");
+    shown_ = line;
+  }
+}
+
+void Console::clear() {
+  if (!std::exchange(shown_, "").empty()) put(stream_, "\r\033[K");
+}
+
+}  // namespace torchtriage

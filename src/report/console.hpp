@@ -1,0 +1,41 @@
+#pragma once
+
+#include <chrono>
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+namespace torchtriage {
+
+/// One output stream. On a terminal it has colour and a live line; in a pipe it has plain lines only.
+class Console {
+ public:
+  enum class Style { bold, dim, red, green, yellow };
+
+  explicit Console(std::FILE* stream);
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console() { clear(); }
+
+  [[nodiscard]] std::string styled(Style style, std::string_view text) const;
+
+  /// Prints whole lines.
+  void print(std::string_view text);
+  /// Passes a program's bytes through.
+  void relay(std::string_view bytes);
+
+  /// Shows what is going on, with the time so far. A pipe gets a line only when `milestone` changes.
+  void status(const std::string& milestone, const std::string& detail = "");
+  void clear();
+
+ private:
+  std::FILE* stream_;
+  bool terminal_;
+  bool colour_;
+  bool mid_line_ = false;
+  std::string shown_;
+  std::string milestone_;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace torchtriage

@@ -1,0 +1,147 @@
+#include "report/report.hpp"
+
+#include <array>
+
+#include <nlohmann/json.hpp>
+
+#include "support/errors.hpp"
+
+namespace torchtriage {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::array kBlames{"user", "environment", "compiler", "unknown"};
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+template <class T, class Convert>
+Json or_null(const std::optional<T>& value, const Convert& convert) {
+  return value ? Json(convert(*value)) : Json();
+}
+
+template <class T>
+std::optional<T> optional_field(const Json& object, const char* key) {
+  return object.contains(key) && !object[key].is_null() ? std::optional(object[key].get<T>()) : std::nullopt;
+}
+
+std::string text_field(const Json& object, const char* key) {
+  return optional_field<std::string>(object, key).value_or("");
+}
+
+Json line_json(const SourceLine& line) {
+  return {{"file", line.file}, {"line", line.line}, {"function", or_null(line.function)}, {"code", or_null(line.code)}};
+}
+
+Json repro_json(const Repro& repro) {
+  Json origins = Json::array();
+  std::ranges::transform(repro.origins, std::back_inserter(origins), line_json);
+  return {{"python", repro.python}, {"verified", repro.verified}, {"form", repro.form},
+          {"needs", repro.needs},   {"origins", origins},         {"cpp", nullptr},
+          {"cpp_build", nullptr},   {"cpp_run", nullptr}};
+}
+
+Json reduction_json(const Reduction& reduction) {
+  return {{"ops_before", reduction.ops_before}, {"ops_after", reduction.ops_after}, {"trials", reduction.trials},
+          {"cache_hits", reduction.cache_hits}, {"discarded", reduction.discarded}, {"probes", reduction.probes},
+          {"verdicts", reduction.verdicts},     {"seconds", reduction.seconds}};
+}
+
+Json finding_json(const Finding& finding) {
+  const Failure& failure = finding.failure;
+  const auto name = [](auto value) { return name_of(value); };
+  return {{"class", name_of(failure.kind)},
+          {"blame", or_null(finding.blame, name)},
+          {"phase", or_null(failure.phase, name)},
+          {"message", failure.message},
+          {"fingerprint", fingerprint_of(failure.signature)},
+          {"signature", failure.signature},
+          {"fatal", failure.fatal},
+          {"exception", or_null(failure.exception)},
+          {"evidence", failure.evidence},
+          {"user_line", or_null(failure.user_line, line_json)},
+          {"rank", or_null(failure.rank)},
+          {"kernels", failure.kernels},
+          {"next_step", failure.next_step},
+          {"blame_reason", or_null(finding.blame_reason)},
+          {"first_failing_backend", or_null(finding.backend)},
+          {"log", or_null(finding.log)},
+          {"repro", or_null(finding.repro, repro_json)},
+          {"reduction", or_null(finding.reduction, reduction_json)},
+          {"no_repro", or_null(finding.obstacle,
+                               [](const Obstacle& why) {
+                                 return Json{{"step", why.step}, {"reason", why.reason}};
+                               })},
+          {"unfinished", or_null(finding.unfinished)}};
+}
+
+Finding read_finding(const Json& json) {
+  Finding finding;
+  finding.failure.kind = parse_failure_class(json.at("class").get<std::string>()).value_or(FailureClass::unknown);
+  finding.failure.message = json.at("message");
+  finding.failure.signature = json.at("signature");
+  for (std::size_t i = 0; i < kBlames.size(); ++i) {
+    if (json.at("blame") == kBlames.at(i)) finding.blame = static_cast<Blame>(i);
+  }
+  finding.blame_reason = text_field(json, "blame_reason");
+  finding.backend = text_field(json, "first_failing_backend");
+  finding.unfinished = text_field(json, "unfinished");
+  if (const auto repro = optional_field<Json>(json, "repro")) {
+    finding.repro = {repro->at("python"), repro->at("verified"), repro->at("form"), repro->at("needs")};
+    for (const Json& line : repro->at("origins")) {
+      finding.repro->origins.push_back(
+          {line.at("file"), line.at("line"), text_field(line, "function"), text_field(line, "code")});
+    }
+  }
+  if (const auto counts = optional_field<Json>(json, "reduction")) {
+    finding.reduction = {counts->at("ops_before"), counts->at("ops_after"), counts->at("trials"),
+                         counts->at("cache_hits"), counts->at("discarded"), counts->at("probes"),
+                         counts->at("verdicts"),   counts->at("seconds")};
+  }
+  if (const auto why = optional_field<Json>(json, "no_repro")) finding.obstacle = {why->at("step"), why->at("reason")};
+  return finding;
+}
+
+}  // namespace
+
+std::string_view name_of(Blame blame) { return kBlames.at(static_cast<std::size_t>(blame)); }
+
+std::string to_json_text(const Report& report) {
+  const Target& target = report.target;
+  Json json{{"format", kReportFormat},
+            {"target",
+             {{"exit_code", or_null(target.exit_code)},
+              {"signal", or_null(target.signal)},
+              {"limit", or_null(target.limit)},
+              {"seconds", or_null(target.seconds)},
+              {"command", target.command.empty() ? Json() : Json(target.command)},
+              {"python", or_null(target.python)},
+              {"torch", or_null(target.torch)}}},
+            {"failures", Json::array()},
+            {"notes", report.notes}};
+  for (const Finding& finding : report.findings) json["failures"].push_back(finding_json(finding));
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Report report_from_json_text(std::string_view text) {
+  try {
+    const Json json = Json::parse(text);
+    if (json.at("format").get<int>() > kReportFormat) throw UsageError("it was written by a later torchtriage");
+    const Json& target = json.at("target");
+    Report report{{target.at("command"), optional_field<int>(target, "exit_code"),
+                   optional_field<int>(target, "signal"), text_field(target, "limit"),
+                   optional_field<double>(target, "seconds"), text_field(target, "python"),
+                   text_field(target, "torch")}};
+    for (const Json& finding : json.at("failures")) report.findings.push_back(read_finding(finding));
+    return report;
+  } catch (const Json::exception& error) {
+    throw UsageError(std::string("it is damaged: ") + error.what());
+  }
+}
+
+}  // namespace torchtriage

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "classify/failure.hpp"
+
+namespace torchtriage {
+
+enum class Blame { user, environment, compiler, unknown };
+
+std::string_view name_of(Blame blame);
+
+struct Repro {
+  /// Relative to the output folder.
+  std::string python;
+  bool verified = false;
+  /// What it was reduced from: "dynamo" or "aten".
+  std::string form;
+  /// What it needs besides torch.
+  std::vector<std::string> needs;
+  /// The lines of the program that its ops came from, if there are few.
+  std::vector<SourceLine> origins;
+};
+
+struct Reduction {
+  int ops_before = 0;
+  int ops_after = 0;
+  int trials = 0;
+  int cache_hits = 0;
+  int discarded = 0;
+  int probes = 0;
+  std::map<std::string, int> verdicts;
+  double seconds = 0;
+};
+
+/// Why there is no verified repro.
+struct Obstacle {
+  /// "capture", "replay", "minimize" or "verify".
+  std::string step;
+  std::string reason;
+};
+
+/// A failure and what was found out about it. A log alone tells only the failure.
+struct Finding {
+  Failure failure;
+  std::optional<Blame> blame;
+  std::string blame_reason;
+  /// The first of eager, aot_eager and inductor that fails, or else the user's backend.
+  std::string backend;
+  std::optional<Repro> repro;
+  std::optional<Reduction> reduction;
+  std::optional<Obstacle> obstacle;
+  /// "budget" or "interrupted" while `resume` has work left.
+  std::string unfinished;
+  /// The log that it was read from.
+  std::string log;
+};
+
+struct Target {
+  std::vector<std::string> command;
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+  /// The limit that ended it: "time", "memory" or "output".
+  std::string limit;
+  std::optional<double> seconds;
+  std::string python;
+  std::string torch;
+};
+
+struct Report {
+  Target target;
+  std::vector<Finding> findings;
+  std::vector<std::string> notes;
+};
+
+inline constexpr int kReportFormat = 1;
+
+std::string to_json_text(const Report& report);
+
+/// Reads what torchtriage found out. Of each failure it restores the class, message and signature.
+/// Throws UsageError if the text is damaged or of a later format.
+Report report_from_json_text(std::string_view text);
+
+}  // namespace torchtriage

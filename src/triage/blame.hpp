@@ -1,0 +1,25 @@
+#pragma once
+
+#include "oracle/trials.hpp"
+#include "report/report.hpp"
+#include "triage/options.hpp"
+
+namespace torchtriage {
+
+struct Judgement {
+  Blame blame;
+  std::string reason;
+};
+
+/// Blames the environment if a trivial function does not compile under the settings of `program` either.
+std::optional<Judgement> try_trivial_compile(Trials& trials, const Program& program);
+
+/// Runs the user's command again in the sandbox with compilation off, until it is past the call that failed.
+/// `original` is how long the first run took. Throws SearchStopped on an interrupt.
+Judgement rerun_uncompiled(Workspace& workspace, const Job& job, const Capture& capture, const Site& site,
+                           const Failure& failure, Seconds original);
+
+/// Records the blame, and corrects a class that the experiment contradicts.
+void assign_blame(Finding& finding, const Judgement& judgement);
+
+}  // namespace torchtriage

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sandbox/process.hpp"
+#include "support/files.hpp"
+
+namespace torchtriage {
+
+/// What was run, and how its output is read. It is stored, so that `resume` works on the same thing.
+struct Job {
+  std::vector<std::string> command;
+  fs::path folder;
+  std::optional<Seconds> timeout;
+  std::optional<std::uint64_t> memory;
+  std::uint64_t max_output = std::uint64_t{4} << 30U;
+  bool graph_breaks = false;
+  bool allow_network = false;
+};
+
+/// How much to spend on minimizing this time.
+struct Effort {
+  Seconds budget{600};
+  unsigned jobs = 1;
+};
+
+}  // namespace torchtriage

@@ -1,0 +1,129 @@
+#include "triage/output_folder.hpp"
+
+#include <cerrno>
+#include <cstring>
+
+#include <fcntl.h>
+#include <nlohmann/json.hpp>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "support/errors.hpp"
+#include "support/text.hpp"
+
+namespace torchtriage {
+namespace {
+
+using nlohmann::json;
+
+constexpr int kJobFormat = 1;
+
+int lock(const fs::path& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) throw UsageError("cannot open the folder " + folder.string() + ": " + std::strerror(errno));
+  // Some network file systems have no locks. Only a lock that someone holds is a reason to stop.
+  const bool taken = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  if (!taken && access(folder.c_str(), W_OK) == 0) return descriptor;
+  const std::string cause = taken ? "another torchtriage is using it" : std::strerror(errno);
+  close(descriptor);
+  throw UsageError("cannot write to the folder " + folder.string() + ": " + cause);
+}
+
+std::string read_stored(const fs::path& file) {
+  try {
+    return read_file(file);
+  } catch (const std::system_error& error) {
+    throw UsageError(file.parent_path().string() + " is not a whole output folder: " + error.what());
+  }
+}
+
+}  // namespace
+
+OutputFolder::OutputFolder(fs::path name, int lock) : name_(std::move(name)), path_(fs::absolute(name_)), lock_(lock) {}
+
+OutputFolder::~OutputFolder() { close(lock_); }
+
+OutputFolder OutputFolder::create(const std::optional<fs::path>& name) {
+  fs::path folder = name.value_or("torchtriage-out");
+  std::error_code error;
+  if (name) {
+    fs::create_directories(folder, error);
+  } else {
+    for (int number = 2; !fs::create_directory(folder, error) && fs::exists(folder); ++number) {
+      folder = "torchtriage-out-" + std::to_string(number);
+    }
+  }
+  if (error) throw UsageError("cannot create the folder " + folder.string() + ": " + error.message());
+  const int descriptor = lock(folder);
+  if (!fs::is_empty(folder)) {
+    close(descriptor);
+    throw UsageError(
+        "the folder " + folder.string() + " is not empty. Choose another --out" +
+        (fs::exists(folder / "report.json") ? ", or run: torchtriage resume " + shell_quote(folder.string()) : ""));
+  }
+  return {folder, descriptor};
+}
+
+OutputFolder OutputFolder::reopen(const fs::path& name) { return {name, lock(name)}; }
+
+Report OutputFolder::read_report(const fs::path& name) {
+  const std::string text = read_stored(name / "report.json");
+  try {
+    return report_from_json_text(text);
+  } catch (const UsageError& error) {
+    throw UsageError("cannot use " + (name / "report.json").string() + ": " + error.what());
+  }
+}
+
+void OutputFolder::write_job(const Job& job) const {
+  json stored{{"format", kJobFormat},
+              {"command", job.command},
+              {"folder", job.folder},
+              {"graph_breaks", job.graph_breaks},
+              {"allow_network", job.allow_network}};
+  if (job.memory) stored["memory"] = *job.memory;
+  write_file(state() / "job.json", stored.dump(2, ' ', false, json::error_handler_t::replace));
+}
+
+Job OutputFolder::read_job() const {
+  const fs::path file = name_ / "state" / "job.json";
+  try {
+    const json stored = json::parse(read_stored(file));
+    if (stored.at("format") > kJobFormat) throw UsageError(file.string() + " was written by a later torchtriage");
+    Job job{.command = stored.at("command"),
+            .folder = stored.at("folder").get<std::string>(),
+            .graph_breaks = stored.at("graph_breaks"),
+            .allow_network = stored.at("allow_network")};
+    if (stored.contains("memory")) job.memory = stored["memory"].get<std::uint64_t>();
+    return job;
+  } catch (const json::exception& error) {
+    throw UsageError(file.string() + " is damaged: " + error.what());
+  }
+}
+
+void OutputFolder::write_report(const Report& report) const { write_file(path_ / "report.json", to_json_text(report)); }
+
+std::string OutputFolder::write_repro(std::size_t index, const Script& script) const {
+  const fs::path folder = index == 0 ? "" : "failure-" + std::to_string(index + 1);
+  fs::create_directories(path_ / folder);
+  for (const auto& entry : fs::directory_iterator(path_ / folder)) {
+    if (entry.path().extension() == ".pt") fs::remove(entry);
+  }
+  for (const auto& [name, source] : script.files) fs::copy_file(source, path_ / folder / name);
+  write_file(path_ / folder / "repro.py", script.text);
+  return folder / "repro.py";
+}
+
+void OutputFolder::write_repro_log(const std::string& repro, std::string_view output) const {
+  write_file((path_ / repro).replace_extension(".log"), output);
+}
+
+Script read_repro(const fs::path& file) {
+  Script script{read_stored(file)};
+  for (const auto& entry : fs::directory_iterator(fs::absolute(file).parent_path())) {
+    if (entry.path().extension() == ".pt") script.files[entry.path().filename()] = entry.path();
+  }
+  return script;
+}
+
+}  // namespace torchtriage

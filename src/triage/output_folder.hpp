@@ -1,0 +1,51 @@
+#pragma once
+
+#include "emit/script.hpp"
+#include "report/report.hpp"
+#include "triage/options.hpp"
+
+namespace torchtriage {
+
+/// The folder that a run leaves. docs/report.md describes its files. Only one torchtriage writes to it at a time.
+class OutputFolder {
+ public:
+  /// Takes a folder that is new or empty; without a name, the first free one of torchtriage-out, torchtriage-out-2...
+  /// Throws UsageError.
+  static OutputFolder create(const std::optional<fs::path>& name);
+  /// Throws UsageError.
+  static OutputFolder reopen(const fs::path& name);
+  /// For reading alone. Throws UsageError.
+  static Report read_report(const fs::path& name);
+
+  OutputFolder(const OutputFolder&) = delete;
+  OutputFolder& operator=(const OutputFolder&) = delete;
+  ~OutputFolder();
+
+  /// As the user named it.
+  [[nodiscard]] const fs::path& name() const { return name_; }
+  [[nodiscard]] fs::path log() const { return path_ / "output.log"; }
+  [[nodiscard]] fs::path state() const { return path_ / "state"; }
+  [[nodiscard]] fs::path capture() const { return state() / "capture"; }
+  [[nodiscard]] fs::path verdicts() const { return state() / "verdicts"; }
+
+  void write_job(const Job& job) const;
+  [[nodiscard]] Job read_job() const;
+  void write_report(const Report& report) const;
+
+  /// Writes the repro of the failure with this index, and its data. Returns its path within the folder.
+  [[nodiscard]] std::string write_repro(std::size_t index, const Script& script) const;
+  /// Keeps what a repro printed when it was verified, beside it.
+  void write_repro_log(const std::string& repro, std::string_view output) const;
+
+ private:
+  OutputFolder(fs::path name, int lock);
+
+  fs::path name_;
+  fs::path path_;
+  int lock_;
+};
+
+/// A stored repro with the data files beside it. Throws UsageError.
+Script read_repro(const fs::path& file);
+
+}  // namespace torchtriage

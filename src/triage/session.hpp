@@ -1,0 +1,36 @@
+#pragma once
+
+#include "oracle/trials.hpp"
+#include "report/console.hpp"
+#include "triage/output_folder.hpp"
+
+namespace torchtriage {
+
+/// One `run` or `resume`: the things that all its steps share.
+struct Session {
+  Session(const OutputFolder& folder, Job job, Effort effort, Console& console);
+
+  /// Starts a worker, unless there is one for this interpreter.
+  Worker& worker_for(const Interpreter& interpreter);
+  void save() const { folder.write_report(report); }
+  /// Tells the user, and keeps it in the report.
+  void note(const std::string& text);
+
+  const OutputFolder& folder;
+  Job job;
+  Effort effort;
+  Console& console;
+  Workspace workspace;
+  std::optional<Worker> worker;
+  Report report;
+};
+
+/// Runs the user's command, relaying its stdout to `out`, and triages what fails. Returns nothing if it was interrupted
+/// before the command ended.
+std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort effort, Console& out,
+                              Console& console);
+
+/// Carries on where the budget or an interrupt ended a run. Throws UsageError.
+Report resume_job(const OutputFolder& folder, Effort effort, Console& console);
+
+}  // namespace torchtriage
