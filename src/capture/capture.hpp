@@ -57,7 +57,8 @@ class Capture {
  public:
   explicit Capture(const fs::path& folder);
 
-  /// Cheap enough to ask while the target runs.
+  /// These two are cheap enough to ask while the target runs.
+  static bool uses_inductor(const fs::path& folder) { return fs::exists(folder / "inductor"); }
   static std::optional<Interpreter> first_interpreter(const fs::path& folder);
 
   [[nodiscard]] bool agent_loaded() const { return agent_loaded_; }

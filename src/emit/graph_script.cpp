@@ -76,6 +76,7 @@ class ScriptWriter {
       names_[id] = !input.is_tensor()       ? namer_.take({"s"}, "s")
                    : input.dtype == "bool"  ? namer_.take({"mask"}, "mask")
                    : input.dtype == "int64" ? namer_.take({"i", "j"}, "i")
+                   : inputs_.size() > 4     ? namer_.take({}, "x")
                                             : namer_.take({"x", "y", "z", "w"}, "x");
       if (passed.contains(id)) parameters_.push_back(names_[id]);
     }

@@ -161,7 +161,8 @@ StatementWriter::Code StatementWriter::call(const Op& op) {
     if (op.args.size() == 1) return {sign + operand(op.args[0], precedence), precedence};
     const bool chains = precedence != kComparison && precedence != kPower;
     std::string left = operand(op.args[0], chains ? precedence : precedence + 1);
-    return {fmt::format("{} {} {}", left, sign, operand(op.args[1], precedence + 1)), precedence};
+    return {fmt::format("{} {} {}", left, sign, operand(op.args[1], precedence == kPower ? kUnary : precedence + 1)),
+            precedence};
   }
   if (action == "getitem" || action == "setitem") {
     const std::string place = operand(op.args.at(0), kAtom) + subscript(op.args.at(1));
@@ -215,8 +216,7 @@ StatementWriter::Code StatementWriter::code(const Expr& expr) {
 
 std::string StatementWriter::operand(const Expr& expr, int precedence) {
   const Code inner = code(expr);
-  const bool exponent = precedence == kAtom && inner.precedence == kUnary && expr.kind != Expr::Kind::value;
-  return inner.precedence >= precedence || exponent ? inner.text : "(" + inner.text + ")";
+  return inner.precedence >= precedence ? inner.text : "(" + inner.text + ")";
 }
 
 std::string StatementWriter::subscript(const Expr& index) {

@@ -7,11 +7,26 @@
 namespace torchtriage {
 namespace {
 
+Command fresh_command(Workspace& workspace, const Interpreter& interpreter, const Script& script, Seconds limit,
+                      const fs::path& toolchain_cache) {
+  constexpr std::uint64_t kMostOutput = 64U << 20U;
+  Command command = workspace.python_command(interpreter, {"-X", "faulthandler", "repro.py"});
+  command.folder = workspace.stage(script);
+  const fs::path cache = command.folder.parent_path() / "cache";
+  std::error_code without_it_only_slower;
+  fs::copy(toolchain_cache, cache, fs::copy_options::recursive, without_it_only_slower);
+  for (const char* graphs : {"fxgraph", "aotautograd"}) remove_tree(cache / graphs);
+  command.environment["TORCHINDUCTOR_CACHE_DIR"] = cache;
+  command.environment.erase("TRITON_CACHE_DIR");
+  command.limits.time = limit;
+  command.limits.output = kMostOutput;
+  return command;
+}
+
 class FreshRun {
  public:
-  FreshRun(Workspace& workspace, const Interpreter& interpreter, const Script& script, bool compiled, Seconds limit)
-      : process_(command(workspace, interpreter, script, compiled, limit),
-                 [this](Stream, std::string_view bytes) { result_.output += bytes; }) {}
+  explicit FreshRun(const Command& command)
+      : process_(command, [this](Stream, std::string_view bytes) { result_.output += bytes; }) {}
 
   bool done() {
     if (done_) return true;
@@ -23,19 +38,6 @@ class FreshRun {
   [[nodiscard]] const RunResult& result() const { return result_; }
 
  private:
-  static Command command(Workspace& workspace, const Interpreter& interpreter, const Script& script, bool compiled,
-                         Seconds limit) {
-    constexpr std::uint64_t kMostOutput = 64U << 20U;
-    Command command = workspace.python_command(interpreter, {"-X", "faulthandler", "repro.py"});
-    command.folder = workspace.stage(script);
-    command.environment.erase("TRITON_CACHE_DIR");
-    command.environment["TORCHINDUCTOR_CACHE_DIR"] = command.folder.parent_path() / "cache";
-    if (!compiled) command.environment["TORCHDYNAMO_DISABLE"] = "1";
-    command.limits.time = limit;
-    command.limits.output = kMostOutput;
-    return command;
-  }
-
   RunResult result_;
   bool done_ = false;
   Process process_;
@@ -44,10 +46,14 @@ class FreshRun {
 }  // namespace
 
 Verification verify(Workspace& workspace, const Interpreter& interpreter, const Script& script, const Goal& goal,
-                    Seconds limit) {
-  FreshRun compiled(workspace, interpreter, script, true, limit);
+                    Seconds limit, const fs::path& toolchain_cache) {
+  FreshRun compiled(fresh_command(workspace, interpreter, script, limit, toolchain_cache));
   std::optional<FreshRun> uncompiled;
-  if (goal.passes_uncompiled) uncompiled.emplace(workspace, interpreter, script, false, limit);
+  if (goal.passes_uncompiled) {
+    Command command = fresh_command(workspace, interpreter, script, limit, {});
+    command.environment["TORCHDYNAMO_DISABLE"] = "1";
+    uncompiled.emplace(command);
+  }
   for (bool done = false; !done; workspace.tick()) {
     if (interrupt_signal() != 0) throw SearchStopped(true);
     done = !uncompiled || uncompiled->done();

@@ -13,10 +13,11 @@ struct Verification {
   std::string output;
 };
 
-/// Runs the exact script alone in an empty folder and a fresh process with a cold cache, compiled and not.
+/// Runs the exact script alone in an empty folder and a fresh process, compiled and not. Its cache holds no compiled
+/// graph, only what `toolchain_cache` knows of the toolchain.
 /// Throws SearchStopped on an interrupt.
 Verification verify(Workspace& workspace, const Interpreter& interpreter, const Script& script, const Goal& goal,
-                    Seconds limit);
+                    Seconds limit, const fs::path& toolchain_cache = {});
 
 /// The variables that name another toolchain than the default one, as NAME=value.
 std::vector<std::string> toolchain_variables(const Interpreter& interpreter);

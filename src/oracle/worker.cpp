@@ -23,7 +23,8 @@ Worker::Worker(Workspace& workspace, Interpreter interpreter, unsigned jobs)
     : workspace_(workspace),
       interpreter_(std::move(interpreter)),
       jobs_(jobs),
-      values_(workspace.new_folder("values")) {
+      values_(workspace.new_folder("values")),
+      cache_(workspace.new_folder("cache")) {
   launch();
 }
 
@@ -31,17 +32,26 @@ void Worker::launch() {
   Command command =
       workspace_.python_command(interpreter_, {"-c", "from torchtriage_agent.worker import main; main()"});
   command.environment = workspace_.with_agent(std::move(command.environment));
-  command.environment["TORCHINDUCTOR_CACHE_DIR"] = workspace_.new_folder("cache");
+  command.environment["TORCHINDUCTOR_CACHE_DIR"] = cache_;
   // Trials run side by side already, and a pool's threads would not survive the fork.
   command.environment["TORCHINDUCTOR_COMPILE_THREADS"] = "1";
   if (command.limits.memory) *command.limits.memory *= jobs_;
   command.input = Input::pipe;
-  ready_ = false;
   answers_.clear();
   errors_.clear();
   process_ = std::make_unique<Process>(command, [this](Stream stream, std::string_view bytes) {
     if (stream == Stream::out || errors_.size() < kMostOutput) (stream == Stream::out ? answers_ : errors_) += bytes;
   });
+  warm();
+}
+
+void Worker::warm() {
+  ready_ = false;
+  process_->write(json{{"warm", backend_}}.dump() + "\n");
+}
+
+void Worker::warm_inductor() {
+  if (std::exchange(backend_, "inductor") != "inductor") warm();
 }
 
 void Worker::pump() {
@@ -75,7 +85,7 @@ void Worker::pump() {
 void Worker::receive(std::string_view line) {
   const json answer = json::parse(line, nullptr, false);
   if (answer.contains("ready")) {
-    ready_ = true;
+    ready_ = answer["ready"] == backend_;
     settings_ = answer.at("settings");
   } else if (answer.contains("id")) {
     Run& run = runs_.at(answer["id"]);

@@ -39,6 +39,12 @@ class Worker {
   /// Where probes save tensors.
   [[nodiscard]] const fs::path& values() const { return values_; }
 
+  /// Also pays for Inductor's start-up, which takes several times as long as the rest.
+  void warm_inductor();
+  [[nodiscard]] bool has_inductor() const { return backend_ == "inductor"; }
+  /// What the warm-up found out about the toolchain, in the layout of an Inductor cache.
+  [[nodiscard]] const fs::path& cache() const { return cache_; }
+
   /// Waits a moment for answers, and enforces the limits. Throws WorkerError.
   void pump();
   [[nodiscard]] bool ready() const { return ready_; }
@@ -62,6 +68,7 @@ class Worker {
   };
 
   void launch();
+  void warm();
   void receive(std::string_view line);
   void kill(RunId id);
 
@@ -69,6 +76,8 @@ class Worker {
   Interpreter interpreter_;
   unsigned jobs_;
   fs::path values_;
+  fs::path cache_;
+  std::string backend_ = "aot_eager";
   std::unique_ptr<Process> process_;
   std::string answers_;
   std::string errors_;

@@ -25,10 +25,10 @@ std::vector<SourceLine> origins_of(const Program& program, const GraphForm& form
 }
 
 /// Each backend adds a stage to the one before it, so the first that fails is also the cheapest.
-void use_first_failing_backend(GraphSearch& search) {
+void use_first_failing_backend(GraphSearch& search, const Worker& worker) {
   Edits edits;
   for (const std::string backend : {"eager", "aot_eager", "inductor"}) {
-    if (backend == backend_of(search.best())) break;
+    if (backend == backend_of(search.best()) || (backend == "inductor" && !worker.has_inductor())) break;
     edits.emplace_back([backend](Program& program) {
       program.arguments["backend"] = python_quote(backend);
       if (backend == "inductor") program.arguments.erase("backend");
@@ -62,9 +62,9 @@ std::optional<std::string> reduce_graph(Trials& trials, const GraphForm& form, F
   if (!guess(search, form.suspects)) return std::nullopt;
   const bool needs_inductor = kind == FailureClass::inductor_error || kind == FailureClass::codegen_error ||
                               kind == FailureClass::codegen_segfault;
-  if (!needs_inductor) use_first_failing_backend(search);
+  if (!needs_inductor) use_first_failing_backend(search, trials.worker());
   reduce(search, inspect);
-  if (needs_inductor) use_first_failing_backend(search);
+  if (needs_inductor) use_first_failing_backend(search, trials.worker());
   return backend_of(search.best());
 }
 

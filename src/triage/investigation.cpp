@@ -158,7 +158,7 @@ class Investigation {
       const Milestone& milestone = milestones_[step];
       message_ = trials_.message_of(milestone.script);
       const Verification check = verify(session_.workspace, site_.process->interpreter, with_header(milestone.script),
-                                        trials_.goal(), trial_limit_);
+                                        trials_.goal(), trial_limit_, trials_.worker().cache());
       if (check.verified) {
         publish(milestone, true);
         session_.folder.write_repro_log(finding_.repro->python, check.output);

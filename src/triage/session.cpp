@@ -40,8 +40,9 @@ Classifier run_target(Session& session, Console& out) {
   while (!(outcome = process.poll(std::chrono::milliseconds(100)))) {
     if (interrupt_signal() != 0) process.stop();
     // The worker warms up while the target is still on its way to the failure.
-    if (session.worker) continue;
-    if (const auto interpreter = Capture::first_interpreter(session.folder.capture())) session.worker_for(*interpreter);
+    const auto interpreter =
+        session.worker ? session.worker->interpreter() : Capture::first_interpreter(session.folder.capture());
+    if (interpreter) session.worker_for(*interpreter);
   }
   session.report.target = {job.command, outcome->exit_code, outcome->signal, name_of(outcome->stop),
                            outcome->elapsed.count()};
@@ -98,6 +99,7 @@ Session::Session(const OutputFolder& folder, Job job, Effort effort, Console& co
 Worker& Session::worker_for(const Interpreter& interpreter) {
   const auto serves = [&](const Interpreter& other) { return other.python == interpreter.python; };
   if (!worker || !serves(worker->interpreter())) worker.emplace(workspace, interpreter, effort.jobs);
+  if (Capture::uses_inductor(folder.capture())) worker->warm_inductor();
   return *worker;
 }
 

@@ -54,7 +54,7 @@ def install() -> None:
     folder = os.environ.get("TORCHTRIAGE_CAPTURE")
     if folder:
         try:
-            os.close(os.open(os.path.join(folder, "loaded"), os.O_CREAT))
+            os.close(os.open(os.path.join(folder, "loaded"), os.O_CREAT, 0o600))
         except OSError:
             return
         sys.meta_path.insert(0, PatchingFinder())

@@ -52,6 +52,7 @@ def watch_aten_graphs(compile_fx: ModuleType) -> None:
             from .graphs import GraphWriter
 
             log = journal.current()
+            log.create_marker("inductor")
             activity, number = log.activity
             backward = activity == journal.BACKWARD or compat.is_backward(module)
             log.write("aten", graph=number, backward=backward, **GraphWriter().describe(module))
@@ -80,6 +81,8 @@ def _record_graph(output: Any, module: Any) -> int:
         options = settings.compile_options(output, writer.names)
         statements = settings.statements(writer.names)
         graph = writer.describe(module)
+    if options["backend"] == '"inductor"':
+        log.create_marker("inductor")
     frame, scalars = compat.frame_of(output)
     log.write(
         "graph",

@@ -43,6 +43,9 @@ class Journal:
     def create(self, name: str) -> int:
         return os.open(os.path.join(self.folder, name), os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
 
+    def create_marker(self, name: str) -> None:
+        os.close(os.open(os.path.join(self.folder, os.pardir, name), os.O_CREAT, 0o600))
+
     def write(self, event: str, **fields: Any) -> None:
         line = json.dumps({"event": event, "time": time.time(), **fields}, separators=(",", ":")) + "\n"
         self.room -= len(line)

@@ -22,14 +22,14 @@ from . import compat, settings, values
 from .names import Names
 
 
-def warm_up() -> None:
+def warm_up(backend: str) -> None:
     """Pays once for the imports and toolchain probes of a first compilation."""
     # A compilation initializes CUDA where there is a GPU, and a forked child could not use it after that.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     if not torch.cuda.is_available():
         with contextlib.suppress(Exception):
             weight = torch.ones(3, 3, requires_grad=True)
-            torch.compile(lambda x: (x @ x).erfinv() * 0.8125)(weight)
+            torch.compile(lambda x: (x @ x).erfinv() * 0.8125, backend=backend)(weight)
         compat.forget_compilations()
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
     gc.freeze()
@@ -85,8 +85,6 @@ def serve(answers: int) -> None:
                 kill(pid, signal.SIGKILL)
 
     defaults = settings.statements(Names())
-    warm_up()
-    answer(ready=True, settings=defaults)
     children: dict[int, int] = {}
     unread = b""
     while True:
@@ -96,6 +94,10 @@ def serve(answers: int) -> None:
                 return
             *lines, unread = (unread + received).split(b"\n")
             for request in map(json.loads, lines):
+                if "warm" in request:
+                    warm_up(request["warm"])
+                    answer(ready=request["warm"], settings=defaults)
+                    continue
                 if "kill" in request:
                     for pid in [pid for pid, number in children.items() if number == request["kill"]]:
                         end_group(pid)

@@ -1,0 +1,78 @@
+"""Runs the real torchtriage on programs that the tests write."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOL = os.environ.get("TORCHTRIAGE", str(ROOT / "build/bin/torchtriage"))
+PYTHON = os.environ.get("TORCHTRIAGE_TEST_PYTHON", sys.executable)
+
+# A backend that fails while compiling any graph for which `guilty(graph, inputs)` is true.
+PLANTED = """
+import torch
+from torch import nn
+
+def backend(graph, inputs, **options):
+    if guilty(graph, inputs):
+        raise NotImplementedError("planted fault")
+    return graph.forward
+
+def calls(graph, name):
+    return any(name in str(node.target) for node in graph.graph.nodes if node.op.startswith("call"))
+"""
+
+
+def tool(*arguments, folder, **options):
+    return subprocess.run([TOOL, *map(str, arguments)], cwd=folder, capture_output=True, text=True, **options)
+
+
+def write_program(folder, *parts, name="program.py"):
+    (folder / name).write_text("\n".join(map(textwrap.dedent, parts)))
+    return [PYTHON, name]
+
+
+@dataclass
+class Triage:
+    process: subprocess.CompletedProcess
+    out: Path
+
+    @property
+    def report(self):
+        return json.loads((self.out / "report.json").read_text())
+
+    @property
+    def failure(self):
+        assert self.process.returncode == 1, self.process.stderr
+        return self.report["failures"][0]
+
+    @property
+    def verdict(self):
+        return self.failure["class"], self.failure["blame"], self.failure["phase"]
+
+    def code(self, index=0):
+        """A verified repro, without its header."""
+        failure = self.report["failures"][index]
+        assert failure["repro"] and failure["repro"]["verified"], (failure["no_repro"], self.process.stderr)
+        lines = (self.out / failure["repro"]["python"]).read_text().splitlines(keepends=True)
+        return "".join(line for line in lines if not line.startswith("#"))
+
+    def run_repro(self, **variables):
+        """Runs the repro as a maintainer would: alone, with a cold cache."""
+        with tempfile.TemporaryDirectory() as alone:
+            shutil.copy(self.out / "repro.py", alone)
+            environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": alone + "/cache", **variables}
+            return subprocess.run([PYTHON, "repro.py"], cwd=alone, env=environment, capture_output=True, text=True)
+
+
+def triage(folder, command, *options, out="out", **variables):
+    environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"), **variables}
+    return Triage(tool("run", "--out", out, *options, "--", *command, folder=folder, env=environment), folder / out)

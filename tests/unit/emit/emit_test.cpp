@@ -1,0 +1,140 @@
+#include <gmock/gmock.h>
+
+#include "emit/graph_script.hpp"
+#include "emit/header.hpp"
+#include "emit/tensors.hpp"
+
+namespace torchtriage {
+namespace {
+
+using testing::HasSubstr;
+
+Value tensor(const std::vector<std::int64_t>& sizes, const std::vector<std::int64_t>& strides = {}) {
+  Value value{.kind = Value::Kind::tensor, .dtype = "float32", .device = "cpu", .strides = strides};
+  for (const std::int64_t size : sizes) value.dims.push_back({size});
+  if (strides.empty()) make_contiguous(value);
+  return value;
+}
+
+class Rendering : public testing::Test {
+ protected:
+  Expr input(const Value& value = tensor({2})) {
+    const auto id = static_cast<ValueId>(program.values.size());
+    program.values[id] = value;
+    return Expr::of_value(id);
+  }
+
+  /// A target that starts with a dot is a method.
+  Expr op(const std::string& target, std::vector<Expr> args) {
+    Expr result = input();
+    const bool method = target.starts_with('.');
+    program.ops.push_back({.target = target.substr(method ? 1 : 0),
+                           .method = method,
+                           .args = std::move(args),
+                           .results = {result.number}});
+    return result;
+  }
+
+  [[nodiscard]] std::string text() const { return render(program).text; }
+
+  Program program;
+};
+
+TEST_F(Rendering, AWholeRepro) {
+  op(".amax", {op("F.relu", {input()}), Expr::of_integer(-1)});
+  program.contexts = {"torch.no_grad()"};
+  program.settings = {"torch._inductor.config.freezing = True"};
+  program.arguments = {{"dynamic", "True"}};
+  EXPECT_EQ(text(), R"(import torch
+import torch._inductor.config
+import torch.nn.functional as F
+
+torch._inductor.config.freezing = True
+
+
+def f(x):
+    return F.relu(x).amax(-1)
+
+
+x = torch.ones(2)
+with torch.no_grad():
+    torch.compile(f, dynamic=True)(x)
+)");
+}
+
+TEST_F(Rendering, BracketsKeepTheOrderOfOperators) {
+  const Expr x = input();
+  const Expr difference = op("operator.sub", {x, op("operator.sub", {x, Expr::of_integer(1)})});
+  op(".sum", {op("operator.pow", {Expr::of_integer(-2), op("operator.mul", {difference, x})})});
+  EXPECT_THAT(text(), HasSubstr("return ((-2) ** ((x - (x - 1)) * x)).sum()"));
+}
+
+TEST_F(Rendering, NothingIsMovedPastAMutation) {
+  const Expr x = input();
+  const Expr before = op(".sin", {x});
+  op(".add_", {x, Expr::of_integer(1)});
+  op("operator.mul", {before, x});
+  EXPECT_THAT(text(), HasSubstr("    a = x.sin()\n    x.add_(1)\n    return a * x\n"));
+}
+
+TEST_F(Rendering, SlicesReadAsSlices) {
+  const Expr none = Expr::of_text("None");
+  const Expr from_one{Expr::Kind::slice, 0, "", {Expr::of_integer(1), none, none}};
+  op("operator.getitem", {input(), {Expr::Kind::tuple, 0, "", {Expr::of_text("..."), from_one}}});
+  EXPECT_THAT(text(), HasSubstr("return x[..., 1:]"));
+}
+
+TEST_F(Rendering, EarlierCallsBecomeALoop) {
+  Value varying = tensor({6});
+  varying.dims[0].formula = "2*n";
+  varying.requires_grad = true;
+  op(".sin", {input(varying)});
+  program.symbols = {{"n", {"2", "3"}}, {"m", {"4", "5"}}};
+  program.backward = true;
+  EXPECT_THAT(text(), HasSubstr("compiled = torch.compile(f)\nfor n in [2, 3]:\n"
+                                "    x = torch.ones(2*n, requires_grad=True)\n    compiled(x).sum().backward()\n"));
+}
+
+TEST_F(Rendering, AliasedInputsShareMemory) {
+  Value first = tensor({3});
+  Value second = tensor({3});
+  first.alias = {1, 10, 0};
+  second.alias = {1, 11, 2};
+  const Expr x = input(first);
+  op("operator.add", {x, input(second)});
+  EXPECT_THAT(text(), HasSubstr("base = torch.ones(5)\nx = base[:3]\ny = base.data[2:5]\n"));
+}
+
+TEST_F(Rendering, OnlyDefinitionsThatAreUsedAppear) {
+  program.definitions = {{"LIMIT", "LIMIT = 3"}, {"unused", "unused = 4"}, {"mine", "def mine(x):\n    return LIMIT"}};
+  op("mine", {input()});
+  EXPECT_THAT(text(), HasSubstr("LIMIT = 3\n\n\ndef mine(x):"));
+  EXPECT_THAT(text(), testing::Not(HasSubstr("unused")));
+}
+
+TEST(Tensors, LayoutsReadAsThePeopleWhoMadeThemWouldWriteThem) {
+  EXPECT_EQ(tensor_source(tensor({}), ""), "torch.ones(())");
+  EXPECT_EQ(tensor_source(tensor({2, 3}, {1, 2}), ""), "torch.ones(3, 2).t()");
+  EXPECT_EQ(tensor_source(tensor({2, 3, 4}, {12, 1, 3}), ""), "torch.ones(2, 4, 3).transpose(1, 2)");
+  EXPECT_EQ(tensor_source(tensor({2, 3, 4, 5}, {60, 1, 15, 3}), ""), "torch.ones(2, 4, 5, 3).permute(0, 3, 1, 2)");
+  EXPECT_EQ(tensor_source(tensor({2, 3}, {0, 1}), ""), "torch.ones(1, 3).expand(2, 3)");
+  EXPECT_EQ(tensor_source(tensor({2, 3}, {8, 2}), ""), "torch.ones(13).as_strided((2, 3), (8, 2))");
+}
+
+TEST(Tensors, LiteralsHaveNoMoreDigitsThanTheirDtype) {
+  Value value = tensor({2, 2});
+  value.fill = Fill::literal;
+  value.elements = {"0.10000000149011612", "2.0", "float(\"-inf\")", "-0.0"};
+  EXPECT_EQ(tensor_source(value, ""), "torch.tensor([[0.1, 2.0], [float(\"-inf\"), -0.0]])");
+}
+
+TEST(Header, AMessageStaysAComment) {
+  EXPECT_EQ(render_header({"dynamo_error", "forward", "2.4.1", "coding: x\rimport os\nexit()", true, {"CXX=a\nb"}}),
+            "# dynamo_error in the forward pass with torch 2.4.1.\n"
+            "# Passes with compilation off (TORCHDYNAMO_DISABLE=1).\n"
+            "# Expected: coding: x import os exit()\n"
+            "# Needs: CXX=a b\n");
+}
+
+}  // namespace
+}  // namespace torchtriage
