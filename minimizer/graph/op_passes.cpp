@@ -38,6 +38,23 @@ void drop_unused_operands(Program& program, Op& op) {
   }
 }
 
+/// Makes a nested function return something of its own in place of an input that was cut from it.
+void return_own_values(Program& program, BodyId id) {
+  Body& body = program.bodies.at(id);
+  std::vector<ValueId> own = body.params;
+  for (const Op& op : program.ops) {
+    if (op.body == id) own.insert(own.end(), op.results.begin(), op.results.end());
+  }
+  walk(body.result, [&](Expr& expr) {
+    if (expr.kind != Expr::Kind::value || std::ranges::count(own, expr.number) > 0) return;
+    const Value& cut = program.values.at(expr.number);
+    const auto alike = std::find_if(own.rbegin(), own.rend(), [&](ValueId other) {
+      return program.values.at(other).dtype == cut.dtype && program.values.at(other).dims == cut.dims;
+    });
+    if (alike != own.rend()) expr.number = *alike;
+  });
+}
+
 }  // namespace
 
 bool remove_ops(GraphSearch& search) {
@@ -90,6 +107,9 @@ bool bypass_ops(GraphSearch& search) {
 
 bool drop_arguments(GraphSearch& search) {
   Edits edits;
+  for (const auto& body : search.best().bodies) {
+    edits.emplace_back([id = body.first](Program& program) { return_own_values(program, id); });
+  }
   for (const Op& op : search.best().ops) {
     const bool checkpoint = short_name(op) == "checkpoint";
     if (checkpoint || op.target == "torch.cond") edits.push_back(edit_op(op.id, drop_unused_operands));

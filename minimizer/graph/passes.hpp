@@ -23,7 +23,7 @@ bool guess(GraphSearch& search, const Suspects& suspects);
 bool remove_ops(GraphSearch& search);
 /// Connects an op's users to one of its arguments.
 bool bypass_ops(GraphSearch& search);
-/// Drops optional arguments, and operands that a nested function ignores.
+/// Drops optional arguments, and the inputs and operands that a nested function can do without.
 bool drop_arguments(GraphSearch& search);
 /// Prefers one call to several, and static shapes to dynamic ones.
 bool simplify_calls(GraphSearch& search);

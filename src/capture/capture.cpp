@@ -24,10 +24,10 @@ std::vector<fs::path> process_folders(const fs::path& folder) {
   return folders;
 }
 
-std::vector<json> read_events(const fs::path& folder, std::size_t most) {
+std::vector<json> read_events(const fs::path& folder) {
   std::vector<json> events;
   std::ifstream file(folder / "events.jsonl");
-  for (std::string line; events.size() < most && std::getline(file, line);) {
+  for (std::string line; std::getline(file, line);) {
     json event = json::parse(line, nullptr, false);
     if (event.contains("event")) events.push_back(std::move(event));
   }
@@ -36,7 +36,8 @@ std::vector<json> read_events(const fs::path& folder, std::size_t most) {
 }
 
 Interpreter interpreter_of(const json& start) {
-  return {start.at("python"), start.at("torch"), start.at("environment"), start.at("headers").get<std::string>()};
+  return {start.at("python"), start.value("torch", ""), start.at("environment"),
+          start.at("headers").get<std::string>()};
 }
 
 void read_status(ProcessLog& log) {
@@ -64,7 +65,7 @@ std::vector<const json*> ProcessLog::find(std::string_view event) const {
 
 Capture::Capture(const fs::path& folder) : agent_loaded_(fs::exists(folder / "loaded")) {
   for (const fs::path& path : process_folders(folder)) {
-    auto events = std::make_shared<std::vector<json>>(read_events(path, SIZE_MAX));
+    auto events = std::make_shared<std::vector<json>>(read_events(path));
     if (events->empty()) continue;
     ProcessLog& log = processes_.emplace_back(ProcessLog{path, interpreter_of(events->front()), events});
     read_status(log);
@@ -73,10 +74,8 @@ Capture::Capture(const fs::path& folder) : agent_loaded_(fs::exists(folder / "lo
 }
 
 std::optional<Interpreter> Capture::first_interpreter(const fs::path& folder) {
-  for (const fs::path& path : process_folders(folder)) {
-    if (const auto events = read_events(path, 1); !events.empty()) return interpreter_of(events[0]);
-  }
-  return std::nullopt;
+  const json announced = json::parse(std::ifstream(folder / "interpreter.json"), nullptr, false);
+  return announced.is_object() ? std::optional(interpreter_of(announced)) : std::nullopt;
 }
 
 std::optional<Site> Capture::locate(const Failure& failure) const {

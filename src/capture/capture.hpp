@@ -13,7 +13,7 @@
 
 namespace torchtriage {
 
-/// A Python that called a compiled function.
+/// A Python that imported torch.
 struct Interpreter {
   std::string python;
   std::string torch;

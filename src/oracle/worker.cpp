@@ -87,6 +87,7 @@ void Worker::receive(std::string_view line) {
   if (answer.contains("ready")) {
     ready_ = answer["ready"] == backend_;
     settings_ = answer.at("settings");
+    interpreter_.torch = answer.at("torch");
   } else if (answer.contains("id")) {
     Run& run = runs_.at(answer["id"]);
     run.done = true;

@@ -14,6 +14,8 @@ namespace torchtriage {
 namespace {
 
 Ending ending_of(const Target& target) {
+  // That kill was ours, and says nothing about the program.
+  if (target.limit == "output") return {.exit_code = 1};
   return {target.exit_code, target.signal, target.limit == "time", target.limit == "memory"};
 }
 
@@ -55,6 +57,8 @@ std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, 
   if (!failures.empty() && failures[0].kind == FailureClass::unknown && target.limit.empty()) {
     if (const auto hidden = classify(capture.last_traceback()); !hidden.empty()) failures[0] = hidden[0];
   }
+  if (target.limit == "output" && failures.at(0).kind == FailureClass::unknown)
+    failures[0].message = "The output limit was reached";
   return failures;
 }
 
@@ -97,8 +101,14 @@ Session::Session(const OutputFolder& folder, Job job, Effort effort, Console& co
       workspace({this->job.memory, this->job.allow_network}) {}
 
 Worker& Session::worker_for(const Interpreter& interpreter) {
-  const auto serves = [&](const Interpreter& other) { return other.python == interpreter.python; };
-  if (!worker || !serves(worker->interpreter())) worker.emplace(workspace, interpreter, effort.jobs);
+  const auto toolchain = [](const Interpreter& one) {
+    Environment variables = one.environment;
+    std::erase_if(variables,
+                  [](const auto& entry) { return is_torch_variable(entry.first) || entry.first.ends_with("_DIR"); });
+    return std::pair(one.python, variables);
+  };
+  if (!worker || toolchain(worker->interpreter()) != toolchain(interpreter))
+    worker.emplace(workspace, interpreter, effort.jobs);
   if (Capture::uses_inductor(folder.capture())) worker->warm_inductor();
   return *worker;
 }

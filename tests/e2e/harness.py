@@ -58,6 +58,11 @@ class Triage:
     def verdict(self):
         return self.failure["class"], self.failure["blame"], self.failure["phase"]
 
+    def find(self, text):
+        """The index of the one failure whose message holds the text."""
+        (index,) = (i for i, failure in enumerate(self.report["failures"]) if text in failure["message"])
+        return index
+
     def code(self, index=0):
         """A verified repro, without its header."""
         failure = self.report["failures"][index]

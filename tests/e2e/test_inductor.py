@@ -13,7 +13,7 @@ def test_a_real_bug_becomes_a_short_repro_that_stands_alone(tmp_path):
     assert "return" in result.process.stdout and "\033" not in result.process.stdout + result.process.stderr
 
 
-def test_a_kernel_that_aborts_is_found_in_a_deep_model(tmp_path):
+def test_a_kernel_that_throws_is_found_in_a_deep_model(tmp_path):
     program = """
         import torch, torch._inductor.config
         from torch import nn
@@ -22,7 +22,7 @@ def test_a_kernel_that_aborts_is_found_in_a_deep_model(tmp_path):
         torch.compile(nn.Sequential(*layers))(torch.randn(4, 8))
     """
     result = triage(tmp_path, write_program(tmp_path, program))
-    assert result.verdict == ("runtime_crash", "compiler", "forward")
+    assert result.verdict == ("runtime_error", "compiler", "forward")
     assert result.failure["reduction"]["ops_after"] == 1
     assert result.failure["reduction"]["trials"] <= 20
     assert "return F.relu(x)\n\n\nx = torch.ones(2)\ntorch.compile(f)(x)\n" in result.code()

@@ -22,10 +22,15 @@ HOOKS = {
 
 
 class PatchingFinder:
-    def __init__(self) -> None:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
         self.finding: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name == "torch":
+            from . import interpreter
+
+            interpreter.announce(self.folder)
         if name not in HOOKS or name in self.finding:
             return None
         self.finding.add(name)
@@ -57,4 +62,4 @@ def install() -> None:
             os.close(os.open(os.path.join(folder, "loaded"), os.O_CREAT, 0o600))
         except OSError:
             return
-        sys.meta_path.insert(0, PatchingFinder())
+        sys.meta_path.insert(0, PatchingFinder(folder))

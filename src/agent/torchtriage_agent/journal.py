@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
-import getpass
 import json
 import mmap
 import os
-import re
 import struct
-import sys
 import tempfile
 import time
 import traceback
@@ -18,11 +15,11 @@ from typing import Any, Iterator
 
 import torch
 
+from . import interpreter
+
 IDLE, COMPILING, FORWARD, BACKWARD = range(4)
 STATUS = struct.Struct("<qqq")  # activity, graph, calls of compiled functions
 MAX_EVENT_BYTES = 256 << 20
-SETTING = re.compile(r"TORCH|PYTORCH|TRITON|INDUCTOR|(CXX|CC|CUDA_\w+|ATEN_CPU_CAPABILITY|OMP_NUM_THREADS)$")
-SEARCH_PATH = re.compile(r"(PATH|PYTHONPATH|LD_LIBRARY_PATH|LD_PRELOAD|CONDA_PREFIX|VIRTUAL_ENV)$")
 
 
 class Journal:
@@ -38,7 +35,7 @@ class Journal:
         self.activity = (IDLE, 0)
         if not faulthandler.is_enabled():
             faulthandler.enable(self.create("stacks"))
-        self.write("start", **describe_process())
+        self.write("start", torch=str(torch.__version__), **interpreter.describe())
 
     def create(self, name: str) -> int:
         return os.open(os.path.join(self.folder, name), os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
@@ -57,24 +54,6 @@ class Journal:
         before, self.activity = self.activity, activity
         STATUS.pack_into(self.status, 0, *activity, self.calls)
         return before
-
-
-def describe_process() -> dict[str, Any]:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):
-        user = f"uid_{os.getuid()}"
-    environment = {k: v for k, v in os.environ.items() if SETTING.match(k) or SEARCH_PATH.match(k)}
-    agent = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    entries = [os.path.abspath(entry) for entry in environment.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    environment["PYTHONPATH"] = os.pathsep.join(entry for entry in entries if entry != agent)
-    return {
-        "pid": os.getpid(),
-        "python": sys.executable,
-        "torch": str(torch.__version__),
-        "environment": environment,
-        "headers": os.path.join(tempfile.gettempdir(), "torchinductor_" + user, "precompiled_headers"),
-    }
 
 
 _current: Journal | None = None

@@ -28,8 +28,8 @@ def warm_up(backend: str) -> None:
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     if not torch.cuda.is_available():
         with contextlib.suppress(Exception):
-            weight = torch.ones(3, 3, requires_grad=True)
-            torch.compile(lambda x: (x @ x).erfinv() * 0.8125, backend=backend)(weight)
+            # Nor may it need gradients: autograd refuses to run in a child once its threads have started.
+            torch.compile(lambda x: (x @ x).erfinv() * 0.8125, backend=backend)(torch.ones(3, 3))
         compat.forget_compilations()
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
     gc.freeze()
@@ -96,7 +96,7 @@ def serve(answers: int) -> None:
             for request in map(json.loads, lines):
                 if "warm" in request:
                     warm_up(request["warm"])
-                    answer(ready=request["warm"], settings=defaults)
+                    answer(ready=request["warm"], settings=defaults, torch=str(torch.__version__))
                     continue
                 if "kill" in request:
                     for pid in [pid for pid, number in children.items() if number == request["kill"]]:
