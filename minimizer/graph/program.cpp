@@ -79,7 +79,9 @@ std::string short_name(const Op& op) {
 bool mutates(const Op& op) {
   const std::string name = short_name(op);
   const bool in_place_name = name.ends_with('_') && !name.ends_with("__") && !op.target.starts_with("operator.");
-  return in_place_name || name == "setitem" || std::ranges::any_of(op.kwargs, [](const auto& kwarg) {
+  const bool assigns = op.target.starts_with("operator.") &&
+                       (name == "setitem" || (name.starts_with('i') && op.args.size() == 2 && !name.starts_with("is")));
+  return in_place_name || assigns || std::ranges::any_of(op.kwargs, [](const auto& kwarg) {
            return kwarg.first == "out" || (kwarg.first == "inplace" && kwarg.second.text == "True");
          });
 }

@@ -47,8 +47,10 @@ void read_settings(GraphForm& form, const json& graph, const Site& site, const S
   }
   for (const auto& [key, statement] : graph.at("settings").items()) {
     const auto fresh = defaults.find(key);
-    if (fresh == defaults.end() || fresh->second == statement || RE2::FullMatch(key, kIncidental)) continue;
-    if (!program.arguments.contains("dynamic") || !RE2::FullMatch(key, kImpliedByDynamic)) {
+    if (fresh == defaults.end() || statement == fresh->second || RE2::FullMatch(key, kIncidental)) continue;
+    if (statement.is_null()) {
+      form.omissions.push_back(key);
+    } else if (!program.arguments.contains("dynamic") || !RE2::FullMatch(key, kImpliedByDynamic)) {
       program.settings.push_back(statement);
     }
   }
@@ -113,6 +115,11 @@ void finish(GraphForm& form, const ReadGraph& graph) {
     }
   }
   form.program = keep_ops(graph.program, keep);
+  if (!is_valid(form.program)) form.omissions.emplace_back("an input that is not a plain tensor or number");
+  form.readable = std::ranges::none_of(form.program.ops, [](const Op& op) {
+    return op.target.starts_with("torch._C._functorch") || op.target.starts_with("torch._functorch") ||
+           op.target.starts_with("torch.ops.higher_order");
+  });
   // Whether a tensor is a leaf only matters to an op that writes to it.
   const bool writes = std::ranges::any_of(form.program.ops, mutates);
   for (auto& [id, value] : form.program.values) value.leaf = value.leaf || !writes;
@@ -127,9 +134,11 @@ GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& 
   graph.program.contexts = event.at("contexts");
   graph.program.backward = site.activity == Activity::backward;
 
-  // The failing call may have changed its arguments before it failed, so those of the first call are better if it is
-  // one.
-  const bool later = site.failed != nullptr && site.failed->contains("arguments") && site.call != event.at("call");
+  // The failing call may have changed its arguments before it failed, so the first call's are better if it is that
+  // call, and if all of them were saved.
+  const auto unsaved = [](const json& argument) { return argument.contains("storage") && !argument.contains("file"); };
+  const bool later = site.failed != nullptr && site.failed->contains("arguments") &&
+                     (site.call != event.at("call") || std::ranges::any_of(event.at("arguments"), unsaved));
   const json* failing = later ? &site.failed->at("arguments") : nullptr;
   read_arguments(graph, later ? *failing : event.at("arguments"), site.process->folder, data);
   apply_history(graph, calls_until(site, event, failing));
@@ -166,11 +175,21 @@ std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, con
   // Data cannot matter to a failure that came before any of it was read.
   const bool while_running = failure.kind == FailureClass::runtime_error || failure.kind == FailureClass::runtime_crash;
   std::vector<GraphForm> forms;
-  if (while_running) forms.push_back(dynamo_form(site, failure, defaults, *dynamo, Data::real));
-  forms.push_back(dynamo_form(site, failure, defaults, *dynamo, Data::synthetic));
-  if (const json* aten = last_event(site, "aten")) forms.push_back(aten_form(site, failure, defaults, *dynamo, *aten));
+  // A graph that cannot be read must not cost the others.
+  const auto add = [&](const std::function<GraphForm()>& make) {
+    try {
+      forms.push_back(make());
+    } catch (const std::exception& error) {
+      forms.push_back({.omissions = {std::string("a graph that could not be read (") + error.what() + ")"}});
+    }
+  };
+  const auto add_dynamo = [&](Data data) { add([&] { return dynamo_form(site, failure, defaults, *dynamo, data); }); };
+  if (while_running) add_dynamo(Data::real);
+  add_dynamo(Data::synthetic);
+  if (const json* aten = last_event(site, "aten"))
+    add([&] { return aten_form(site, failure, defaults, *dynamo, *aten); });
   // But made-up data may be invalid, as for a Cholesky factorization.
-  if (!while_running) forms.push_back(dynamo_form(site, failure, defaults, *dynamo, Data::real));
+  if (!while_running) add_dynamo(Data::real);
   return forms;
 }
 

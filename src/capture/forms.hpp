@@ -22,6 +22,8 @@ struct GraphForm {
   Suspects suspects;
   /// The line of the user's that each op came from.
   std::map<std::int64_t, SourceLine> origins;
+  /// False if it holds the private calls that vmap, flex_attention and the like are traced into.
+  bool readable = true;
   /// What could not be written as source and was left out.
   std::vector<std::string> omissions;
 };

@@ -194,7 +194,11 @@ class Reader {
     op.kwargs.clear();
     Body& forward = program.bodies.at(op.args.at(0).number);
     Body& backward = program.bodies.at(op.args.at(1).number);
-    if (forward.params.size() > op.args.size() - 2) {
+    const bool takes_context = forward.params.size() > op.args.size() - 2;
+    if (backward.params.size() < forward.result.items.at(1).items.size() + (takes_context ? 1 : 0)) {
+      throw std::runtime_error("an autograd.Function of an unknown layout");
+    }
+    if (takes_context) {
       forward.params.erase(forward.params.begin());
       backward.params.erase(backward.params.begin());
     }

@@ -47,7 +47,7 @@ void Worker::launch() {
 
 void Worker::warm() {
   ready_ = false;
-  process_->write(json{{"warm", backend_}}.dump() + "\n");
+  process_->write(json{{"warm", cold_ ? "" : backend_}}.dump() + "\n");
 }
 
 void Worker::warm_inductor() {
@@ -56,8 +56,10 @@ void Worker::warm_inductor() {
 
 void Worker::pump() {
   const auto outcome = process_->poll(std::chrono::milliseconds(50));
-  for (std::size_t end = 0; (end = answers_.find('\n')) != std::string::npos; answers_.erase(0, end + 1)) {
-    receive(std::string_view(answers_).substr(0, end));
+  for (std::size_t end = 0; (end = answers_.find('\n')) != std::string::npos;) {
+    const std::string line = answers_.substr(0, end);
+    answers_.erase(0, end + 1);
+    receive(line);
   }
   if (outcome) {
     if (!ready_) {
@@ -85,7 +87,8 @@ void Worker::pump() {
 void Worker::receive(std::string_view line) {
   const json answer = json::parse(line, nullptr, false);
   if (answer.contains("ready")) {
-    ready_ = answer["ready"] == backend_;
+    ready_ = cold_ || answer["ready"] == backend_;
+    if (answer.at("forks") == false && !std::exchange(cold_, true)) launch();
     settings_ = answer.at("settings");
     interpreter_.torch = answer.at("torch");
   } else if (answer.contains("id")) {

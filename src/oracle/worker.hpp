@@ -82,6 +82,8 @@ class Worker {
   std::string answers_;
   std::string errors_;
   bool ready_ = false;
+  /// A warm-up left this PyTorch unfit to be forked, so it goes without.
+  bool cold_ = false;
   Settings settings_;
   std::map<RunId, Run> runs_;
   RunId last_id_ = 0;

@@ -17,11 +17,10 @@ Program trivial_program(const Program& like) {
                     .device = tensor == like.values.end() ? "cpu" : tensor->second.device,
                     .dims = {{2}},
                     .strides = {1}};
-  Program program{.ops = {{.target = "operator.add", .args = {Expr::of_value(0), Expr::of_integer(1)}, .results = {1}}},
-                  .values = {{0, input}, {1, input}},
-                  .environment = like.environment,
-                  .settings = like.settings,
-                  .definitions = like.definitions};
+  Program program{
+      .ops = {{.target = "operator.add", .args = {Expr::of_value(0), Expr::of_integer(1)}, .results = {1}}},
+      .values = {{0, input}, {1, input}},
+  };
   // A backend of the user's own is part of the compiler, not of the machine.
   if (const auto backend = like.arguments.find("backend"); backend != like.arguments.end()) {
     program.arguments["backend"] = backend->second.starts_with('"') ? backend->second : R"("eager")";
@@ -53,7 +52,7 @@ Judgement judge_rerun(const std::vector<Failure>& failures, const Failure& origi
 
 std::optional<Judgement> try_trivial_compile(Trials& trials, const Program& program) {
   const RunResult run = trials.run(render(trivial_program(program)), Worker::Mode::compiled);
-  if (run.passed()) return std::nullopt;
+  if (run.passed() || run.ending.timed_out) return std::nullopt;
   return Judgement{Blame::environment,
                    "x + 1 does not compile either: " + classify(run.output, run.ending).at(0).message};
 }

@@ -11,7 +11,7 @@ struct Judgement {
   std::string reason;
 };
 
-/// Blames the environment if a trivial function does not compile under the settings of `program` either.
+/// Blames the environment if a trivial function does not compile either, on the device and backend of `program`.
 std::optional<Judgement> try_trivial_compile(Trials& trials, const Program& program);
 
 /// Runs the user's command again in the sandbox with compilation off, until it is past the call that failed.

@@ -60,9 +60,30 @@ def on_uncompiled_call(eval_frame: ModuleType, notify: Callable[[], None]) -> No
 
         return call
 
+    class StandIn(torch.nn.Module):
+        """Like the module that torch.compile returns, so that calls of the original do not count."""
+
+        def __init__(self, module: torch.nn.Module) -> None:
+            super().__init__()
+            self._orig_mod = module
+            self.training = module.training
+
+        def __getattr__(self, name: str) -> Any:
+            return super().__getattr__(name) if name == "_orig_mod" else getattr(self._orig_mod, name)
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name in ("_orig_mod", "training"):
+                super().__setattr__(name, value)
+            else:
+                setattr(self._orig_mod, name, value)
+
+        @counted
+        def forward(self, *args: Any, **kwargs: Any) -> Any:
+            return self._orig_mod(*args, **kwargs)
+
     def decorate(_: Any, target: Any) -> Any:
         if isinstance(target, torch.nn.Module):
-            target.forward = counted(target.forward)
+            return StandIn(target)
         return counted(target) if inspect.isroutine(target) else target
 
     eval_frame._NullDecorator.__call__ = decorate

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import inspect
 import operator
 import re
 from typing import Any, Callable
@@ -61,6 +63,9 @@ class GraphWriter:
             value = compat.hint_of(value)[0]
             return value if type(value) is int and abs(value) < 2**63 else self.names.of(value)
 
+        if inspect.isfunction(target) and "inplace" in (names := target.__code__.co_varnames[: len(args)]):
+            first = names.index("inplace")
+            args, kwargs = args[:first], {**dict(zip(names[first:], args[first:])), **kwargs}
         entry["target"] = target if isinstance(target, str) else self.names.of(target)
         entry["args"] = [encode(argument) for argument in args]
         entry["kwargs"] = [[key, encode(argument)] for key, argument in kwargs.items()]
@@ -70,6 +75,12 @@ def _reference(node: Any) -> dict[str, str]:
     if not isinstance(node, torch.fx.Node):
         raise Unnameable("a tensor argument")
     return {"ref": node.name}
+
+
+def _fake_like(tensor: torch.Tensor) -> torch.Tensor:
+    layout = values.describe(tensor)
+    fake = torch.empty_strided(layout["sizes"], layout["strides"], dtype=tensor.dtype, device=tensor.device)
+    return fake.requires_grad_(tensor.requires_grad)
 
 
 class _ModuleCall(torch.overrides.TorchFunctionMode):
@@ -84,6 +95,9 @@ class _ModuleCall(torch.overrides.TorchFunctionMode):
     def expand(self, module: torch.nn.Module) -> list[dict[str, Any]]:
         with compat.fake_mode():
             args, kwargs = torch.fx.node.map_arg((self.node.args, self.node.kwargs), self._stand_in)
+            # Fake mode would let a layer update a real buffer, such as BatchNorm's count of batches.
+            members = {id(tensor): _fake_like(tensor) for tensor in (*module.parameters(), *module.buffers())}
+            module = copy.deepcopy(module, members)
             with self:
                 result = module.forward(*args, **kwargs)
         self.writer.fill_call(self.entry, "alias", [result], {}, self._refer)
@@ -93,9 +107,7 @@ class _ModuleCall(torch.overrides.TorchFunctionMode):
         value = node.meta["example_value"]
         if not isinstance(value, torch.Tensor):
             return compat.hint_of(value)[0]
-        layout = values.describe(value)
-        fake = torch.empty_strided(layout["sizes"], layout["strides"], dtype=value.dtype, device=value.device)
-        fake = fake.requires_grad_().clone() if value.requires_grad else fake
+        fake = _fake_like(value).clone() if value.requires_grad else _fake_like(value)
         self.known[id(fake)] = fake, node.name
         return fake
 

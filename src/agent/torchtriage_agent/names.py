@@ -50,9 +50,11 @@ def _public_functions() -> dict[int, str]:
 
 def is_installed(module: str) -> bool:
     """Whether a module is a library, which a repro may import, rather than a part of the user's project."""
-    path = getattr(sys.modules.get(module.partition(".")[0]), "__file__", None)
-    if module == "__main__" or module not in sys.modules:
+    loaded = sys.modules.get(module)
+    if module == "__main__" or loaded is None:
         return False
+    fields = getattr(loaded, "__dict__", {})
+    path = fields.get("__file__") or next(iter(fields.get("__path__") or ()), None)
     in_library = path is None or "-packages" + os.sep in path or path.startswith(sysconfig.get_path("stdlib"))
     return in_library or module.partition(".")[0] == "torch"
 

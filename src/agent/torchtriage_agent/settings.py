@@ -11,10 +11,11 @@ from . import compat
 from .names import Names, Unnameable
 
 
-def statements(names: Names) -> dict[str, str]:
+def statements(names: Names) -> dict[str, str | None]:
     """A statement for every setting, changed or not: torchtriage compares them with a fresh interpreter's."""
-    found = {}
+    found: dict[str, str | None] = {}
     for key, value in compat.config_values():
+        found[key] = None
         with contextlib.suppress(Unnameable):
             found[key] = f"{key} = {names.of(value)}"
     calls = {
@@ -23,13 +24,18 @@ def statements(names: Names) -> dict[str, str]:
         "torch.set_num_threads": torch.get_num_threads,
         "torch.use_deterministic_algorithms": torch.are_deterministic_algorithms_enabled,
         "torch.autograd.set_detect_anomaly": torch.is_anomaly_enabled,
+        "torch.set_default_device": torch.get_default_device,
+        "torch.backends.cuda.enable_flash_sdp": torch.backends.cuda.flash_sdp_enabled,
+        "torch.backends.cuda.enable_math_sdp": torch.backends.cuda.math_sdp_enabled,
+        "torch.backends.cuda.enable_mem_efficient_sdp": torch.backends.cuda.mem_efficient_sdp_enabled,
     }
     for setter, getter in calls.items():
         with contextlib.suppress(RuntimeError):
             found[setter] = f"{setter}({names.of(getter())})"
-    for backend in ("mkldnn", "cudnn"):
-        key = f"torch.backends.{backend}.enabled"
-        found[key] = f"{key} = {getattr(torch.backends, backend).enabled}"
+    for backend, flag in (("mkldnn", "enabled"), ("cudnn", "enabled"), ("cudnn", "allow_tf32")):
+        key = f"torch.backends.{backend}.{flag}"
+        with contextlib.suppress(RuntimeError):
+            found[key] = f"{key} = {getattr(getattr(torch.backends, backend), flag)}"
     return found
 
 

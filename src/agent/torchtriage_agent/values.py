@@ -80,9 +80,10 @@ def describe_with_data(value: Any, key: int, store: Store | None) -> dict[str, A
 
 
 def describe_arguments(arguments: Sequence[Any], store: Store) -> list[dict[str, Any]]:
-    """One call's arguments and which of them share memory. Their data is saved only if all of it fits."""
-    fits = sum(argument.nbytes for argument in arguments if has_data(argument)) <= store.room
-    described = [describe_with_data(argument, i, store if fits else None) for i, argument in enumerate(arguments)]
+    """One call's arguments and which of them share memory. The smallest are saved first."""
+    by_size = sorted(enumerate(arguments), key=lambda entry: entry[1].nbytes if has_data(entry[1]) else 0)
+    by_index = {index: describe_with_data(argument, index, store) for index, argument in by_size}
+    described = [by_index[index] for index in range(len(arguments))]
     for argument, entry in zip(arguments, described):
         if has_data(argument):
             entry["offset"] = argument.storage_offset()

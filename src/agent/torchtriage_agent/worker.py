@@ -35,6 +35,23 @@ def warm_up(backend: str) -> None:
     gc.freeze()
 
 
+def fork() -> int:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # about idle threads that imports started
+        return os.fork()
+
+
+def autograd_survives_fork() -> bool:
+    pid = fork()
+    if pid == 0:
+        try:
+            torch.ones(1, requires_grad=True).sum().backward()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(pid, 0)[1] == 0
+
+
 def run_trial(request: dict[str, Any]) -> NoReturn:
     status = 1
     try:
@@ -84,7 +101,7 @@ def serve(answers: int) -> None:
             with contextlib.suppress(ProcessLookupError):
                 kill(pid, signal.SIGKILL)
 
-    defaults = settings.statements(Names())
+    defaults = {key: statement for key, statement in settings.statements(Names()).items() if statement}
     children: dict[int, int] = {}
     unread = b""
     while True:
@@ -95,16 +112,20 @@ def serve(answers: int) -> None:
             *lines, unread = (unread + received).split(b"\n")
             for request in map(json.loads, lines):
                 if "warm" in request:
-                    warm_up(request["warm"])
-                    answer(ready=request["warm"], settings=defaults, torch=str(torch.__version__))
+                    if request["warm"]:
+                        warm_up(request["warm"])
+                    answer(
+                        ready=request["warm"],
+                        forks=autograd_survives_fork(),
+                        settings=defaults,
+                        torch=str(torch.__version__),
+                    )
                     continue
                 if "kill" in request:
                     for pid in [pid for pid, number in children.items() if number == request["kill"]]:
                         end_group(pid)
                     continue
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore", DeprecationWarning)  # about idle threads that imports started
-                    pid = os.fork()
+                pid = fork()
                 if pid == 0:
                     os.close(answers)
                     run_trial(request)
