@@ -53,6 +53,26 @@ Site site_of(const ProcessLog& process, const json& failed) {
   return {&process, failed.at("graph"), failed.at("activity"), failed.at("call"), &failed};
 }
 
+/// A warning that an error was suppressed comes after the compiler has left the graph that raised it.
+Site site_of_warning(const ProcessLog& process, const json& logged) {
+  Site site{&process, logged.at("graph"), logged.at("activity"), logged.at("call")};
+  if (site.graph != 0 || logged.at("text").get<std::string>().find("Traceback") == std::string::npos) return site;
+  for (const json* failed : process.find("failed")) {
+    if (failed->at("graph") != 0 && failed->at("call") == site.call && failed->at("time") < logged.at("time"))
+      site = site_of(process, *failed);
+  }
+  return site;
+}
+
+/// The text gets the prefix of PyTorch's logger, which tells the classifier that its lines belong together.
+std::vector<Failure> classify_warning(const json& logged, ClassifyOptions options) {
+  const std::string text = logged.at("text");
+  std::string log;
+  for (const std::string_view line : lines_of(text))
+    log.append("W0101 00:00:00.000000 1 torch/log.py:1] ").append(line) += '\n';
+  return classify(log, Ending{.exit_code = 0}, options);
+}
+
 }  // namespace
 
 std::vector<const json*> ProcessLog::find(std::string_view event) const {
@@ -79,11 +99,21 @@ std::optional<Interpreter> Capture::first_interpreter(const fs::path& folder) {
 }
 
 std::optional<Site> Capture::locate(const Failure& failure) const {
-  for (const ProcessLog& process : processes_) {
-    for (const json* failed : process.find("failed")) {
-      const auto seen = classify(failed->at("traceback").get<std::string>());
-      if (!seen.empty() && seen[0].signature == failure.signature) return site_of(process, *failed);
+  // The process that showed it first. Its class can depend on frames that came later, and its wording cannot.
+  for (const auto field : {&Failure::signature, &Failure::gist}) {
+    std::optional<Site> first;
+    double earliest = 0;
+    for (const ProcessLog& process : processes_) {
+      for (const json* event : process.find(failure.fatal ? "failed" : "logged")) {
+        if (first && event->at("time") >= earliest) break;
+        const auto seen =
+            failure.fatal ? classify(event->at("traceback").get<std::string>()) : classify_warning(*event, {true});
+        if (seen.empty() || seen[0].*field != failure.*field) continue;
+        first = failure.fatal ? site_of(process, *event) : site_of_warning(process, *event);
+        earliest = event->at("time");
+      }
     }
+    if (first) return first;
   }
   // A process that died inside a graph, rather than one that was waiting there for it when the job ended.
   const auto likelihood = [](const ProcessLog& process) {
@@ -91,9 +121,24 @@ std::optional<Site> Capture::locate(const Failure& failure) const {
   };
   const auto likeliest = std::ranges::max_element(processes_, {}, likelihood);
   if (likeliest == processes_.end()) return std::nullopt;
-  const bool inside = likeliest->activity != Activity::idle && failure.exception.empty();
+  const bool inside = likeliest->activity != Activity::idle && (failure.exception.empty() || likeliest->calls == 0);
   return Site{&*likeliest, inside ? likeliest->graph : 0, inside ? likeliest->activity : Activity::idle,
               likeliest->calls};
+}
+
+std::vector<Failure> Capture::quiet_failures(ClassifyOptions options) const {
+  std::vector<Failure> found;
+  for (const ProcessLog& process : processes_) {
+    for (const json* thread : process.find("thread")) {
+      // A program that ends well may shrug off its own errors in a thread. The compiler's still count.
+      for (const Failure& failure : classify(thread->at("traceback").get<std::string>())) {
+        if (failure.kind != FailureClass::user_error && failure.kind != FailureClass::unknown) found.push_back(failure);
+      }
+    }
+    for (const json* logged : process.find("logged"))
+      std::ranges::move(classify_warning(*logged, options), std::back_inserter(found));
+  }
+  return found;
 }
 
 std::string Capture::last_traceback() const {

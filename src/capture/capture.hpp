@@ -8,7 +8,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "classify/failure.hpp"
+#include "classify/classifier.hpp"
 #include "support/files.hpp"
 
 namespace torchtriage {
@@ -64,8 +64,11 @@ class Capture {
   [[nodiscard]] bool agent_loaded() const { return agent_loaded_; }
   [[nodiscard]] const std::vector<ProcessLog>& processes() const { return processes_; }
 
-  /// Empty if nothing was ever compiled.
+  /// Empty if no process left a record.
   [[nodiscard]] std::optional<Site> locate(const Failure& failure) const;
+
+  /// The errors that ended a thread and the fallbacks that PyTorch logged, wherever its output went. With repeats.
+  [[nodiscard]] std::vector<Failure> quiet_failures(ClassifyOptions options) const;
 
   /// The last exception that came out of the compiler or of compiled code, for programs that hide their traceback.
   [[nodiscard]] std::string last_traceback() const;

@@ -1,13 +1,9 @@
 #include "capture/forms.hpp"
 
-#include <set>
-
 #include <nlohmann/json.hpp>
-#include <re2/re2.h>
 
 #include "capture/history.hpp"
 #include "capture/suspects.hpp"
-#include "support/text.hpp"
 
 namespace torchtriage {
 namespace {
@@ -23,42 +19,6 @@ const json* last_event(const Site& site, std::string_view kind) {
     if (event->at("graph") == site.graph && !skip) last = event;
   }
   return last;
-}
-
-void read_settings(GraphForm& form, const json& graph, const Site& site, const Settings& defaults) {
-  // Where files go and how many processes compile is the machine's business.
-  static const RE2 kIncidental(
-      R"(.*(compile_threads|worker_start|_dir|_dir_root|log_file_name|repro_\w+|_save_config).*)");
-  static const RE2 kImpliedByDynamic(R"(.*\.(assume_static_by_default|automatic_dynamic_shapes))");
-  static const RE2 kIncidentalVariable(
-      R"(TORCH(TRIAGE|ELASTIC|_NCCL|_TRACE|_HOME|_DISABLE_SHARE).*|.*(_DIR|_THREADS))");
-  Program& program = form.program;
-  for (const auto& [key, value] : graph.at("options").items()) {
-    if (key == "options") {
-      for (const auto& [option, source] : value.items()) {
-        if (source.is_string()) program.options[option] = source;
-        if (!source.is_string()) form.omissions.push_back("the option " + option);
-      }
-    } else if (!value.is_string()) {
-      form.omissions.push_back("the " + key + " argument of torch.compile");
-    } else if (value != R"("inductor")") {
-      program.arguments[key] = value;
-    }
-  }
-  for (const auto& [key, statement] : graph.at("settings").items()) {
-    const auto fresh = defaults.find(key);
-    if (fresh == defaults.end() || statement == fresh->second || RE2::FullMatch(key, kIncidental)) continue;
-    if (statement.is_null()) {
-      form.omissions.push_back(key);
-    } else if (!program.arguments.contains("dynamic") || !RE2::FullMatch(key, kImpliedByDynamic)) {
-      program.settings.push_back(statement);
-    }
-  }
-  for (const auto& [name, value] : site.process->interpreter.environment) {
-    if (is_torch_variable(name) && !RE2::FullMatch(name, kIncidentalVariable)) {
-      program.environment.push_back("os.environ[" + python_quote(name) + "] = " + python_quote(value));
-    }
-  }
 }
 
 void read_arguments(ReadGraph& graph, const json& arguments, const fs::path& folder, Data data) {
@@ -128,9 +88,7 @@ void finish(GraphForm& form, const ReadGraph& graph) {
 GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& defaults, const json& event,
                       Data data) {
   ReadGraph graph = read_graph(event);
-  GraphForm form{"dynamo", data, std::move(graph.program)};
-  read_settings(form, event, site, defaults);
-  graph.program = std::move(form.program);
+  GraphForm form{.name = "dynamo", .data = data, .omissions = read_setup(graph.program, event, site, defaults)};
   graph.program.contexts = event.at("contexts");
   graph.program.backward = site.activity == Activity::backward;
 
@@ -144,15 +102,18 @@ GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& 
   apply_history(graph, calls_until(site, event, failing));
   form.suspects = find_suspects(graph, "dynamo", site, failure);
   finish(form, graph);
+  const auto mutation = failure.kind == FailureClass::mutation_fallback ? find_mutation(graph) : std::nullopt;
+  if (mutation) {
+    form.suspects.insert(form.suspects.begin(), {mutation->op});
+    form.mutation = mutation;
+  }
   return form;
 }
 
 GraphForm aten_form(const Site& site, const Failure& failure, const Settings& defaults, const json& dynamo,
                     const json& event) {
   ReadGraph graph = read_graph(event);
-  GraphForm form{"aten", Data::synthetic, std::move(graph.program)};
-  read_settings(form, dynamo, site, defaults);
-  graph.program = std::move(form.program);
+  GraphForm form{.name = "aten", .omissions = read_setup(graph.program, dynamo, site, defaults)};
   graph.program.arguments.erase("backend");
   graph.program.definitions.push_back({"torch.ops.prims#inductor", "import torch._inductor.inductor_prims"});
   for (auto& [id, value] : graph.program.values) {
@@ -167,11 +128,10 @@ GraphForm aten_form(const Site& site, const Failure& failure, const Settings& de
 
 }  // namespace
 
-bool is_torch_variable(const std::string& name) { return name.starts_with("TORCH"); }
-
 std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, const Settings& defaults) {
   const json* dynamo = last_event(site, "graph");
-  if (dynamo == nullptr) return {};
+  const json* aten = last_event(site, "aten");
+  if (dynamo == nullptr && (aten == nullptr || !aten->contains("settings"))) return {};
   // Data cannot matter to a failure that came before any of it was read.
   const bool while_running = failure.kind == FailureClass::runtime_error || failure.kind == FailureClass::runtime_crash;
   std::vector<GraphForm> forms;
@@ -183,11 +143,13 @@ std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, con
       forms.push_back({.omissions = {std::string("a graph that could not be read (") + error.what() + ")"}});
     }
   };
-  const auto add_dynamo = [&](Data data) { add([&] { return dynamo_form(site, failure, defaults, *dynamo, data); }); };
+  const auto add_dynamo = [&](Data data) {
+    if (dynamo != nullptr) add([&] { return dynamo_form(site, failure, defaults, *dynamo, data); });
+  };
   if (while_running) add_dynamo(Data::real);
   add_dynamo(Data::synthetic);
-  if (const json* aten = last_event(site, "aten"))
-    add([&] { return aten_form(site, failure, defaults, *dynamo, *aten); });
+  if (aten != nullptr)
+    add([&] { return aten_form(site, failure, defaults, dynamo == nullptr ? *aten : *dynamo, *aten); });
   // But made-up data may be invalid, as for a Cholesky factorization.
   if (!while_running) add_dynamo(Data::real);
   return forms;

@@ -4,14 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "capture/capture.hpp"
+#include "capture/setup.hpp"
+#include "capture/suspects.hpp"
 #include "capture/values.hpp"
 #include "minimizer/graph/passes.hpp"
 
 namespace torchtriage {
-
-/// Statements that restore global state, by what they set.
-using Settings = std::map<std::string, std::string>;
 
 /// One way to replay a failure as a graph.
 struct GraphForm {
@@ -22,6 +20,8 @@ struct GraphForm {
   Suspects suspects;
   /// The line of the user's that each op came from.
   std::map<std::int64_t, SourceLine> origins;
+  /// For a fallback that a mutation caused.
+  std::optional<Mutation> mutation;
   /// False if it holds the private calls that vmap, flex_attention and the like are traced into.
   bool readable = true;
   /// What could not be written as source and was left out.
@@ -30,8 +30,5 @@ struct GraphForm {
 
 /// The forms worth trying for a failure inside a graph, best first. `defaults` are those of a fresh interpreter.
 std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, const Settings& defaults);
-
-/// Whether a repro must set this variable itself if it needs it, rather than find it in its environment.
-bool is_torch_variable(const std::string& name);
 
 }  // namespace torchtriage

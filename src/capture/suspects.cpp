@@ -36,6 +36,29 @@ Group named_in(const Program& program, std::string text) {
 
 }  // namespace
 
+std::optional<Mutation> find_mutation(const ReadGraph& graph) {
+  static const std::set<std::string> kViews{"getitem", "getattr", "view",   "reshape", "transpose", "permute",
+                                            "t",       "detach",  "narrow", "select",  "unsqueeze", "squeeze",
+                                            "flatten", "chunk",   "split",  "unbind"};
+  std::map<ValueId, std::string> inputs;
+  for (std::size_t i = 0; i < graph.placeholders.size(); ++i) inputs[graph.placeholders[i]] = graph.sources.at(i);
+  std::optional<Mutation> of_a_buffer;
+  for (const Op& op : graph.program.ops) {
+    const auto used = refs_of(op);
+    if (used.empty() || !inputs.contains(used[0])) continue;
+    const std::string source = inputs[used[0]];
+    // CUDA graphs allow writes to a module's own tensors, so those are the less likely cause.
+    const bool owned =
+        source.find("._buffers") != std::string::npos || source.find("._parameters") != std::string::npos;
+    if (mutates(op) && !owned) return Mutation{op.id, source};
+    if (mutates(op) && !of_a_buffer) of_a_buffer = {op.id, source};
+    for (const ValueId result : op.results) {
+      if (kViews.contains(short_name(op))) inputs[result] = source;
+    }
+  }
+  return of_a_buffer;
+}
+
 Suspects find_suspects(const ReadGraph& graph, const std::string& level, const Site& site, const Failure& failure) {
   Suspects suspects;
   const auto add = [&](const Group& group) {

@@ -10,4 +10,13 @@ namespace torchtriage {
 /// failed, the user's line, and ops that the message names. `level` is "dynamo" or "aten".
 Suspects find_suspects(const ReadGraph& graph, const std::string& level, const Site& site, const Failure& failure);
 
+struct Mutation {
+  std::int64_t op = 0;
+  /// The input that it writes to, as Dynamo names it.
+  std::string input;
+};
+
+/// The first op that writes to an input of the graph, or to a view of one.
+std::optional<Mutation> find_mutation(const ReadGraph& graph);
+
 }  // namespace torchtriage

@@ -29,7 +29,7 @@ Interpreter find_interpreter(Workspace& workspace, const std::string& python) {
 
 /// The signature is taken anew from what the repro printed, since this release may spell it differently.
 Goal goal_of(const Finding& finding, const fs::path& repro) {
-  Goal goal{finding.failure.signature, finding.blame == Blame::compiler, {.graph_breaks = true}};
+  Goal goal{finding.failure.signature, finding.failure.kind, finding.blame == Blame::compiler, {.graph_breaks = true}};
   if (const fs::path log = fs::path(repro).replace_extension(".log"); fs::exists(log)) {
     const auto failures = classify(read_file(log), std::nullopt, goal.options);
     const bool known = std::ranges::count(failures, goal.signature, &Failure::signature) > 0;
@@ -56,7 +56,7 @@ int command_verify(const fs::path& folder, const std::vector<std::string>& pytho
   for (const Finding& finding : report.findings) {
     if (!finding.repro) continue;
     const fs::path file = folder / finding.repro->python;
-    const Script script = read_repro(file);
+    const Script script = read_repro(folder, *finding.repro);
     out.print(fmt::format("{}: {}", out.styled(Console::Style::bold, file.string()), finding.failure.message));
     for (const std::string& need : finding.repro->needs) out.print("  needs " + need);
     for (const Interpreter& interpreter : interpreters) {

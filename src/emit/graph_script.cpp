@@ -12,17 +12,6 @@
 namespace torchtriage {
 namespace {
 
-std::vector<Definition> all_definitions(const Program& program) {
-  std::vector<Definition> all{{"F", "import torch.nn.functional as F"}};
-  for (const std::string module :
-       {"math", "operator", "torch._functorch.config", "torch._inductor.config", "torch.compiler.config",
-        "torch.fx.experimental._config", "torch.utils.checkpoint"}) {
-    all.push_back({module, "import " + module});
-  }
-  all.insert(all.end(), program.definitions.begin(), program.definitions.end());
-  return all;
-}
-
 std::set<std::string> reserved_names(const Program& program) {
   std::set<std::string> names{"f", "compiled", "out"};
   for (const Definition& definition : program.definitions) names.insert(definition.name);
@@ -43,7 +32,7 @@ class ScriptWriter {
 
     std::string above = join(statements.nested(), "\n\n\n");
     const std::string settings = wrapped(program_.settings);
-    const auto used = definitions_for(join({body, calls, above, settings}, "\n"), all_definitions(program_));
+    const auto used = definitions_for(join({body, calls, above, settings}, "\n"), program_.definitions);
     std::vector<std::string> blocks;
     for (const Definition& definition : used) {
       if (!is_import(definition)) blocks.push_back(definition.text);
@@ -118,14 +107,6 @@ class ScriptWriter {
     return lines;
   }
 
-  [[nodiscard]] std::string compilation() const {
-    std::string text = "torch.compile(f";
-    for (const auto& [key, value] : program_.arguments) text += fmt::format(", {}={}", key, value);
-    std::vector<std::string> options;
-    for (const auto& [key, value] : program_.options) options.push_back(python_quote(key) + ": " + value);
-    return text + (options.empty() ? ")" : ", options={" + join(options, ", ") + "})");
-  }
-
   /// A number that depends on all outputs.
   [[nodiscard]] std::string loss(const std::string& outputs) const {
     const auto ids = outputs_of(program_);
@@ -157,7 +138,7 @@ class ScriptWriter {
     for (const Symbol& symbol : program_.symbols) {
       if (mentions(join(step, "\n"), symbol.name)) symbols.push_back(&symbol);
     }
-    const std::string function = probe_ ? "f" : compilation();
+    const std::string function = probe_ ? "f" : compile_call("f", program_);
     if (symbols.empty()) {
       append(lines, step);
       append(lines, one_call(function));
@@ -188,6 +169,14 @@ class ScriptWriter {
 };
 
 }  // namespace
+
+std::string compile_call(const std::string& function, const Program& program) {
+  std::string text = "torch.compile(" + function;
+  for (const auto& [key, value] : program.arguments) text += fmt::format(", {}={}", key, value);
+  std::vector<std::string> options;
+  for (const auto& [key, value] : program.options) options.push_back(python_quote(key) + ": " + value);
+  return text + (options.empty() ? ")" : ", options={" + join(options, ", ") + "})");
+}
 
 Script render(const Program& program) { return ScriptWriter(program, false).write(); }
 

@@ -5,6 +5,9 @@
 
 namespace torchtriage {
 
+/// The call of torch.compile, with the program's arguments and options.
+std::string compile_call(const std::string& function, const Program& program);
+
 /// The repro for a graph, without its header.
 Script render(const Program& program);
 

@@ -12,13 +12,11 @@ std::string render_header(const Header& header) {
   constexpr std::size_t kLongest = 300;
   std::string needs;
   for (const std::string& need : header.needs) needs += "# Needs: " + one_line(need, kLongest) + "\n";
-  std::string text = fill_template(
-      "header.py.in", fmt::arg("kind", header.kind),
-      fmt::arg("phase", header.phase.empty() ? "" : " in the " + header.phase + " pass"),
-      fmt::arg("torch", one_line(header.torch, kLongest)),
-      fmt::arg("control", header.passes_uncompiled ? "Passes with compilation off (TORCHDYNAMO_DISABLE=1)."
-                                                   : "The program fails without compilation too."),
-      fmt::arg("message", one_line(header.message, kLongest)), fmt::arg("needs", needs));
+  std::string text =
+      fill_template("header.py.in", fmt::arg("kind", header.kind),
+                    fmt::arg("phase", header.phase.empty() ? "" : " in the " + header.phase + " pass"),
+                    fmt::arg("torch", one_line(header.torch, kLongest)), fmt::arg("control", header.control),
+                    fmt::arg("message", one_line(header.message, kLongest)), fmt::arg("needs", needs));
   text.pop_back();
   return text;
 }

@@ -11,7 +11,8 @@ struct Header {
   std::string phase;
   std::string torch;
   std::string message;
-  bool passes_uncompiled = false;
+  /// What happens without compilation.
+  std::string control;
   std::vector<std::string> needs;
 };
 

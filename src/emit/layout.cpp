@@ -55,7 +55,13 @@ std::string wrapped(const Lines& lines) {
   return join(result, "\n");
 }
 
-std::vector<Definition> definitions_for(std::string code, const std::vector<Definition>& all) {
+std::vector<Definition> definitions_for(std::string code, std::vector<Definition> all) {
+  all.push_back({"F", "import torch.nn.functional as F"});
+  for (const std::string module :
+       {"math", "operator", "torch._functorch.config", "torch._inductor.config", "torch.compiler.config",
+        "torch.fx.experimental._config", "torch.utils.checkpoint"}) {
+    all.push_back({module, "import " + module});
+  }
   std::vector<bool> wanted(all.size());
   for (bool grew = true; grew;) {
     grew = false;

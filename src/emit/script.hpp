@@ -4,6 +4,8 @@
 #include <map>
 #include <string>
 
+#include "minimizer/source/source.hpp"
+
 namespace torchtriage {
 
 /// The text of a repro, and the data files that it loads, by the names that it loads them under.
@@ -11,8 +13,13 @@ struct Script {
   std::string text;
   std::map<std::string, std::filesystem::path> files;
 
+  /// The files are the user's, and the script may write to them. Otherwise they are tensors that it only loads.
+  bool owns_files = false;
+
   bool operator==(const Script&) const = default;
 };
+
+Script render(const Source& source);
 
 /// A hash of the text and of which data it loads. It does not depend on the folders that the data lies in.
 std::string identity_of(const Script& script);

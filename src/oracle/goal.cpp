@@ -3,12 +3,50 @@
 #include <algorithm>
 #include <array>
 
+#include <nlohmann/json.hpp>
+#include <re2/re2.h>
+
 namespace torchtriage {
+namespace {
+
+std::vector<int> lines_in(const std::string& output, const Failure& failure) {
+  constexpr std::size_t kMostLines = 200;
+  static const RE2 kPlace(R"(repro\.py(?:", line |:| line )(\d+))");
+  std::vector<int> lines;
+  re2::StringPiece rest(output);
+  for (int line = 0; lines.size() < kMostLines && RE2::FindAndConsume(&rest, kPlace, &line);) lines.push_back(line);
+  if (failure.user_line && failure.user_line->file.ends_with("repro.py")) lines.push_back(failure.user_line->line);
+  return lines;
+}
+
+}  // namespace
+
+std::optional<GradientNote> gradient_note(std::string_view output) {
+  constexpr std::string_view kMark = "torchtriage gradient: ";
+  const std::size_t at = output.rfind(kMark);
+  if (at == std::string_view::npos) return std::nullopt;
+  const std::string_view rest = output.substr(at + kMark.size());
+  const auto note = nlohmann::json::parse(rest.substr(0, rest.find('\n')), nullptr, false);
+  if (!note.is_object()) return std::nullopt;
+  const auto& line = note.at("line");
+  if (line.is_null()) return GradientNote{note.at("cause")};
+  return GradientNote{note.at("cause"), SourceLine{line.at(0), line.at(1), line.at(2), line.at(3)}};
+}
+
+std::string Goal::control() const {
+  return !gradient_cause.empty() ? "gradients" : kind == FailureClass::export_error ? "export 0" : "";
+}
+
+bool Goal::accepts_control(const RunResult& uncompiled) const {
+  if (passes_uncompiled) return uncompiled.passed();
+  const auto note = gradient_note(uncompiled.output);
+  return note && note->cause == gradient_cause;
+}
 
 Ruling Goal::judge(const RunResult& compiled) const {
   const auto failures = classify(compiled.output, compiled.ending, options);
   const auto same = std::ranges::find(failures, signature, &Failure::signature);
-  if (same != failures.end()) return {Verdict::same, same->message};
+  if (same != failures.end()) return {Verdict::same, same->message, lines_in(compiled.output, *same)};
   if (compiled.ending.timed_out) return {Verdict::timed_out};
   return failures.empty() ? Ruling{Verdict::passes} : Ruling{Verdict::other_failure, failures[0].message};
 }

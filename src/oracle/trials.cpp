@@ -1,5 +1,7 @@
 #include "oracle/trials.hpp"
 
+#include <algorithm>
+
 #include "sandbox/interrupt.hpp"
 #include "support/text.hpp"
 
@@ -10,13 +12,13 @@ Trials::Trials(Workspace& workspace, Worker& worker, VerdictCache& cache, Goal g
 
 std::string Trials::key_of(const Script& script) const {
   return stable_hash(identity_of(script) + worker_.interpreter().torch + (goal_.passes_uncompiled ? "+" : "-") +
-                     goal_.signature);
+                     goal_.gradient_cause + goal_.signature);
 }
 
 void Trials::announce(const Script& script) {
   std::string key = key_of(script);
   if (!cache_.find(key) && std::ranges::count(queue_, key, &Trial::key) == 0) {
-    queue_.push_back({script, std::move(key), !goal_.passes_uncompiled});
+    queue_.push_back({script, std::move(key), !goal_.needs_control()});
   }
 }
 
@@ -41,10 +43,10 @@ void Trials::withdraw() {
   queue_.clear();
 }
 
-RunResult Trials::run(const Script& script, Worker::Mode mode) {
+RunResult Trials::run(const Script& script, const Worker::Task& task) {
   wait_for_worker();
-  counts_.probes += static_cast<int>(mode == Worker::Mode::probe || mode == Worker::Mode::saving_probe);
-  const Worker::RunId id = worker_.start(script, mode, limits_.each);
+  counts_.probes += static_cast<int>(task.mode >= Worker::Mode::probe && task.mode <= Worker::Mode::observe);
+  const Worker::RunId id = worker_.start(script, task, limits_.each);
   try {
     while (true) {
       advance();
@@ -61,9 +63,7 @@ void Trials::wait_for_worker() {
   while (!worker_.ready()) pump();
 }
 
-std::string Trials::message_of(const Script& script) const {
-  return cache_.find(key_of(script)).value_or(Ruling{}).message;
-}
+Ruling Trials::ruling_on(const Script& script) const { return cache_.find(key_of(script)).value_or(Ruling{}); }
 
 TrialCounts Trials::counts() const {
   TrialCounts counts = counts_;
@@ -73,7 +73,7 @@ TrialCounts Trials::counts() const {
 
 void Trials::pump() {
   if (interrupt_signal() != 0) throw SearchStopped(true);
-  if (std::chrono::steady_clock::now() > limits_.deadline) throw SearchStopped(false);
+  if (std::chrono::steady_clock::now() > deadline_) throw SearchStopped(false);
   worker_.pump();
   workspace_.tick();
 }
@@ -83,9 +83,11 @@ void Trials::advance() {
   for (auto trial = queue_.begin(); trial != queue_.end();) {
     if (const auto result = trial->run ? worker_.take(*trial->run) : std::nullopt) {
       trial->run.reset();
-      if (trial->compiled || !result->passed()) {
+      if (trial->first_run == Seconds{}) trial->first_run = result->elapsed;
+      if (trial->compiled || !goal_.accepts_control(*result)) {
         Ruling ruling = goal_.judge(*result);
         if (!trial->compiled && ruling.verdict != Verdict::timed_out) ruling.verdict = Verdict::invalid;
+        if (ruling.verdict == Verdict::same) first_run_ = std::max(first_run_.value_or(Seconds{}), trial->first_run);
         cache_.add(trial->key, ruling);
         trial = queue_.erase(trial);
         continue;
@@ -97,8 +99,12 @@ void Trials::advance() {
   }
   for (Trial& trial : queue_) {
     if (trial.run || running >= limits_.jobs || !worker_.ready()) continue;
-    trial.run =
-        worker_.start(trial.script, trial.compiled ? Worker::Mode::compiled : Worker::Mode::uncompiled, limits_.each);
+    const bool first = first_run_ && trial.first_run == Seconds{};
+    const Seconds limit =
+        first ? std::min(limits_.each, 10 * *first_run_ + std::chrono::seconds(trial.compiled ? 60 : 10))
+              : limits_.each;
+    trial.run = worker_.start(
+        trial.script, {trial.compiled ? Worker::Mode::compiled : Worker::Mode::uncompiled, goal_.control()}, limit);
     started_.insert(trial.key);
     ++running;
   }

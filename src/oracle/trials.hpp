@@ -17,7 +17,6 @@ struct SearchStopped : std::exception {
 struct TrialLimits {
   unsigned jobs = 1;
   Seconds each{};
-  std::chrono::steady_clock::time_point deadline;
 };
 
 struct TrialCounts {
@@ -45,15 +44,21 @@ class Trials final : public Oracle<Script> {
   void withdraw() override;
 
   /// One run outside the search.
-  RunResult run(const Script& script, Worker::Mode mode);
+  RunResult run(const Script& script, const Worker::Task& task);
   void wait_for_worker();
 
-  /// The message of a script that has been judged.
-  [[nodiscard]] std::string message_of(const Script& script) const;
+  /// Of a script that has been judged.
+  [[nodiscard]] Ruling ruling_on(const Script& script) const;
 
-  void aim_at(Goal goal) { goal_ = std::move(goal); }
+  /// From this moment on, waiting for a run throws SearchStopped.
+  void stop_at(std::chrono::steady_clock::time_point deadline) { deadline_ = deadline; }
+
+  void aim_at(Goal goal) {
+    goal_ = std::move(goal);
+    first_run_.reset();
+  }
   [[nodiscard]] const Goal& goal() const { return goal_; }
-  [[nodiscard]] const Worker& worker() const { return worker_; }
+  [[nodiscard]] Worker& worker() const { return worker_; }
   [[nodiscard]] TrialCounts counts() const;
 
  private:
@@ -63,6 +68,7 @@ class Trials final : public Oracle<Script> {
     std::string key;
     bool compiled = false;
     std::optional<Worker::RunId> run;
+    Seconds first_run{};
   };
 
   [[nodiscard]] std::string key_of(const Script& script) const;
@@ -74,6 +80,9 @@ class Trials final : public Oracle<Script> {
   VerdictCache& cache_;
   Goal goal_;
   TrialLimits limits_;
+  std::chrono::steady_clock::time_point deadline_ = std::chrono::steady_clock::time_point::max();
+  /// How long the first run of a failing script has taken at most. An edit can make a loop endless.
+  std::optional<Seconds> first_run_;
   std::list<Trial> queue_;
   std::set<std::string> started_;
   std::set<std::string> judged_;

@@ -11,10 +11,15 @@ VerdictCache::VerdictCache(const fs::path& file) {
     std::string key;
     std::string name;
     std::string message;
-    std::getline(fields >> key >> name >> std::ws, message);
+    std::vector<int> lines;
+    fields >> key >> name;
+    for (int number = 0; fields >> number;) lines.push_back(number);
+    fields.clear();
+    if (fields.get() != '|') continue;
+    std::getline(fields, message);
     // A trial that ran out of time gets another chance.
     for (const Verdict verdict : {Verdict::same, Verdict::other_failure, Verdict::passes, Verdict::invalid}) {
-      if (name == name_of(verdict)) rulings_[key] = {verdict, message};
+      if (name == name_of(verdict)) rulings_[key] = {verdict, message, lines};
     }
   }
   journal_.open(file, std::ios::app);
@@ -27,7 +32,9 @@ std::optional<Ruling> VerdictCache::find(const std::string& key) const {
 
 void VerdictCache::add(const std::string& key, const Ruling& ruling) {
   rulings_[key] = ruling;
-  journal_ << key << ' ' << name_of(ruling.verdict) << ' ' << ruling.message << '\n' << std::flush;
+  journal_ << key << ' ' << name_of(ruling.verdict) << ' ';
+  for (const int line : ruling.lines) journal_ << line << ' ';
+  journal_ << '|' << ruling.message << '\n' << std::flush;
 }
 
 }  // namespace torchtriage

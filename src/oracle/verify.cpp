@@ -49,9 +49,14 @@ Verification verify(Workspace& workspace, const Interpreter& interpreter, const 
                     Seconds limit, const fs::path& toolchain_cache) {
   FreshRun compiled(fresh_command(workspace, interpreter, script, limit, toolchain_cache));
   std::optional<FreshRun> uncompiled;
-  if (goal.passes_uncompiled) {
+  if (goal.needs_control()) {
     Command command = fresh_command(workspace, interpreter, script, limit, {});
     command.environment["TORCHDYNAMO_DISABLE"] = "1";
+    if (!goal.control().empty()) {
+      command.argv = {interpreter.python, "-c", "from torchtriage_agent.control import main; main()"};
+      command.environment = workspace.with_agent(std::move(command.environment));
+      command.environment["TORCHTRIAGE_CONTROL"] = goal.control();
+    }
     uncompiled.emplace(command);
   }
   for (bool done = false; !done; workspace.tick()) {
@@ -68,11 +73,23 @@ Verification verify(Workspace& workspace, const Interpreter& interpreter, const 
     result.problem = "it ran out of time";
   } else if (result.verdict != Verdict::same) {
     result.problem = "it fails in another way: " + ruling.message;
-  } else if (uncompiled && !uncompiled->result().passed()) {
-    result.problem = "it fails without compilation too: " + goal.judge(uncompiled->result()).message;
+  } else if (uncompiled && !goal.accepts_control(uncompiled->result())) {
+    result.problem =
+        "without compilation it does not behave as the program did: " + goal.judge(uncompiled->result()).message;
   }
   result.verified = result.problem.empty();
   return result;
+}
+
+fs::path capture_script(Workspace& workspace, const Worker& worker, const Script& script, Seconds limit) {
+  Command command = fresh_command(workspace, worker.interpreter(), script, limit, worker.cache());
+  fs::path capture = workspace.new_folder("capture");
+  command.environment = workspace.with_agent(std::move(command.environment));
+  command.environment["TORCHTRIAGE_CAPTURE"] = capture;
+  for (FreshRun run(command); !run.done(); workspace.tick()) {
+    if (interrupt_signal() != 0) throw SearchStopped(true);
+  }
+  return capture;
 }
 
 std::vector<std::string> toolchain_variables(const Interpreter& interpreter) {

@@ -19,6 +19,9 @@ struct Verification {
 Verification verify(Workspace& workspace, const Interpreter& interpreter, const Script& script, const Goal& goal,
                     Seconds limit, const fs::path& toolchain_cache = {});
 
+/// Runs a script under the agent, as if it were a target. Returns the capture folder.
+fs::path capture_script(Workspace& workspace, const Worker& worker, const Script& script, Seconds limit);
+
 /// The variables that name another toolchain than the default one, as NAME=value.
 std::vector<std::string> toolchain_variables(const Interpreter& interpreter);
 

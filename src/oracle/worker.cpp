@@ -42,16 +42,22 @@ void Worker::launch() {
   process_ = std::make_unique<Process>(command, [this](Stream stream, std::string_view bytes) {
     if (stream == Stream::out || errors_.size() < kMostOutput) (stream == Stream::out ? answers_ : errors_) += bytes;
   });
-  warm();
+  warming_ = 0;
+  warm(backend_);
 }
 
-void Worker::warm() {
-  ready_ = false;
-  process_->write(json{{"warm", cold_ ? "" : backend_}}.dump() + "\n");
+void Worker::warm(const std::string& backend) {
+  ++warming_;
+  process_->write(json{{"warm", cold_ ? "" : backend}, {"imports", imports_}}.dump() + "\n");
 }
 
 void Worker::warm_inductor() {
-  if (std::exchange(backend_, "inductor") != "inductor") warm();
+  if (std::exchange(backend_, "inductor") != "inductor") warm(backend_);
+}
+
+void Worker::preload(const std::vector<std::string>& imports) {
+  imports_ = imports;
+  warm("");
 }
 
 void Worker::pump() {
@@ -62,7 +68,7 @@ void Worker::pump() {
     receive(line);
   }
   if (outcome) {
-    if (!ready_) {
+    if (!ready()) {
       const auto failures = classify(errors_, ending_of(*outcome));
       throw WorkerError(interpreter_.python + " did not start in the sandbox" +
                         (failures.empty() ? "" : ": " + failures[0].message));
@@ -76,7 +82,8 @@ void Worker::pump() {
   for (auto& [id, run] : runs_) {
     std::error_code error;
     const std::uintmax_t size = fs::file_size(run.folder / "output", error);
-    if (!run.done && !run.killed && (Clock::now() > run.deadline || (!error && size > kMostOutput))) kill(id);
+    if (!run.done && !run.killed && (Clock::now() - run.started > run.limit || (!error && size > kMostOutput)))
+      kill(id);
   }
   std::erase_if(runs_, [](const auto& entry) {
     if (entry.second.done && entry.second.cancelled) remove_tree(entry.second.folder);
@@ -87,7 +94,7 @@ void Worker::pump() {
 void Worker::receive(std::string_view line) {
   const json answer = json::parse(line, nullptr, false);
   if (answer.contains("ready")) {
-    ready_ = cold_ || answer["ready"] == backend_;
+    --warming_;
     if (answer.at("forks") == false && !std::exchange(cold_, true)) launch();
     settings_ = answer.at("settings");
     interpreter_.torch = answer.at("torch");
@@ -100,21 +107,25 @@ void Worker::receive(std::string_view line) {
   }
 }
 
-Worker::RunId Worker::start(const Script& script, Mode mode, Seconds limit) {
+Worker::RunId Worker::start(const Script& script, const Task& task, Seconds limit) {
+  const Mode mode = task.mode;
   const fs::path alone = workspace_.stage(script);
   const fs::path folder = alone.parent_path();
   json request{{"id", ++last_id_},
                {"folder", alone},
                {"output", folder / "output"},
+               {"report", folder / "report"},
+               {"last_call", task.last_call},
                {"environment", {{"TORCHINDUCTOR_CACHE_DIR", folder / "cache"}}}};
   if (mode != Mode::compiled) request["environment"]["TORCHDYNAMO_DISABLE"] = "1";
+  if (mode != Mode::compiled) request["environment"]["TORCHTRIAGE_CONTROL"] = task.control;
+  if (mode >= Mode::observe)
+    request["tool"] = mode == Mode::observe ? "observe" : mode == Mode::parse ? "parse" : "merge";
   if (mode == Mode::probe || mode == Mode::saving_probe) {
-    request["probe"] = {{"report", folder / "report"},
-                        {"folder", values_},
-                        {"name", identity_of(script)},
-                        {"room", mode == Mode::probe ? 0 : kMostSavedBytes}};
+    request["probe"] = {
+        {"folder", values_}, {"name", identity_of(script)}, {"room", mode == Mode::probe ? 0 : kMostSavedBytes}};
   }
-  runs_[last_id_] = {folder, Clock::now() + std::chrono::duration_cast<Clock::duration>(limit)};
+  runs_[last_id_] = {folder, Clock::now(), limit};
   process_->write(request.dump() + "\n");
   return last_id_;
 }
@@ -122,7 +133,8 @@ Worker::RunId Worker::start(const Script& script, Mode mode, Seconds limit) {
 std::optional<RunResult> Worker::take(RunId id) {
   const Run& run = runs_.at(id);
   if (!run.done) return std::nullopt;
-  RunResult result{run.ending, contents(run.folder / "output"), contents(run.folder / "report")};
+  RunResult result{run.ending, contents(run.folder / "output"), contents(run.folder / "report"),
+                   Clock::now() - run.started};
   remove_tree(run.folder);
   runs_.erase(id);
   return result;

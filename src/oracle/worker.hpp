@@ -5,7 +5,7 @@
 #include <memory>
 #include <stdexcept>
 
-#include "capture/forms.hpp"
+#include "capture/setup.hpp"
 #include "oracle/workspace.hpp"
 
 namespace torchtriage {
@@ -14,8 +14,9 @@ namespace torchtriage {
 struct RunResult {
   Ending ending;
   std::string output;
-  /// The report of a probe.
+  /// What a probe or tool reported.
   std::string report;
+  Seconds elapsed{};
 
   [[nodiscard]] bool passed() const { return ending.exit_code == 0; }
 };
@@ -29,7 +30,15 @@ class WorkerError : public std::runtime_error {
 /// A warm interpreter in the sandbox that runs any number of scripts at once, each in a child of its own.
 class Worker {
  public:
-  enum class Mode { compiled, uncompiled, probe, saving_probe };
+  /// All but the first run without compilation. docs/protocol.md describes them.
+  enum class Mode { compiled, uncompiled, probe, saving_probe, observe, parse, merge };
+  struct Task {
+    Mode mode;
+    /// TORCHTRIAGE_CONTROL, for a run without compilation.
+    std::string control;
+    /// For `observe`: the last compiled call to make.
+    std::int64_t last_call = 0;
+  };
   using RunId = int;
 
   /// Returns at once: the interpreter warms up in the background.
@@ -41,18 +50,20 @@ class Worker {
 
   /// Also pays for Inductor's start-up, which takes several times as long as the rest.
   void warm_inductor();
+  /// Runs import statements ahead of the trials, which then find those modules loaded.
+  void preload(const std::vector<std::string>& imports);
   [[nodiscard]] bool has_inductor() const { return backend_ == "inductor"; }
   /// What the warm-up found out about the toolchain, in the layout of an Inductor cache.
   [[nodiscard]] const fs::path& cache() const { return cache_; }
 
   /// Waits a moment for answers, and enforces the limits. Throws WorkerError.
   void pump();
-  [[nodiscard]] bool ready() const { return ready_; }
+  [[nodiscard]] bool ready() const { return warming_ == 0; }
   /// Those of a fresh interpreter. Known once it is ready.
   [[nodiscard]] const Settings& settings() const { return settings_; }
 
   /// It must be ready.
-  RunId start(const Script& script, Mode mode, Seconds limit);
+  RunId start(const Script& script, const Task& task, Seconds limit);
   /// Gives the result once.
   std::optional<RunResult> take(RunId id);
   void cancel(RunId id);
@@ -60,7 +71,8 @@ class Worker {
  private:
   struct Run {
     fs::path folder;
-    std::chrono::steady_clock::time_point deadline;
+    std::chrono::steady_clock::time_point started;
+    Seconds limit;
     Ending ending;
     bool done = false;
     bool killed = false;
@@ -68,7 +80,7 @@ class Worker {
   };
 
   void launch();
-  void warm();
+  void warm(const std::string& backend);
   void receive(std::string_view line);
   void kill(RunId id);
 
@@ -81,7 +93,9 @@ class Worker {
   std::unique_ptr<Process> process_;
   std::string answers_;
   std::string errors_;
-  bool ready_ = false;
+  /// Warm-ups that have not been answered.
+  int warming_ = 0;
+  std::vector<std::string> imports_;
   /// A warm-up left this PyTorch unfit to be forked, so it goes without.
   bool cold_ = false;
   Settings settings_;

@@ -1,7 +1,7 @@
 #include "oracle/workspace.hpp"
 
 #include "agent/install.hpp"
-#include "capture/forms.hpp"
+#include "capture/setup.hpp"
 
 namespace torchtriage {
 
@@ -19,7 +19,13 @@ fs::path Workspace::new_folder(std::string_view stem) {
 fs::path Workspace::stage(const Script& script) {
   fs::path folder = new_folder("trial") / "alone";
   write_file(folder / "repro.py", script.text);
-  for (const auto& [name, source] : script.files) fs::create_symlink(source, folder / name);
+  for (const auto& [name, source] : script.files) {
+    if (script.owns_files) {
+      copy_or_link(source, folder / name);
+    } else {
+      fs::create_symlink(source, folder / name);
+    }
+  }
   return folder;
 }
 

@@ -58,7 +58,12 @@ void Console::status(const std::string& milestone, const std::string& detail) {
   const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(std::chrono::steady_clock::now() - started_);
   const std::string line = fmt::format("{}{}, {} s", milestone, detail.empty() ? "" : ", " + detail, seconds.count());
   if (!terminal_) {
-    if (std::exchange(milestone_, milestone) != milestone) print("torchtriage: " + line);
+    constexpr std::chrono::seconds kQuiet{10};
+    const auto step = [](const std::string& text) { return text.substr(0, text.find(':')); };
+    if (step(milestone) == step(milestone_) && (milestone == milestone_ || seconds < printed_at_ + kQuiet)) return;
+    milestone_ = milestone;
+    printed_at_ = seconds;
+    print("torchtriage: " + line);
   } else if (line != shown_) {
     if (mid_line_) relay("\n");
     put(stream_, "\r" + styled(Style::dim, one_line(line, width_of(stream_) - 1)) + "\033[K");

@@ -24,7 +24,8 @@ class Console {
   /// Passes a program's bytes through.
   void relay(std::string_view bytes);
 
-  /// Shows what is going on, with the time so far. A pipe gets a line only when `milestone` changes.
+  /// Shows what is going on, with the time so far. A pipe gets a line for each new step, which is the part of
+  /// `milestone` before a colon, and for progress within one now and then.
   void status(const std::string& milestone, const std::string& detail = "");
   void clear();
 
@@ -35,6 +36,7 @@ class Console {
   bool mid_line_ = false;
   std::string shown_;
   std::string milestone_;
+  std::chrono::seconds printed_at_{};
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
 };
 

@@ -38,12 +38,20 @@ Json line_json(const SourceLine& line) {
   return {{"file", line.file}, {"line", line.line}, {"function", or_null(line.function)}, {"code", or_null(line.code)}};
 }
 
+SourceLine read_line(const Json& line) {
+  return {line.at("file"), line.at("line"), text_field(line, "function"), text_field(line, "code")};
+}
+
+Json cause_json(const Cause& cause) {
+  return {{"kind", cause.kind}, {"text", cause.text}, {"line", or_null(cause.line, line_json)}};
+}
+
 Json repro_json(const Repro& repro) {
   Json origins = Json::array();
   std::ranges::transform(repro.origins, std::back_inserter(origins), line_json);
   return {{"python", repro.python}, {"verified", repro.verified}, {"form", repro.form},
-          {"needs", repro.needs},   {"origins", origins},         {"cpp", nullptr},
-          {"cpp_build", nullptr},   {"cpp_run", nullptr}};
+          {"needs", repro.needs},   {"origins", origins},         {"files", repro.files},
+          {"cpp", nullptr},         {"cpp_build", nullptr},       {"cpp_run", nullptr}};
 }
 
 Json reduction_json(const Reduction& reduction) {
@@ -70,6 +78,7 @@ Json finding_json(const Finding& finding) {
           {"next_step", failure.next_step},
           {"blame_reason", or_null(finding.blame_reason)},
           {"first_failing_backend", or_null(finding.backend)},
+          {"cause", or_null(finding.cause, cause_json)},
           {"log", or_null(finding.log)},
           {"repro", or_null(finding.repro, repro_json)},
           {"reduction", or_null(finding.reduction, reduction_json)},
@@ -93,10 +102,19 @@ Finding read_finding(const Json& json) {
   finding.unfinished = text_field(json, "unfinished");
   if (const auto repro = optional_field<Json>(json, "repro")) {
     finding.repro = {repro->at("python"), repro->at("verified"), repro->at("form"), repro->at("needs")};
-    for (const Json& line : repro->at("origins")) {
-      finding.repro->origins.push_back(
-          {line.at("file"), line.at("line"), text_field(line, "function"), text_field(line, "code")});
+    for (const Json& line : repro->at("origins")) finding.repro->origins.push_back(read_line(line));
+    finding.repro->files = repro->at("files");
+    // These names get written to and removed, so they may not lead out of the folder.
+    const auto leads_out = [](const std::string& name) {
+      return name.empty() || name[0] == '/' || name.find("..") != std::string::npos || name == ".";
+    };
+    if (leads_out(finding.repro->python) || std::ranges::any_of(finding.repro->files, leads_out)) {
+      throw UsageError("it is damaged: a repro's files lie outside the folder");
     }
+  }
+  if (const auto cause = optional_field<Json>(json, "cause")) {
+    finding.cause = {cause->at("kind"), cause->at("text")};
+    if (!cause->at("line").is_null()) finding.cause->line = read_line(cause->at("line"));
   }
   if (const auto counts = optional_field<Json>(json, "reduction")) {
     finding.reduction = {counts->at("ops_before"), counts->at("ops_after"), counts->at("trials"),

@@ -17,12 +17,14 @@ struct Repro {
   /// Relative to the output folder.
   std::string python;
   bool verified = false;
-  /// What it was reduced from: "dynamo" or "aten".
+  /// What it was reduced from: "dynamo", "aten", "frame" or "program".
   std::string form;
   /// What it needs besides torch.
   std::vector<std::string> needs;
   /// The lines of the program that its ops came from, if there are few.
   std::vector<SourceLine> origins;
+  /// The data files beside it.
+  std::vector<std::string> files;
 };
 
 struct Reduction {
@@ -43,6 +45,14 @@ struct Obstacle {
   std::string reason;
 };
 
+/// The step of the program that led to the failure, where that is not the line that raised.
+struct Cause {
+  /// For a lost gradient: no_grad, detach, integer, frozen, nothing or compiled_region. Else mutation or guard.
+  std::string kind;
+  std::string text;
+  std::optional<SourceLine> line;
+};
+
 /// A failure and what was found out about it. A log alone tells only the failure.
 struct Finding {
   Failure failure;
@@ -50,6 +60,7 @@ struct Finding {
   std::string blame_reason;
   /// The first of eager, aot_eager and inductor that fails, or else the user's backend.
   std::string backend;
+  std::optional<Cause> cause;
   std::optional<Repro> repro;
   std::optional<Reduction> reduction;
   std::optional<Obstacle> obstacle;

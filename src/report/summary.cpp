@@ -54,19 +54,23 @@ void print_result(Console& console, const Finding& finding, const fs::path& fold
   if (finding.failure.kind == FailureClass::unknown) print_field(console, "evidence", finding.failure.evidence);
   if (finding.blame)
     print_field(console, "blame", fmt::format("{}: {}", name_of(*finding.blame), finding.blame_reason));
+  if (const auto& cause = finding.cause) {
+    print_field(console, "cause", cause->text + (cause->line ? "\n" + described(*cause->line) : ""));
+  }
   if (!finding.backend.empty()) print_field(console, "backend", "first fails with " + finding.backend);
   if (finding.repro && finding.reduction) {
     std::string origins;
     for (const SourceLine& line : finding.repro->origins) origins += described(line) + "\n";
-    print_field(console, "caused by", origins);
+    print_field(console, "ops from", origins);
+    const bool is_graph = finding.repro->form == "dynamo" || finding.repro->form == "aten";
     const Reduction& reduction = *finding.reduction;
     const fs::path file = folder / finding.repro->python;
-    print_field(
-        console, "repro",
-        fmt::format("{} ({}): {} of {} left after {}", console.styled(Style::bold, file.string()),
-                    finding.repro->verified ? console.styled(Style::green, "verified")
-                                            : console.styled(Style::yellow, "not verified"),
-                    reduction.ops_after, counted(reduction.ops_before, "op"), counted(reduction.trials, "trial")));
+    print_field(console, "repro",
+                fmt::format("{} ({}): {} of {} left after {}", console.styled(Style::bold, file.string()),
+                            finding.repro->verified ? console.styled(Style::green, "verified")
+                                                    : console.styled(Style::yellow, "not verified"),
+                            reduction.ops_after, counted(reduction.ops_before, is_graph ? "op" : "statement"),
+                            counted(reduction.trials, "trial")));
     print_script(console, file);
   }
   if (finding.obstacle) {

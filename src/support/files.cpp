@@ -45,6 +45,23 @@ void write_file(const fs::path& path, std::string_view text) {
   }
 }
 
+void copy_or_link(const fs::path& from, const fs::path& to) {
+  constexpr std::uintmax_t kMostBytes = 64U << 20U;
+  constexpr std::uintmax_t kBytesForAnEntry = 1U << 16U;
+  std::error_code error;
+  std::uintmax_t size = fs::is_regular_file(from) ? fs::file_size(from) : 0;
+  for (fs::recursive_directory_iterator entry(from, error), end; !error && entry != end && size <= kMostBytes;
+       entry.increment(error)) {
+    size += kBytesForAnEntry + (entry->is_regular_file() ? entry->file_size() : 0);
+  }
+  if (size > kMostBytes) {
+    fs::create_symlink(from, to);
+  } else {
+    // A file that has gone, or that cannot be read, is as missing here as it would be to the program.
+    fs::copy(from, to, fs::copy_options::recursive, error);
+  }
+}
+
 void remove_tree(const fs::path& path) {
   std::error_code error;
   fs::remove_all(path, error);

@@ -15,6 +15,9 @@ std::string read_file(const fs::path& path);
 /// Creates missing parent folders. Throws std::system_error, naming the file.
 void write_file(const fs::path& path, std::string_view text);
 
+/// Copies a file or folder. One that is too large for that is linked to instead.
+void copy_or_link(const fs::path& from, const fs::path& to);
+
 /// Removes a tree, also where its folders were made unreadable. Never throws.
 void remove_tree(const fs::path& path);
 

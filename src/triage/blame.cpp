@@ -51,7 +51,7 @@ Judgement judge_rerun(const std::vector<Failure>& failures, const Failure& origi
 }  // namespace
 
 std::optional<Judgement> try_trivial_compile(Trials& trials, const Program& program) {
-  const RunResult run = trials.run(render(trivial_program(program)), Worker::Mode::compiled);
+  const RunResult run = trials.run(render(trivial_program(program)), {Worker::Mode::compiled});
   if (run.passed() || run.ending.timed_out) return std::nullopt;
   return Judgement{Blame::environment,
                    "x + 1 does not compile either: " + classify(run.output, run.ending).at(0).message};
@@ -72,24 +72,37 @@ Judgement rerun_uncompiled(Workspace& workspace, const Job& job, const Capture& 
   command.isolation->disposable.push_back(job.folder);
   command.environment["TORCHDYNAMO_DISABLE"] = "1";
   command.environment["TORCHTRIAGE_CAPTURE"] = rerun_capture;
-  command.environment["TORCHTRIAGE_RERUN"] = "1";
+  command.environment["TORCHTRIAGE_CONTROL"] = failure.kind == FailureClass::missing_grad_fn ? "gradients"
+                                               : failure.kind == FailureClass::export_error
+                                                   ? "export " + std::to_string(site.call)
+                                                   : "";
 
   const auto peers =
       std::ranges::count_if(capture.processes(), [&](const auto& log) { return log.calls >= site.call; });
   const auto is_past = [&](const ProcessLog& log) { return log.calls > site.call; };
   Classifier classifier;
-  Process process(command, [&](Stream, std::string_view bytes) { classifier.feed(bytes); });
-  while (true) {
+  std::string errors;
+  Process process(command, [&](Stream stream, std::string_view bytes) {
+    constexpr std::size_t kKept = 1U << 20U;
+    classifier.feed(bytes);
+    if (errors.size() > 2 * kKept) errors.erase(0, kKept);
+    if (stream == Stream::err) errors += bytes;
+  });
+  std::optional<Judgement> judgement;
+  while (!judgement) {
     if (interrupt_signal() != 0) throw SearchStopped(true);
     workspace.tick();
     if (const auto outcome = process.poll(std::chrono::milliseconds(100))) {
       if (outcome->stop == Stop::time) return {Blame::unknown, "the rerun with compilation off ran out of time"};
-      return judge_rerun(classifier.finish(ending_of(*outcome)), failure);
-    }
-    if (std::ranges::count_if(Capture(rerun_capture).processes(), is_past) >= peers) {
-      return {Blame::compiler, "with compilation off the program gets past the call that failed"};
+      judgement = judge_rerun(classifier.finish(ending_of(*outcome)), failure);
+    } else if (site.call > 0 && std::ranges::count_if(Capture(rerun_capture).processes(), is_past) >= peers) {
+      // A test runner goes on after a failure, and prints it only at the end.
+      if (!site.process->find("caller").empty()) continue;
+      judgement = {Blame::compiler, "with compilation off the program gets past the call that failed"};
     }
   }
+  judgement->gradient = gradient_note(errors);
+  return *judgement;
 }
 
 void assign_blame(Finding& finding, const Judgement& judgement) {

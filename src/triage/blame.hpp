@@ -9,6 +9,8 @@ namespace torchtriage {
 struct Judgement {
   Blame blame;
   std::string reason;
+  /// What a rerun saw happen to the gradient that is missing.
+  std::optional<GradientNote> gradient;
 };
 
 /// Blames the environment if a trivial function does not compile either, on the device and backend of `program`.

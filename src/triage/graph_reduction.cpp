@@ -41,11 +41,10 @@ void use_first_failing_backend(GraphSearch& search, const Worker& worker) {
 
 }  // namespace
 
-std::optional<std::string> reduce_graph(Trials& trials, const GraphForm& form, FailureClass kind,
-                                        const MilestoneListener& listener) {
+std::optional<std::string> reduce_graph(Trials& trials, const GraphForm& form, const MilestoneListener& listener) {
   const Inspect inspect = [&](Program& program) {
     const auto mode = form.data == Data::real ? Worker::Mode::saving_probe : Worker::Mode::probe;
-    adopt_probe(program, trials.run(render_probe(program), mode).report, trials.worker().values(), form.data);
+    adopt_probe(program, trials.run(render_probe(program), {mode}).report, trials.worker().values(), form.data);
   };
   Program start = form.program;
   if (!is_valid(start)) return std::nullopt;
@@ -60,6 +59,7 @@ std::optional<std::string> reduce_graph(Trials& trials, const GraphForm& form, F
     listener(std::move(milestone));
   });
   if (!guess(search, form.suspects)) return std::nullopt;
+  const FailureClass kind = trials.goal().kind;
   const bool needs_inductor = kind == FailureClass::inductor_error || kind == FailureClass::codegen_error ||
                               kind == FailureClass::codegen_segfault;
   if (!needs_inductor) use_first_failing_backend(search, trials.worker());

@@ -1,13 +1,15 @@
 #include "triage/investigation.hpp"
 
-#include <climits>
-
 #include <fmt/format.h>
 
-#include "emit/header.hpp"
+#include "emit/graph_script.hpp"
 #include "oracle/verify.hpp"
+#include "sandbox/protection.hpp"
 #include "support/text.hpp"
+#include "triage/cause.hpp"
+#include "triage/delivery.hpp"
 #include "triage/graph_reduction.hpp"
+#include "triage/source_reduction.hpp"
 
 namespace torchtriage {
 namespace {
@@ -21,14 +23,15 @@ class Investigation {
       : session_(session),
         capture_(capture),
         site_(site),
-        index_(index),
         finding_(session.report.findings[index]),
+        failure_(finding_.failure),
+        budget_(budget),
         target_time_(session.report.target.seconds.value_or(0)),
         trial_limit_(std::min(3 * target_time_, Seconds(std::chrono::hours(1))) + std::chrono::minutes(1)),
         trials_(session.workspace, session.worker_for(site.process->interpreter), cache,
-                {finding_.failure.signature, true, {session.job.graph_breaks}},
-                {session.effort.jobs, trial_limit_, started_ + std::chrono::duration_cast<Clock::duration>(budget)}) {
-    if (finding_.repro && finding_.reduction) ops_to_beat_ = finding_.reduction->ops_after;
+                {failure_.signature, failure_.kind, true, {session.job.graph_breaks}},
+                {session.effort.jobs, trial_limit_}),
+        delivery_(session, index, trials_, trial_limit_) {
     session_.workspace.tick = [this] { show_status(); };
   }
   Investigation(const Investigation&) = delete;
@@ -37,143 +40,166 @@ class Investigation {
     session_.workspace.tick = [] {};
   }
 
-  void run() {
+  Seconds run() {
     finding_.obstacle.reset();
-    std::string unfinished;
     try {
-      try {
-        search();
-      } catch (const SearchStopped& stop) {
-        trials_.withdraw();
-        if (stop.interrupted) throw;
-        unfinished = "budget";
-      }
-      deliver();
+      search();
+      finding_.unfinished = out_of_budget_ ? "budget" : "";
+      activity_ = "verifying in a fresh process";
+      delivery_.verify_best();
     } catch (const SearchStopped&) {
-      unfinished = "interrupted";
+      finding_.unfinished = "interrupted";
     } catch (const WorkerError& error) {
+      finding_.unfinished.clear();
       finding_.obstacle = {"replay", error.what()};
     }
-    finding_.unfinished = unfinished;
-    if (!unfinished.empty() && !finding_.repro) {
-      finding_.obstacle = {"minimize", unfinished == "budget" ? "the budget ran out before any trial had failed"
-                                                              : "interrupted before any trial had failed"};
+    if (!finding_.unfinished.empty() && !finding_.repro) {
+      finding_.obstacle = {"minimize", (out_of_budget_ ? "the budget ran out" : "interrupted") +
+                                           std::string(" before any trial had failed")};
     }
-    if (published_ && finding_.reduction) count_trials(*finding_.reduction);
+    delivery_.count_trials();
+    return spent_;
   }
 
  private:
   void search() {
     activity_ = "starting a worker";
     trials_.wait_for_worker();
-    const auto forms = graph_forms(site_, finding_.failure, trials_.worker().settings());
-    if (!forms.empty()) {
-      activity_ = "compiling a trivial function";
-      if (const auto judgement = try_trivial_compile(trials_, forms[0].program)) {
-        assign_blame(finding_, *judgement);
-        finding_.obstacle = {"replay", "nothing compiles here, so there is nothing to minimize"};
-        return;
-      }
-      if (finding_.blame != Blame::user && reduce(forms)) return;
-    }
-    if (finding_.blame == Blame::unknown) {
-      activity_ = "running the program again with compilation off";
-      assign_blame(finding_,
-                   rerun_uncompiled(session_.workspace, session_.job, capture_, site_, finding_.failure, target_time_));
-    }
-    if (finding_.blame == Blame::user) {
-      trials_.aim_at({finding_.failure.signature, false, trials_.goal().options});
-      if (reduce(forms)) return;
-    }
-    if (forms.empty()) {
-      finding_.obstacle = {"capture", "the failure did not happen while a graph was being compiled or run"};
+    graphs_ = graph_forms(site_, failure_, trials_.worker().settings());
+    // The user's own code only runs again where it can do no harm.
+    if (available_protection().files) sources_ = source_forms(site_, failure_, trials_.worker().settings());
+    if (!failure_.fatal) finding_.cause = fallback_cause(failure_, graphs_);
+    if (environment_is_to_blame()) return;
+
+    // A captured program that fails only when compiled settles the blame. These two are too easy to bring about.
+    if (failure_.kind == FailureClass::missing_grad_fn || failure_.kind == FailureClass::user_error) rerun();
+    if (finding_.blame != Blame::user && reduce()) return;
+    rerun();
+    if (finding_.blame == Blame::user && failure_.kind == FailureClass::user_error && site_.graph == 0) {
+      finding_.obstacle = {"minimize", "the program's own errors are not minimized"};
+    } else if (finding_.blame == Blame::user) {
+      Goal goal = trials_.goal();
+      goal.passes_uncompiled = false;
+      if (failure_.kind == FailureClass::missing_grad_fn && finding_.cause) goal.gradient_cause = finding_.cause->kind;
+      trials_.aim_at(std::move(goal));
+      if (!reduce()) give_up();
     } else {
-      const std::string omitted = join(forms[0].omissions, ", ");
-      finding_.obstacle = {"replay", "the captured graph does not fail on its own" +
-                                         (omitted.empty() ? "" : "; it could not carry " + omitted)};
+      give_up();
     }
   }
 
-  bool reduce(const std::vector<GraphForm>& forms) {
-    for (const GraphForm& form : forms) {
-      activity_ = fmt::format("replaying the {} graph of {} ops", form.name, form.program.ops.size());
-      const auto backend =
-          reduce_graph(trials_, form, finding_.failure.kind, [this](Milestone found) { improve(std::move(found)); });
-      if (backend) {
-        finding_.backend = *backend;
-        return true;
-      }
+  bool environment_is_to_blame() {
+    if (graphs_.empty() && failure_.kind != FailureClass::environment) return false;
+    activity_ = "compiling a trivial function";
+    const auto judgement = try_trivial_compile(trials_, graphs_.empty() ? Program{} : graphs_[0].program);
+    if (!judgement) return false;
+    assign_blame(finding_, *judgement);
+    finding_.obstacle = {"replay", "nothing compiles here, so there is nothing to minimize"};
+    return true;
+  }
+
+  void rerun() {
+    // TORCHDYNAMO_DISABLE does nothing to a program that calls Inductor itself.
+    const bool calls_inductor = site_.call == 0 && site_.graph != 0;
+    if (finding_.blame != Blame::unknown || calls_inductor || std::exchange(rerun_, true)) return;
+    activity_ = "running the program again with compilation off";
+    const Judgement judgement =
+        rerun_uncompiled(session_.workspace, session_.job, capture_, site_, failure_, target_time_);
+    assign_blame(finding_, judgement);
+    if (failure_.kind == FailureClass::missing_grad_fn) finding_.cause = gradient_cause(judgement, site_);
+  }
+
+  /// Tries the forms in turn, and minimizes the first that fails.
+  bool reduce() {
+    const MilestoneListener listener = [this](Milestone milestone) { improve(std::move(milestone)); };
+    const auto graph = [&](const GraphForm& form) {
+      return attempt(form.name + " graph", [&] { return reduce_graph(trials_, form, listener); });
+    };
+    const auto source = [&](const SourceForm& form) {
+      return attempt(form.name == "frame" ? "failing call" : "whole program",
+                     [&] { return reduce_source(trials_, form, listener); });
+    };
+    if (std::ranges::any_of(graphs_, [&](const GraphForm& form) { return form.readable && graph(form); })) return true;
+    if (std::ranges::any_of(sources_, source)) {
+      if (site_.graph != 0) attempt("reduced program's graph", [this] { return hand_over_to_graphs(); });
+      return true;
     }
-    return false;
+    return std::ranges::any_of(graphs_, [&](const GraphForm& form) { return !form.readable && graph(form); });
+  }
+
+  /// Runs a reduction on the budget. Returns whether any trial has failed yet.
+  bool attempt(const std::string& what, const std::function<std::optional<std::string>()>& reduction) {
+    if (out_of_budget_) return delivery_.best() != nullptr;
+    activity_ = "replaying the " + what;
+    const auto started = Clock::now();
+    trials_.stop_at(started + std::chrono::duration_cast<Clock::duration>(budget_ - spent_));
+    try {
+      if (const auto backend = reduction()) finding_.backend = *backend;
+    } catch (const SearchStopped& stop) {
+      if (stop.interrupted) throw;
+      out_of_budget_ = true;
+    } catch (const std::logic_error& error) {
+      session_.note("A fault in torchtriage ended its work on the " + what + ": " + error.what());
+    }
+    trials_.withdraw();
+    trials_.stop_at(Clock::time_point::max());
+    spent_ += Clock::now() - started;
+    return delivery_.best() != nullptr;
+  }
+
+  /// The graph of a reduced program can fail on its own where the original did not, and graph passes cut finer.
+  std::optional<std::string> hand_over_to_graphs() {
+    const Milestone reduced = *delivery_.best();
+    const Capture capture(capture_script(session_.workspace, trials_.worker(), reduced.script, trial_limit_));
+    const auto site = capture.locate(failure_);
+    for (const GraphForm& form :
+         site ? graph_forms(*site, failure_, trials_.worker().settings()) : std::vector<GraphForm>{}) {
+      Milestone last;
+      auto backend =
+          form.readable ? reduce_graph(trials_, form, [&](Milestone step) { last = std::move(step); }) : std::nullopt;
+      if (!backend) continue;
+      if (count_statements(last.script) >= reduced.ops) break;
+      improve({last.script, last.form, reduced.ops_before, last.ops});
+      return backend;
+    }
+    return std::nullopt;
   }
 
   void improve(Milestone milestone) {
-    activity_ = fmt::format("minimizing: {} of {} ops left", milestone.ops, milestone.ops_before);
-    if (trials_.goal().passes_uncompiled) {
-      assign_blame(finding_, {Blame::compiler, "the captured graph fails compiled and passes uncompiled"});
+    const bool is_graph = milestone.form == "dynamo" || milestone.form == "aten";
+    activity_ = fmt::format("minimizing: {} of {} {} left", milestone.ops, milestone.ops_before,
+                            is_graph ? "ops" : "statements");
+    blame_the_compiler();
+    delivery_.add(std::move(milestone));
+  }
+
+  void blame_the_compiler() {
+    if (trials_.goal().passes_uncompiled && finding_.blame != Blame::compiler) {
+      assign_blame(finding_, {Blame::compiler, "the captured program fails compiled and passes uncompiled"});
     }
-    milestones_.push_back(std::move(milestone));
-    // A resumed search passes through its old steps, which must not displace where it had got to.
-    if (milestones_.back().ops < ops_to_beat_) publish(milestones_.back(), false);
   }
 
-  [[nodiscard]] std::vector<std::string> needs_of(const Script& script) const {
-    std::vector<std::string> needs = toolchain_needs_;
-    for (const auto& [name, source] : script.files) needs.push_back(name + " in the working folder");
-    return needs;
-  }
-
-  [[nodiscard]] Script with_header(const Script& script) const {
-    const Failure& failure = finding_.failure;
-    const Header header{std::string(name_of(failure.kind)),
-                        failure.phase && milestones_.back().form != "aten" ? std::string(name_of(*failure.phase)) : "",
-                        site_.process->interpreter.torch,
-                        message_.empty() ? failure.message : message_,
-                        trials_.goal().passes_uncompiled,
-                        needs_of(script)};
-    return {render_header(header) + script.text, script.files};
-  }
-
-  void publish(const Milestone& milestone, bool verified) {
-    finding_.repro = {session_.folder.write_repro(index_, with_header(milestone.script)), verified, milestone.form,
-                      needs_of(milestone.script), milestone.origins};
-    finding_.reduction = {milestone.ops_before, milestone.ops};
-    count_trials(*finding_.reduction);
-    published_ = true;
-    session_.save();
-  }
-
-  void deliver() {
-    if (milestones_.empty() || milestones_.back().ops > ops_to_beat_) return;
-    activity_ = "verifying in a fresh process";
-    const FailureClass kind = finding_.failure.kind;
-    if (kind == FailureClass::codegen_error || kind == FailureClass::codegen_segfault ||
-        kind == FailureClass::runtime_crash) {
-      toolchain_needs_ = toolchain_variables(site_.process->interpreter);
+  void give_up() {
+    if (out_of_budget_) return;
+    if (graphs_.empty() && sources_.empty()) {
+      finding_.obstacle = {"capture", available_protection().files
+                                          ? "neither a graph nor the program's source was captured"
+                                          : "there is no graph, and without a sandbox your code is not run again"};
+      return;
     }
-    // A warm worker can differ from a fresh process. The steps before the last have more of the program's context.
-    std::string problem;
-    for (const std::size_t step :
-         std::set<std::size_t, std::greater<>>{milestones_.size() - 1, milestones_.size() / 2, 0}) {
-      const Milestone& milestone = milestones_[step];
-      message_ = trials_.message_of(milestone.script);
-      const Verification check = verify(session_.workspace, site_.process->interpreter, with_header(milestone.script),
-                                        trials_.goal(), trial_limit_, trials_.worker().cache());
-      if (check.verified) {
-        publish(milestone, true);
-        session_.folder.write_repro_log(finding_.repro->python, check.output);
+    // Some failures need what a forked worker lacks: a variable that is read on import, or the compile pool.
+    if (!graphs_.empty() && is_valid(graphs_[0].program)) {
+      activity_ = "replaying the graph in a fresh process";
+      const auto ops = static_cast<int>(graphs_[0].program.ops.size());
+      if (delivery_.deliver_as_it_is({render(graphs_[0].program), graphs_[0].name, ops, ops})) {
+        blame_the_compiler();
+        session_.note("The failure shows only in a fresh process, so its repro is the whole graph.");
         return;
       }
-      if (problem.empty()) problem = check.problem;
     }
-    publish(milestones_.back(), false);
-    finding_.obstacle = {"verify", "the repro failed in a warm worker, but in a fresh process " + problem};
-  }
-
-  void count_trials(Reduction& reduction) const {
-    const TrialCounts counts = trials_.counts();
-    reduction = {reduction.ops_before, reduction.ops_after, counts.trials,   counts.cache_hits,
-                 counts.discarded,     counts.probes,       counts.verdicts, Seconds(Clock::now() - started_).count()};
+    const std::string omitted = graphs_.empty() ? "" : join(graphs_[0].omissions, ", ");
+    finding_.obstacle = {"replay", "what was captured does not fail on its own" +
+                                       (omitted.empty() ? "" : "; the graph could not carry " + omitted)};
   }
 
   void show_status() const {
@@ -184,31 +210,33 @@ class Investigation {
   Session& session_;
   const Capture& capture_;
   Site site_;
-  std::size_t index_;
   Finding& finding_;
-  Clock::time_point started_ = Clock::now();
+  const Failure& failure_;
+  Seconds budget_;
+  Seconds spent_{};
   Seconds target_time_;
   Seconds trial_limit_;
   Trials trials_;
+  Delivery delivery_;
+  std::vector<GraphForm> graphs_;
+  std::vector<SourceForm> sources_;
   std::string activity_;
-  std::vector<Milestone> milestones_;
-  int ops_to_beat_ = INT_MAX;
-  bool published_ = false;
-  std::string message_;
-  std::vector<std::string> toolchain_needs_;
+  bool rerun_ = false;
+  bool out_of_budget_ = false;
 };
 
 }  // namespace
 
-void investigate(Session& session, const Capture& capture, VerdictCache& cache, std::size_t index, Seconds budget) {
+Seconds investigate(Session& session, const Capture& capture, VerdictCache& cache, std::size_t index, Seconds budget) {
   Finding& finding = session.report.findings[index];
   const FailureClass kind = finding.failure.kind;
   const auto site = capture.locate(finding.failure);
   const bool hit_limit =
-      kind == FailureClass::timeout || kind == FailureClass::out_of_memory || !session.report.target.limit.empty();
-  if (site && !hit_limit) {
-    Investigation(session, capture, *site, cache, index, budget).run();
-    return;
+      kind == FailureClass::timeout || kind == FailureClass::out_of_memory ||
+      (finding.failure.fatal && finding.failure.exception.empty() && !session.report.target.limit.empty());
+  const bool compiled = site && (site->call > 0 || site->graph != 0);
+  if (site && !hit_limit && (compiled || kind == FailureClass::missing_grad_fn)) {
+    return Investigation(session, capture, *site, cache, index, budget).run();
   }
   finding.unfinished.clear();
   if (hit_limit) {
@@ -220,12 +248,12 @@ void investigate(Session& session, const Capture& capture, VerdictCache& cache, 
     finding.obstacle = {
         "capture", "no Python loaded the agent: the command starts none, or uses -I, -E or -S, or replaces PYTHONPATH"};
   } else {
-    const bool plain =
-        kind != FailureClass::export_error && kind != FailureClass::environment && kind != FailureClass::unknown;
+    const bool plain = kind == FailureClass::user_error || kind == FailureClass::missing_grad_fn;
     assign_blame(finding,
                  {plain ? Blame::user : Blame::unknown, "the program failed before it called anything compiled"});
     finding.obstacle = {"capture", "nothing was compiled"};
   }
+  return {};
 }
 
 }  // namespace torchtriage

@@ -103,14 +103,29 @@ Job OutputFolder::read_job() const {
 
 void OutputFolder::write_report(const Report& report) const { write_file(path_ / "report.json", to_json_text(report)); }
 
-std::string OutputFolder::write_repro(std::size_t index, const Script& script) const {
-  const fs::path folder = index == 0 ? "" : "failure-" + std::to_string(index + 1);
+std::string OutputFolder::write_repro(std::size_t index, const Script& script,
+                                      const std::optional<Repro>& previous) const {
+  // The user's files can have any names, so they may not lie among ours.
+  const bool apart = index > 0 || (script.owns_files && !script.files.empty());
+  const fs::path folder = apart ? "failure-" + std::to_string(index + 1) : "";
+  const fs::path before = previous ? fs::path(previous->python).parent_path() : folder;
   fs::create_directories(path_ / folder);
-  for (const auto& entry : fs::directory_iterator(path_ / folder)) {
-    if (entry.path().extension() == ".pt") fs::remove(entry);
+  for (const std::string& name : previous ? previous->files : std::vector<std::string>{}) {
+    remove_tree(path_ / before / fs::path(name).filename());
   }
-  for (const auto& [name, source] : script.files) fs::copy_file(source, path_ / folder / name);
+  for (const auto& [name, source] : script.files) {
+    if (script.owns_files) {
+      copy_or_link(source, path_ / folder / name);
+    } else {
+      fs::copy_file(source, path_ / folder / name, fs::copy_options::overwrite_existing);
+    }
+  }
   write_file(path_ / folder / "repro.py", script.text);
+  if (before != folder) {
+    std::error_code not_empty;
+    fs::remove(path_ / before / "repro.py");
+    if (!before.empty()) fs::remove(path_ / before, not_empty);
+  }
   return folder / "repro.py";
 }
 
@@ -118,11 +133,10 @@ void OutputFolder::write_repro_log(const std::string& repro, std::string_view ou
   write_file((path_ / repro).replace_extension(".log"), output);
 }
 
-Script read_repro(const fs::path& file) {
-  Script script{read_stored(file)};
-  for (const auto& entry : fs::directory_iterator(fs::absolute(file).parent_path())) {
-    if (entry.path().extension() == ".pt") script.files[entry.path().filename()] = entry.path();
-  }
+Script read_repro(const fs::path& folder, const Repro& repro) {
+  const fs::path file = folder / repro.python;
+  Script script{read_stored(file), {}, true};
+  for (const std::string& name : repro.files) script.files[name] = fs::absolute(file).parent_path() / name;
   return script;
 }
 

@@ -32,8 +32,10 @@ class OutputFolder {
   [[nodiscard]] Job read_job() const;
   void write_report(const Report& report) const;
 
-  /// Writes the repro of the failure with this index, and its data. Returns its path within the folder.
-  [[nodiscard]] std::string write_repro(std::size_t index, const Script& script) const;
+  /// Writes the repro of the failure with this index, and its data. It takes the place of `previous`.
+  /// Returns its path within the folder.
+  [[nodiscard]] std::string write_repro(std::size_t index, const Script& script,
+                                        const std::optional<Repro>& previous) const;
   /// Keeps what a repro printed when it was verified, beside it.
   void write_repro_log(const std::string& repro, std::string_view output) const;
 
@@ -46,6 +48,6 @@ class OutputFolder {
 };
 
 /// A stored repro with the data files beside it. Throws UsageError.
-Script read_repro(const fs::path& file);
+Script read_repro(const fs::path& folder, const Repro& repro);
 
 }  // namespace torchtriage

@@ -7,6 +7,7 @@
 #include "sandbox/interrupt.hpp"
 #include "sandbox/protection.hpp"
 #include "support/errors.hpp"
+#include "support/text.hpp"
 #include "triage/investigation.hpp"
 #include "triage/log_file.hpp"
 
@@ -31,6 +32,10 @@ Classifier run_target(Session& session, Console& out) {
   command.environment["TORCHTRIAGE_CAPTURE"] = session.folder.capture();
   // Its output goes through a pipe now, where Python would hold it back and lose it in a crash.
   command.environment.try_emplace("PYTHONUNBUFFERED", "1");
+  if (job.graph_breaks) {
+    std::string& logs = command.environment["TORCH_LOGS"];
+    if (!mentions(logs, "graph_breaks")) logs += logs.empty() ? "graph_breaks" : ",graph_breaks";
+  }
   fs::create_directories(session.folder.capture());
 
   LogFile log(session.folder.log(), {job.graph_breaks});
@@ -51,7 +56,7 @@ Classifier run_target(Session& session, Console& out) {
   return log.close();
 }
 
-std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, const Target& target) {
+std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, const Target& target, const Job& job) {
   for (const ProcessLog& process : capture.processes()) classifier.feed(process.stacks);
   std::vector<Failure> failures = classifier.finish(ending_of(target));
   if (!failures.empty() && failures[0].kind == FailureClass::unknown && target.limit.empty()) {
@@ -59,6 +64,16 @@ std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, 
   }
   if (target.limit == "output" && failures.at(0).kind == FailureClass::unknown)
     failures[0].message = "The output limit was reached";
+  const std::vector<Failure> printed = failures;
+  for (const Failure& quiet : capture.quiet_failures({job.graph_breaks})) {
+    // A fallback that was printed can read a little differently from its record.
+    const auto covers = [&](const Failure& known) { return !quiet.fatal && !known.fatal && known.kind == quiet.kind; };
+    if (std::ranges::count(failures, quiet.signature, &Failure::signature) == 0 &&
+        std::ranges::none_of(printed, covers)) {
+      failures.push_back(quiet);
+    }
+  }
+  std::ranges::stable_partition(failures, &Failure::fatal);
   return failures;
 }
 
@@ -80,12 +95,12 @@ void investigate_all(Session& session, const Capture& capture) {
 
   auto& findings = session.report.findings;
   const auto is_open = [](const Finding& finding) { return !finding.unfinished.empty(); };
-  const auto end = std::chrono::steady_clock::now() + session.effort.budget;
+  Seconds budget = session.effort.budget;
   VerdictCache cache(session.folder.verdicts());
   for (std::size_t i = 0; i < findings.size() && interrupt_signal() == 0; ++i) {
     if (!is_open(findings[i])) continue;
     const auto left = std::count_if(findings.begin() + static_cast<std::ptrdiff_t>(i), findings.end(), is_open);
-    investigate(session, capture, cache, i, (end - std::chrono::steady_clock::now()) / left);
+    budget -= investigate(session, capture, cache, i, budget / left);
     session.save();
   }
   session.console.clear();
@@ -131,7 +146,7 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
     report.target.python = capture.processes()[0].interpreter.python;
     report.target.torch = capture.processes()[0].interpreter.torch;
   }
-  for (Failure& failure : failures_of(std::move(classifier), capture, report.target)) {
+  for (Failure& failure : failures_of(std::move(classifier), capture, report.target, job)) {
     // Until it has been dealt with, so that `resume` finds it even after a SIGKILL.
     report.findings.push_back({.failure = std::move(failure),
                                .blame = Blame::unknown,
@@ -163,7 +178,7 @@ Report resume_job(const OutputFolder& folder, Effort effort, Console& console) {
     const Capture capture(folder.capture());
     Classifier classifier({session.job.graph_breaks});
     classifier.feed(read_file(folder.log()));
-    const std::vector<Failure> failures = failures_of(std::move(classifier), capture, stored.target);
+    const std::vector<Failure> failures = failures_of(std::move(classifier), capture, stored.target, session.job);
     for (std::size_t i = 0; i < stored.findings.size(); ++i) {
       Finding& finding = stored.findings[i];
       auto match = std::ranges::find(failures, finding.failure.signature, &Failure::signature);
@@ -172,7 +187,7 @@ Report resume_job(const OutputFolder& folder, Effort effort, Console& console) {
       finding.failure = *match;
       finding.log = "output.log";
       if (finding.blame) assign_blame(finding, {*finding.blame, finding.blame_reason});
-      if (finding.repro) read_repro(folder.name() / finding.repro->python);
+      if (finding.repro) read_repro(folder.name(), *finding.repro);
     }
     session.report = std::move(stored);
     investigate_all(session, capture);

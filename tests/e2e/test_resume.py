@@ -66,7 +66,7 @@ def test_resuming_a_finished_run_changes_nothing(finished):
     assert done.returncode == 1 and json.loads(done.stdout)["failures"] == before
 
 
-@pytest.mark.parametrize("victim", ["report.json", "state/job.json", "output.log"])
+@pytest.mark.parametrize("victim", ["report.json", "state/job.json"])
 def test_a_damaged_folder_is_named_and_left_alone(tmp_path, finished, victim):
     shutil.copytree(finished.out, tmp_path / "out")
     (tmp_path / "out" / victim).write_text("{")

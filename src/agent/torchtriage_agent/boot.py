@@ -1,4 +1,4 @@
-"""Hooks PyTorch's compiler modules as they are imported. A process that never imports them pays for nothing else."""
+"""Hooks PyTorch's modules as they are imported. A process that never imports them pays for nothing else."""
 
 from __future__ import annotations
 
@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
 # Module of PyTorch -> function of `hooks` that patches it.
 HOOKS = {
+    "torch": "watch_torch",
+    "torch._dynamo.convert_frame": "watch_frames",
+    "torch._dynamo.repro.after_aot": "run_instead_of_minifying",
+    "torch._dynamo.repro.after_dynamo": "run_instead_of_minifying",
     "torch._dynamo.eval_frame": "watch_calls",
     "torch._dynamo.output_graph": "watch_graphs",
     "torch._inductor.compile_fx": "watch_aten_graphs",

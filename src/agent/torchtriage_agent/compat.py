@@ -8,12 +8,14 @@ import importlib
 import inspect
 import sys
 import threading
+import traceback
 from types import FrameType, ModuleType
 from typing import Any, Callable, Iterable, Iterator, Sequence
 
 import torch
 
 Function = Callable[..., Any]
+_nesting = threading.local()
 CONFIGS = (
     "torch._dynamo.config",
     "torch._functorch.config",
@@ -27,7 +29,7 @@ def _nothing() -> None:
     pass
 
 
-def on_compiled_call(eval_frame: ModuleType, notify: Callable[[], None]) -> None:
+def on_compiled_call(eval_frame: ModuleType, notify: Function) -> None:
     original = eval_frame.OptimizeContext.__init__
 
     def enter() -> Callable[[], None]:
@@ -42,22 +44,30 @@ def on_compiled_call(eval_frame: ModuleType, notify: Callable[[], None]) -> None
     eval_frame.OptimizeContext.__init__ = initialize
 
 
-def on_uncompiled_call(eval_frame: ModuleType, notify: Callable[[], None]) -> None:
+def eval_frame() -> ModuleType:
+    return importlib.import_module("torch._dynamo.eval_frame")
+
+
+def in_uncompiled_call() -> bool:
+    return getattr(_nesting, "depth", 0) > 0
+
+
+def on_uncompiled_call(eval_frame: ModuleType, notify: Function) -> None:
     """The same calls under TORCHDYNAMO_DISABLE=1. Nested ones do not count: compilation would have inlined them."""
-    nesting = threading.local()
 
     def counted(function: Function) -> Function:
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            depth = getattr(nesting, "depth", 0)
+            depth = getattr(_nesting, "depth", 0)
             if not depth:
                 notify()
-            nesting.depth = depth + 1
+            _nesting.depth = depth + 1
             try:
                 return function(*args, **kwargs)
             finally:
-                nesting.depth = depth
+                _nesting.depth = depth
 
+        vars(call)["_torchdynamo_orig_callable"] = function
         return call
 
     class StandIn(torch.nn.Module):
@@ -87,6 +97,58 @@ def on_uncompiled_call(eval_frame: ModuleType, notify: Callable[[], None]) -> No
         return counted(target) if inspect.isroutine(target) else target
 
     eval_frame._NullDecorator.__call__ = decorate
+
+
+def around_tracing(convert_frame: Any, hook: Function) -> None:
+    original = convert_frame._compile
+    names = list(inspect.signature(original).parameters)
+
+    def trace(*args: Any, **kwargs: Any) -> Any:
+        given = {**dict(zip(names, args)), **kwargs}
+        if given["export"]:
+            return original(*args, **kwargs)
+        return hook(functools.partial(original, *args, **kwargs), given["compiler_fn"], given["one_graph"])
+
+    convert_frame._compile = trace
+
+
+def outermost_compiled_call() -> tuple[Any, Any, Any] | None:
+    """The function, arguments and keywords of the compiled call that this thread is in."""
+    found = None
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__") == "torch._dynamo.eval_frame" and "fn" in frame.f_code.co_freevars:
+            fields = frame.f_locals
+            if type(fields.get("self")).__name__ == "OptimizeContext" and "args" in fields:
+                found = fields["fn"], fields["args"], fields["kwargs"]
+    return found
+
+
+def uncompiled(value: Any) -> Any:
+    """What torch.compile was given, if `value` is what it returned or one of the layers in between."""
+    if isinstance(value, torch.nn.Module):
+        return value._modules.get("_orig_mod", value)
+    if inspect.ismethod(value) and value.__name__ in ("_wrapped_call_impl", "_call_impl", "__call__"):
+        return uncompiled(value.__self__)
+    if inspect.isfunction(value):
+        inlined = value.__code__.co_filename.endswith("external_utils.py")
+        inner = vars(value).get("__wrapped__" if inlined else "_torchdynamo_orig_callable")
+        if inner is not None and not vars(value).get("_torchdynamo_disable"):
+            return uncompiled(inner)
+    return value
+
+
+def members_of(module: torch.nn.Module) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    return module._parameters, module._buffers, module._modules
+
+
+def unsharded_class(module: torch.nn.Module) -> tuple[type, bool]:
+    """A module's class from before FSDP2 replaced it, and whether it did."""
+    bases = type(module).__bases__
+    return (bases[-1], True) if bases[0].__name__ == "FSDPModule" else (type(module), False)
+
+
+def fully_shard() -> Any:
+    return importlib.import_module("torch.distributed._composable.fsdp").fully_shard
 
 
 def around_backend(output_graph: ModuleType, hook: Function) -> None:
@@ -194,19 +256,21 @@ def storage_id(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
-def backend_of(output: Any) -> tuple[Any, dict[str, Any]]:
+def backend_in(output: Any) -> tuple[Any, bool]:
+    return output.compiler_fn, output.root_tx.one_graph
+
+
+def backend_of(backend: Any, fullgraph: bool) -> tuple[Any, dict[str, Any]]:
     """The backend, by name where it has one, and the other arguments of torch.compile."""
-    backend, arguments = output.compiler_fn, {}
+    arguments: dict[str, Any] = {}
     for _ in range(16):
         kind = type(backend).__name__
         if kind == "_TorchCompileInductorWrapper":
             options = dict(backend.config)
             modes = sorted(torch._inductor.list_mode_options().items(), key=lambda mode: -len(mode[1]))
             mode, implied = next((m, o) for m, o in modes if o.items() <= options.items())
-            if implied == options:
-                arguments = {"mode": mode} if implied else {}
-            else:
-                arguments = {"options": options}
+            if options:
+                arguments = {"mode": mode} if implied == options else {"options": options}
             arguments["dynamic"], backend = backend.dynamic, "inductor"
             break
         if kind == "_TorchCompileWrapper":
@@ -221,7 +285,7 @@ def backend_of(output: Any) -> tuple[Any, dict[str, Any]]:
         if inner is None:
             break
         backend = inner
-    arguments["fullgraph"] = output.root_tx.one_graph or None
+    arguments["fullgraph"] = fullgraph or None
     return backend, {name: value for name, value in arguments.items() if value is not None}
 
 
@@ -243,6 +307,14 @@ def operator_name(target: Any) -> str:
     """Its name below torch.ops."""
     higher = isinstance(target, torch._ops.HigherOrderOperator)
     return "higher_order." + target.__name__ if higher else str(target)
+
+
+def is_custom_operator(value: Any) -> bool:
+    return type(value).__name__ == "CustomOpDef"
+
+
+def custom_operator_name(definition: Any) -> str:
+    return str(definition._qualname).replace("::", ".")
 
 
 def custom_operator(name: str) -> dict[str, Function] | None:

@@ -8,28 +8,72 @@ import itertools
 import os
 import sys
 import traceback
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, Callable, Sequence
 
-from . import compat, journal
+from . import compat, control, journal, notices
 from .journal import never_failing
 
 Function = Callable[..., Any]
 FIRST_CALL_BYTES, FAILED_CALL_BYTES = 16 << 20, 256 << 20
+RERUN = "TORCHTRIAGE_CONTROL" in os.environ
 _graph_numbers = itertools.count(1)
+
+
+def _count_call() -> int:
+    with contextlib.suppress(OSError):
+        log = journal.current()
+        log.calls += 1
+        log.switch(log.activity)
+        return log.calls
+    return 0
+
+
+def watch_torch(torch: ModuleType) -> None:
+    if RERUN:
+        control.install(_count_call)
+        return
+    export = torch.export.export
+
+    @functools.wraps(export)
+    def watched_export(*args: Any, **kwargs: Any) -> Any:
+        _count_call()
+        with never_failing("recording an export"):
+            from . import calls
+
+            calls.record_call(watched_export, args, kwargs, None)
+        return export(*args, **kwargs)
+
+    torch.export.export = watched_export
+    notices.install()
 
 
 def watch_calls(eval_frame: ModuleType) -> None:
     """Counts calls of compiled functions, so that a rerun without compilation can be stopped past the failing one."""
+    (compat.on_uncompiled_call if RERUN else compat.on_compiled_call)(eval_frame, _count_call)
 
-    def count() -> None:
-        with contextlib.suppress(OSError):
+
+def watch_frames(convert_frame: ModuleType) -> None:
+    """Records each call that makes Dynamo trace, before it does, and what it raises."""
+    recorded = (0, 0)
+
+    def trace(run: Function, backend: Any, fullgraph: bool) -> Any:
+        nonlocal recorded
+        with never_failing("recording a call"):
+            from . import calls, settings
+
             log = journal.current()
-            log.calls += 1
-            log.switch(log.activity)
+            if recorded != (log.pid, log.calls) and (call := compat.outermost_compiled_call()):
+                recorded = log.pid, log.calls
+                calls.record_call(*call, functools.partial(settings.compile_options, backend, fullgraph))
+        return _watched(run, journal.COMPILING, 0)()
 
-    rerun = "TORCHTRIAGE_RERUN" in os.environ
-    (compat.on_uncompiled_call if rerun else compat.on_compiled_call)(eval_frame, count)
+    compat.around_tracing(convert_frame, trace)
+
+
+def run_instead_of_minifying(repro: Any) -> None:
+    """PyTorch's minifier_launcher.py would start a search of its own. Running its graph once shows the failure."""
+    repro.repro_minify = repro.repro_run
 
 
 def watch_graphs(output_graph: ModuleType) -> None:
@@ -49,13 +93,17 @@ def watch_graphs(output_graph: ModuleType) -> None:
 def watch_aten_graphs(compile_fx: ModuleType) -> None:
     def record(module: Any) -> None:
         with never_failing("recording an ATen graph"):
+            from . import settings
             from .graphs import GraphWriter
 
-            log = journal.current()
+            log, writer, fields = journal.current(), GraphWriter(), {}
             log.create_marker("inductor")
+            if not log.calls:  # Inductor was called directly, as by PyTorch's own repro scripts
+                log.switch((journal.COMPILING, next(_graph_numbers)))
+                fields = {"settings": settings.statements(writer.names), "options": {}}
             activity, number = log.activity
             backward = activity == journal.BACKWARD or compat.is_backward(module)
-            log.write("aten", graph=number, backward=backward, **GraphWriter().describe(module))
+            log.write("aten", graph=number, backward=backward, **fields, **writer.describe(module))
 
     compat.before_lowering(compile_fx, record)
 
@@ -78,7 +126,7 @@ def _record_graph(output: Any, module: Any) -> int:
     with compat.unobserved():
         store = values.Store(log.folder, f"graph{number}", FIRST_CALL_BYTES)
         arguments = values.describe_arguments(compat.example_arguments(output), store)
-        options = settings.compile_options(output, writer.names)
+        options = settings.compile_options(*compat.backend_in(output), writer.names)
         statements = settings.statements(writer.names)
         graph = writer.describe(module)
     if options["backend"] == '"inductor"':
@@ -103,7 +151,10 @@ def _record_failure(activity: int, number: int, error: BaseException, arguments:
     from . import values
 
     log, fields = journal.current(), {}
-    frames = []
+    heading, *rest = traceback.format_exception(type(error), error, error.__traceback__, chain=False)
+    causes = traceback.format_exception(type(error), error, error.__traceback__)[: -1 - len(rest)]
+    callers = traceback.format_stack(sys._getframe(2))
+    frames: list[FrameType] = []
     cause: BaseException | None = error
     while cause is not None and len(frames) < 1000:
         frames += [frame for frame, _ in traceback.walk_tb(cause.__traceback__)]
@@ -117,7 +168,7 @@ def _record_failure(activity: int, number: int, error: BaseException, arguments:
         graph=number,
         activity=activity,
         call=log.calls,
-        traceback="".join(traceback.format_exception(type(error), error, error.__traceback__)),
+        traceback="".join([*causes, heading, *callers, *rest]),
         origins=compat.nodes_in(frames[::-1]),
         kernels=compat.kernels_in(frames),
         **fields,

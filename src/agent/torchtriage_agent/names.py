@@ -91,6 +91,8 @@ class Names:
             return f"{self.of(type(value))}.{value.name}"
         if isinstance(value, functools.partial):
             return self._call(functools.partial, (value.func, *value.args), value.keywords)
+        if compat.is_custom_operator(value):
+            return self._operator(compat.custom_operator_name(value))
         if compat.is_operator(value):
             return self._operator(compat.operator_name(value))
         if call := compat.as_call(value):
@@ -123,8 +125,8 @@ class Names:
 
     def _global(self, value: Any) -> str:
         module, name = getattr(value, "__module__", None) or "", getattr(value, "__qualname__", "")
-        if isinstance(getattr(value, "__objclass__", None), type) and getattr(torch.Tensor, value.__name__, 0) is value:
-            return "torch.Tensor." + str(value.__name__)
+        if name.startswith(("TensorBase.", "Tensor.")) and getattr(torch.Tensor, value.__name__, None) is value:
+            return "torch.Tensor." + name.partition(".")[2]
         if not is_installed(module):
             return self._define(value)
         for path in (name, getattr(value, "__name__", "")):

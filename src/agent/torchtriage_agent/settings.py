@@ -51,7 +51,7 @@ def contexts() -> list[str]:
     return found
 
 
-def compile_options(output: Any, names: Names) -> dict[str, Any]:
+def compile_options(compiler: Any, fullgraph: bool, names: Names) -> dict[str, Any]:
     """The arguments of torch.compile, as source. One that no source can recreate is null."""
 
     def name(value: Any) -> Any:
@@ -60,5 +60,5 @@ def compile_options(output: Any, names: Names) -> dict[str, Any]:
         except Unnameable:
             return None
 
-    backend, arguments = compat.backend_of(output)
+    backend, arguments = compat.backend_of(compiler, fullgraph)
     return {key: name(value) for key, value in {"backend": backend, **arguments}.items()}

@@ -62,9 +62,9 @@ def has_data(value: Any) -> bool:
     return plain and not value.is_meta and value.numel() > 0
 
 
-def describe_with_data(value: Any, key: int, store: Store | None) -> dict[str, Any]:
+def describe_with_data(value: Any, key: int, store: Store | None, floats: bool = True) -> dict[str, Any]:
     described = describe(value)
-    if not has_data(value):
+    if not has_data(value) or (not floats and value.is_floating_point()):
         return described
     try:
         tensor = value.detach()

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import compat, settings, values
+from . import compat, control, merger, observer, settings, syntax, values
 from .names import Names
 
 
@@ -63,11 +63,15 @@ def run_trial(request: dict[str, Any]) -> NoReturn:
         os.dup2(output, 2)
         os.environ.update(request["environment"])
         faulthandler.enable()
-        torch.manual_seed(0)
+        torch.manual_seed(1)  # the same for all trials, and not the seed that a repro sets if it needs one
         sys.argv = ["repro.py"]
+        control.install()
         if "probe" in request:
-            install_probe(request["probe"])
-        runpy.run_path(os.path.abspath("repro.py"), run_name="__main__")
+            install_probe(request["probe"], request["report"])
+        if "tool" in request:
+            run_tool(request)
+        else:
+            runpy.run_path(os.path.abspath("repro.py"), run_name="__main__")
         status = 0
     except SystemExit as exit_request:
         status = exit_request.code if isinstance(exit_request.code, int) else int(exit_request.code is not None)
@@ -80,10 +84,23 @@ def run_trial(request: dict[str, Any]) -> NoReturn:
         os._exit(status)
 
 
-def install_probe(probe: dict[str, Any]) -> None:
+def run_tool(request: dict[str, Any]) -> None:
+    with open("repro.py", encoding="utf-8") as file:
+        text = file.read()
+    if request["tool"] == "merge":
+        result: Any = merger.merge(json.loads(text))
+    elif request["tool"] == "parse":
+        result = syntax.parse(text)
+    else:
+        result = observer.observe(text, request["last_call"])
+    with open(request["report"], "w") as file:
+        json.dump(result, file)
+
+
+def install_probe(probe: dict[str, Any], report_file: str) -> None:
     """Gives the program `_record(key, value)`, which describes the value on a line of the report."""
     store = values.Store(probe["folder"], probe["name"], probe["room"]) if probe["room"] else None
-    report = os.open(probe["report"], os.O_WRONLY | os.O_CREAT)
+    report = os.open(report_file, os.O_WRONLY | os.O_CREAT)
 
     def record(key: int, value: Any) -> None:
         os.write(report, (json.dumps([key, values.describe_with_data(value, key, store)]) + "\n").encode())
@@ -114,12 +131,10 @@ def serve(answers: int) -> None:
                 if "warm" in request:
                     if request["warm"]:
                         warm_up(request["warm"])
-                    answer(
-                        ready=request["warm"],
-                        forks=autograd_survives_fork(),
-                        settings=defaults,
-                        torch=str(torch.__version__),
-                    )
+                    for statement in request["imports"]:
+                        with contextlib.suppress(Exception):
+                            exec(statement, {})
+                    answer(ready=True, forks=autograd_survives_fork(), settings=defaults, torch=str(torch.__version__))
                     continue
                 if "kill" in request:
                     for pid in [pid for pid, number in children.items() if number == request["kill"]]:

@@ -129,11 +129,12 @@ TEST(Tensors, LiteralsHaveNoMoreDigitsThanTheirDtype) {
 }
 
 TEST(Header, AMessageStaysAComment) {
-  EXPECT_EQ(render_header({"dynamo_error", "forward", "2.4.1", "coding: x\rimport os\nexit()", true, {"CXX=a\nb"}}),
-            "# dynamo_error in the forward pass with torch 2.4.1.\n"
-            "# Passes with compilation off (TORCHDYNAMO_DISABLE=1).\n"
-            "# Expected: coding: x import os exit()\n"
-            "# Needs: CXX=a b\n");
+  EXPECT_EQ(
+      render_header({"dynamo_error", "forward", "2.4.1", "coding: x\rimport os\nexit()", "It passes.", {"CXX=a\nb"}}),
+      "# dynamo_error in the forward pass with torch 2.4.1.\n"
+      "# It passes.\n"
+      "# Expected: coding: x import os exit()\n"
+      "# Needs: CXX=a b\n");
 }
 
 }  // namespace

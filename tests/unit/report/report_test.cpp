@@ -13,6 +13,7 @@ TEST(Report, WhatWasFoundOutSurvivesBeingStored) {
                              .blame = Blame::compiler,
                              .blame_reason = "why",
                              .backend = "inductor",
+                             .cause = {{"detach", "it was detached", {{"a.py", 2, "g", "x.detach()"}}}},
                              .repro = {{"repro.py", true, "aten", {"CXX=clang++"}, {{"a.py", 3, "f", "x + 1"}}}},
                              .reduction = {{40, 2, 9, 1, 3, 4, {{"same", 5}}, 1.5}},
                              .obstacle = {{"verify", "because"}},

@@ -1,0 +1,155 @@
+#include "minimizer/source/reduce.hpp"
+
+namespace torchtriage {
+namespace {
+
+/// Adds a patch, unless it would change text that is replaced already.
+void add(Source& source, const Patch& patch) {
+  for (const auto& entry : patch) {
+    for (NodeId id = entry.first; id != kNoNode; id = (*source.base)[id].parent) {
+      if (source.patch.contains(id)) return;
+    }
+  }
+  // Nor may it bring back, as a part of its new text, what other patches have changed.
+  for (const auto& [id, text] : patch) {
+    const auto next = source.patch.upper_bound(id);
+    if (!text.empty() && next != source.patch.end() && source.base->contains(id, next->first)) return;
+  }
+  source.patch.insert(patch.begin(), patch.end());
+}
+
+}  // namespace
+
+Scene SourceReducer::scene() {
+  return {*search_.best().base, guilty_, [this]() -> const Observation& {
+            if (!observation_) observation_ = tools_.observe(search_.best());
+            return *observation_;
+          }};
+}
+
+void SourceReducer::rebase() {
+  const Source& best = search_.best();
+  const Source rebased{tools_.parse(best.text()), {}, best.files};
+  observation_.reset();
+  guilty_.clear();
+  if (!rebased.base) return;
+  // Parsing tidies the text, which has to be tried like any other change. That also tells where it fails now.
+  if (!search_.first(1, [&](std::size_t) { return rebased; })) {
+    search_.annotate(rebased);
+    return;
+  }
+  // Blank lines and `pass` differ between the tree's text and the one that ran, so lines are matched in order.
+  const Syntax& syntax = *rebased.base;
+  const auto lines_with_code = [](const std::string& text) {
+    std::vector<int> numbers;
+    for (std::size_t at = 0, line = 1; at < text.size(); at = text.find('\n', at) + 1, ++line) {
+      if (text[at] != '\n') numbers.push_back(static_cast<int>(line));
+    }
+    return numbers;
+  };
+  const auto ran = lines_with_code(rebased.text());
+  const auto parsed = lines_with_code(syntax.text);
+  const auto statements = syntax.statements();
+  for (const int line : tools_.failing_lines(rebased)) {
+    const auto index = static_cast<std::size_t>(std::ranges::find(ran, line) - ran.begin());
+    if (index >= std::min(ran.size(), parsed.size())) continue;
+    const auto found = std::ranges::find(statements, parsed[index], [&](NodeId id) { return syntax[id].line; });
+    if (found != statements.end()) guilty_.push_back(*found);
+  }
+}
+
+bool SourceReducer::apply(const Patches& patches, Tactic tactic) {
+  const auto with = [&](SourceSearch::Items items) -> std::optional<Source> {
+    Source source = search_.best();
+    for (const std::size_t item : items) add(source, patches[item]);
+    if (source == search_.best() || visited_.contains(source.text())) return std::nullopt;
+    return source;
+  };
+  visited_.insert(search_.best().text());
+  bool changed = tactic == Tactic::together && search_.delta(patches.size(), with);
+  for (std::size_t start = 0; tactic != Tactic::together;) {
+    const auto hit = search_.first(patches.size() - start, [&](std::size_t i) {
+      const std::size_t item = start + i;
+      return with({&item, 1});
+    });
+    changed = changed || hit;
+    if (!hit || tactic == Tactic::afresh) break;
+    start += *hit + 1;
+  }
+  visited_.insert(search_.best().text());
+  if (changed) rebase();
+  return changed;
+}
+
+bool SourceReducer::run(Pass pass) {
+  bool changed = false;
+  while (apply(pass.list(scene()), pass.tactic)) {
+    changed = true;
+    if (pass.list != drop_unused) apply(drop_unused(scene()), Tactic::together);
+    if (pass.tactic != Tactic::afresh) break;
+  }
+  return changed;
+}
+
+bool SourceReducer::start() {
+  Patches starts = cut_what_did_not_run(scene());
+  starts.emplace_back();
+  const auto with = [&](std::size_t i) { return Source{search_.best().base, starts[i], search_.best().files}; };
+  if (!search_.first(starts.size(), with)) return false;
+  rebase();
+  return true;
+}
+
+std::optional<std::string> SourceReducer::choose_backend(const std::vector<std::string>& backends) {
+  const Source best = search_.best();
+  if (use_backend(*best.base, "eager").empty()) return std::nullopt;
+  const auto hit = search_.first(backends.size(), [&](std::size_t i) {
+    return Source{best.base, use_backend(*best.base, backends[i]), best.files};
+  });
+  if (!hit) return std::nullopt;
+  rebase();
+  return backends[*hit];
+}
+
+void SourceReducer::reduce() {
+  using enum Tactic;
+  // Coarse to fine. The fine passes offer many patches, so they wait until the coarse ones have stalled.
+  const std::vector<std::vector<Pass>> tiers{
+      {{drop_unused, together}, {assign_values, together}, {drop_statements, together}, {unwrap_blocks, each}},
+      {{use_values, each},
+       {inline_calls, afresh},
+       {drop_parameters, each},
+       {use_parts, each},
+       {flatten_modules, afresh}},
+      {{drop_items, each}, {inline_variables, each}, {shrink_numbers, each}}};
+  constexpr int kMostRounds = 40;
+
+  drop_files();
+  if (apply(isolate_failing_statement(scene()), afresh)) run({drop_unused, together});
+  std::size_t stalled = 0;
+  for (std::size_t round = 0; round < kMostRounds && stalled < tiers.size(); ++round) {
+    bool changed = false;
+    for (const Pass pass : tiers[round % tiers.size()]) changed |= run(pass);
+    stalled = changed ? 0 : stalled + 1;
+  }
+  drop_files();
+}
+
+void SourceReducer::drop_files() {
+  std::vector<SourceSearch::Edit> edits;
+  for (const auto& file : search_.best().files)
+    edits.emplace_back([name = file.first](Source& source) { source.files.erase(name); });
+  search_.most_of(edits);
+}
+
+bool SourceReducer::leave_libraries() {
+  constexpr int kDeepest = 4;
+  for (int depth = 0; depth < kDeepest && !search_.best().base->packages.empty(); ++depth) {
+    if (!apply(pull_in_libraries(scene()), Tactic::afresh)) break;
+    apply(cut_what_did_not_run(scene()), Tactic::afresh);
+    reduce();
+  }
+  return search_.best().base->packages.empty();
+}
+
+}  // namespace torchtriage

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "minimizer/search.hpp"
+#include "minimizer/source/passes.hpp"
+
+namespace torchtriage {
+
+using SourceSearch = Search<Source>;
+
+/// Runs the source passes on one search.
+class SourceReducer {
+ public:
+  SourceReducer(SourceSearch& search, SourceTools& tools) : search_(search), tools_(tools) {}
+
+  /// Tries the program without what did not run, then whole. False if neither shows the failure.
+  bool start();
+
+  /// Adopts the first of these backends that fails, and returns it. The empty one stands for no compilation.
+  std::optional<std::string> choose_backend(const std::vector<std::string>& backends);
+
+  /// Runs the passes until none of them makes progress.
+  void reduce();
+
+  /// Copies in what the program uses of libraries and reduces that too. False if it still imports one.
+  bool leave_libraries();
+
+ private:
+  enum class Tactic {
+    /// All patches together, then in halves: for those that mostly succeed.
+    together,
+    /// One after the other.
+    each,
+    /// The first that succeeds, then a new list: for patches that move text which other patches change.
+    afresh,
+  };
+  struct Pass {
+    Patches (*list)(const Scene&);
+    Tactic tactic;
+  };
+
+  bool run(Pass pass);
+  void drop_files();
+  bool apply(const Patches& patches, Tactic tactic);
+  /// Makes the patched text the new base.
+  void rebase();
+  Scene scene();
+
+  SourceSearch& search_;
+  SourceTools& tools_;
+  std::vector<NodeId> guilty_;
+  std::optional<Observation> observation_;
+  /// Texts that were the best once. Coming back to one means that two passes undo each other.
+  std::set<std::string> visited_;
+};
+
+}  // namespace torchtriage

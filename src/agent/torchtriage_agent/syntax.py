@@ -1,0 +1,163 @@
+"""Python's view of a program's text: its tidy form, and the spans of its nodes."""
+
+from __future__ import annotations
+
+import ast
+import importlib.metadata
+import importlib.util
+import io
+import itertools
+import sys
+import sysconfig
+import tokenize
+from typing import Any, Iterator
+
+
+class _Tidy(ast.NodeTransformer):
+    """Removes what edits leave behind and that does nothing."""
+
+    def generic_visit(self, node: Any) -> Any:
+        super().generic_visit(node)
+        for field in ("body", "orelse", "finalbody"):
+            block = getattr(node, field, None)
+            if isinstance(block, list) and block:
+                block[:] = [statement for statement in block if not self._idle(statement)]
+                if not block and field != "orelse" and not isinstance(node, ast.Module):
+                    block.append(ast.Pass())
+        if isinstance(node, ast.Call):
+            spread = (a.value.elts if self._spreads(a) else [a] for a in node.args)  # type: ignore[attr-defined]
+            node.args = list(itertools.chain.from_iterable(spread))
+        return node
+
+    @staticmethod
+    def _spreads(argument: ast.AST) -> bool:
+        return isinstance(argument, ast.Starred) and isinstance(argument.value, (ast.List, ast.Tuple))
+
+    @staticmethod
+    def _idle(statement: ast.AST) -> bool:
+        if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Name):
+            return [ast.unparse(target) for target in statement.targets] == [statement.value.id]
+        bare = isinstance(statement, ast.Expr) and isinstance(statement.value, (ast.Constant, ast.Name))
+        return bare or isinstance(statement, ast.Pass)
+
+
+def tidy(text: str) -> str:
+    tree = _Tidy().visit(ast.parse(text))
+    imports = {ast.dump(s): s for s in reversed(tree.body) if isinstance(s, (ast.Import, ast.ImportFrom))}
+    tree.body = [statement for statement in tree.body if imports.get(ast.dump(statement), statement) is statement]
+    lines = (ast.unparse(tree) + "\n").split("\n")
+    inside_f_string = 0
+    for token in tokenize.generate_tokens(io.StringIO("\n".join(lines)).readline):
+        kind = tokenize.tok_name[token.type]
+        inside_f_string += (kind == "FSTRING_START") - (kind == "FSTRING_END")
+        inner = token.string[1:-1]
+        if kind == "STRING" and token.string[0] == "'" and not inside_f_string and not {'"', "'"} & set(inner):
+            line = lines[token.start[0] - 1]
+            lines[token.start[0] - 1] = f'{line[: token.start[1]]}"{inner}"{line[token.end[1] :]}'
+    return "\n".join(lines)
+
+
+class Tree:
+    """The nodes of tidy text in preorder, each inside its parent and after its elder siblings."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.bytes = text, text.encode()
+        self.root = ast.parse(text, "repro.py")
+        self.starts = [0, *itertools.accumulate(len(line) + 1 for line in self.bytes.split(b"\n"))]
+        self.nodes: list[dict[str, Any]] = []
+        self.ids: dict[ast.AST, int] = {}
+        self._add({"type": "Module", "field": "", "span": (0, len(self.bytes)), "node": self.root}, -1)
+
+    def _span(self, node: Any) -> tuple[int, int]:
+        return self.starts[node.lineno - 1] + node.col_offset, self.starts[node.end_lineno - 1] + node.end_col_offset
+
+    def _add(self, entry: dict[str, Any], parent: int) -> None:
+        number, node = len(self.nodes), entry.pop("node", None)
+        children = entry.pop("children", []) + (list(self._children(node)) if node else [])
+        begin, end = entry.pop("span")
+        self.nodes.append({**entry, "parent": parent, "begin": begin, "end": end})
+        self.nodes[-1]["line"] = self.bytes.count(b"\n", 0, begin) + 1 if isinstance(node, ast.stmt) else 0
+        if node:
+            self.ids[node] = number
+        for child in sorted(children, key=lambda child: child["span"]):
+            # Before Python 3.12, places inside an f-string can be wrong. Such a node still tells which names it reads.
+            if not begin <= child["span"][0] <= child["span"][1] <= end:
+                child["span"] = begin, begin
+            begin = child["span"][1]
+            self._add(child, number)
+
+    def _entry(self, node: Any, field: str) -> dict[str, Any]:
+        begin, end = self._span(node)
+        if getattr(node, "decorator_list", None):
+            begin = self.bytes.rindex(b"@", 0, self._span(node.decorator_list[0])[0])
+        names = (getattr(node, key, None) for key in ("id", "attr", "asname", "name", "arg"))
+        return {
+            "type": type(node).__name__,
+            "field": field,
+            "span": (begin, end),
+            "name": next((name.partition(".")[0] for name in names if isinstance(name, str)), ""),
+            "stored": isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del)),
+            "statement": isinstance(node, ast.stmt),
+            "node": node,
+        }
+
+    def _group(self, kind: str, field: str, nodes: list[Any], opening: bytes = b"") -> dict[str, Any]:
+        """A node of our own around some of Python's, from the `opening` before them."""
+        children = [self._entry(node, "value") for node in nodes]
+        begin = self.bytes.rindex(opening, 0, children[0]["span"][0]) if opening else children[0]["span"][0]
+        return {"type": kind, "field": field, "span": (begin, children[-1]["span"][1]), "children": children}
+
+    def _parameters(self, arguments: ast.arguments) -> Iterator[dict[str, Any]]:
+        positional = [*arguments.posonlyargs, *arguments.args]
+        defaults = [*zip(positional[::-1], arguments.defaults[::-1]), *zip(arguments.kwonlyargs, arguments.kw_defaults)]
+        starred = ((arguments.vararg, 1), (arguments.kwarg, 2))
+        for parameter, stars in (*((p, 0) for p in (*positional, *arguments.kwonlyargs)), *starred):
+            if parameter:
+                entry = self._entry(parameter, "args")
+                entry["children"] = [self._entry(value, "default") for p, value in defaults if p is parameter and value]
+                entry["span"] = entry["span"][0] - stars, (entry["children"] or [entry])[-1]["span"][1]
+                yield entry
+
+    def _children(self, node: Any) -> Iterator[dict[str, Any]]:
+        if isinstance(node, ast.Dict):
+            for key, value in zip(node.keys, node.values):
+                yield self._group("pair", "pairs", [key, value] if key else [value], b"" if key else b"**")
+            return
+        if isinstance(node, ast.JoinedStr) and sys.version_info < (3, 12):
+            yield from (self._entry(name, "value") for name in ast.walk(node) if isinstance(name, ast.Name))
+            return
+        for field, value in ast.iter_fields(node):
+            for child in value if isinstance(value, list) else [value]:
+                if isinstance(child, ast.arguments):
+                    yield from self._parameters(child)
+                elif field == "decorator_list":
+                    yield self._group("decorator", field, [child], b"@")
+                elif child and (field == "returns" or (field == "annotation" and isinstance(node, ast.arg))):
+                    yield self._group("annotation", field, [child], b" ->" if field == "returns" else b":")
+                elif isinstance(child, ast.alias) and not hasattr(child, "lineno"):  # Python 3.9
+                    yield self._entry(ast.copy_location(child, node), field)
+                elif hasattr(child, "lineno"):
+                    yield self._entry(child, field)
+                elif isinstance(child, ast.AST):  # a comprehension or `with` item, which has no place of its own
+                    yield from ({**inner, "field": field + "." + inner["field"]} for inner in self._children(child))
+
+
+def imported_packages(tree: ast.AST) -> list[str]:
+    """What it imports besides torch and the standard library."""
+    names = {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}
+    names |= {node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
+    found = []
+    for name in sorted({name.partition(".")[0] for name in names} - {"torch", ""}):
+        spec = None if name in sys.builtin_module_names else importlib.util.find_spec(name)
+        origin = (spec and spec.origin) or ""
+        if spec and ("-packages" in origin or not origin.startswith((sysconfig.get_path("stdlib"), "frozen"))):
+            try:
+                found.append(f"{name}=={importlib.metadata.version(name)}")
+            except importlib.metadata.PackageNotFoundError:
+                found.append(name)
+    return found
+
+
+def parse(text: str) -> dict[str, Any]:
+    tree = Tree(tidy(text))
+    return {"text": tree.text, "nodes": tree.nodes, "packages": imported_packages(tree.root)}

@@ -1,0 +1,148 @@
+#include "capture/source_forms.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "capture/values.hpp"
+#include "emit/graph_script.hpp"
+#include "emit/layout.hpp"
+#include "emit/tensors.hpp"
+#include "support/text.hpp"
+
+namespace torchtriage {
+namespace {
+
+using nlohmann::json;
+
+const json* last_before(const Site& site, std::string_view kind) {
+  const json* last = nullptr;
+  for (const json* event : site.process->find(kind)) {
+    if (event->value("call", 0) <= site.call) last = event;
+  }
+  return last;
+}
+
+std::string with_tensors(const std::string& text, const json& call) {
+  constexpr std::string_view kMark = "__tensor_";
+  std::string result;
+  std::size_t from = 0;
+  for (std::size_t at = 0; (at = text.find(kMark, from)) != std::string::npos;
+       from = text.find("__", at + kMark.size()) + 2) {
+    const Value tensor = read_value(call.at("tensors").at(std::stoul(text.substr(at + kMark.size(), 10))));
+    result += text.substr(from, at - from) + (tensor.is_tensor() ? tensor_source(tensor, "") : "None");
+  }
+  return result + text.substr(from);
+}
+
+Lines call_lines(const json& call, const std::string& callee, const std::string& target) {
+  const Lines lines{target + callee + "(" + with_tensors(join(call.at("arguments"), ", "), call) + ")"};
+  if (call.at("contexts").empty()) return lines;
+  return {"with " + join(call["contexts"], ", ") + ":", indented(lines)[0]};
+}
+
+/// A script that builds what `call` needs and makes it, after the earlier calls of the same function.
+std::string call_script(const Site& site, const json& call, const Settings& defaults, const std::string& backward) {
+  Program setup;
+  read_setup(setup, call, site, defaults);
+  Lines lines = setup.settings;
+  lines.emplace_back("torch.manual_seed(0)");
+  for (const json& definition : call.at("definitions")) lines.push_back(with_tensors(definition.at(1), call));
+
+  std::string callee = with_tensors(call.at("callee"), call);
+  if (!call.at("options").is_null()) {
+    lines.push_back("compiled = " + compile_call(callee, setup));
+    callee = "compiled";
+    for (const json* earlier : site.process->find("call")) {
+      if (earlier->at("function") == call.at("function") && earlier->at("call") < call.at("call")) {
+        append(lines, call_lines(*earlier, callee, ""));
+      }
+    }
+  }
+  append(lines, call_lines(call, callee, backward.empty() ? "" : "out = "));
+  lines.push_back(backward);
+  const std::string code = join(lines, "\n");
+  return import_block(definitions_for(code, {}), setup.environment) + "\n" + code;
+}
+
+std::map<std::string, std::string> files_named(const fs::path& folder, const std::string& text) {
+  std::map<std::string, std::string> files;
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename();
+    const auto quoted = [&](std::string_view opening) {
+      return text.find(std::string(opening) + name) != std::string::npos;
+    };
+    const bool is_code =
+        name.ends_with(".py") || name == "__pycache__" || fs::exists(entry.path() / "state" / "job.json", error);
+    if (!is_code && (quoted("\"") || quoted("'") || quoted("/") || quoted("="))) files[name] = entry.path();
+  }
+  return files;
+}
+
+SourceForm program_form(const Site& site, const json& program) {
+  Program setup;
+  read_setup(setup, {{"options", nullptr}, {"settings", nullptr}}, site, {});
+  if (program.at("ranked")) {
+    setup.environment.emplace_back(
+        R"(os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT="0"))");
+  }
+  Lines lines{import_block({}, setup.environment)};
+  append(lines, setup.settings);
+  std::vector<std::string> arguments = program.at("argv");
+  std::ranges::transform(arguments, arguments.begin(), python_quote);
+  if (arguments.size() > 1)
+    lines.push_back("import sys\nsys.argv[1:] = [" + join({arguments.begin() + 1, arguments.end()}, ", ") + "]");
+  SourceForm form{"program", join(lines, "\n") + "\n", program.at("modules").dump(), {}, site.call};
+  form.files = files_named(program.at("folder").get<std::string>(), form.text + form.modules);
+  return form;
+}
+
+std::string stand_in(const json& observed, bool with_gradient) {
+  if (observed.is_string()) return observed;
+  const std::string kind = observed.begin().key();
+  if (kind == "tensor") {
+    Value tensor = read_value(observed.front());
+    if (!tensor.is_tensor()) return "None";
+    tensor.requires_grad = tensor.requires_grad && with_gradient;
+    tensor.parameter = tensor.parameter && with_gradient;
+    tensor.leaf = true;
+    if (!with_gradient) make_contiguous(tensor);
+    if (!with_gradient && tensor.fill >= Fill::random) tensor.fill = Fill::zeros;
+    return tensor_source(tensor, "");
+  }
+  std::string items;
+  for (std::size_t i = 0; i < observed.front().size(); ++i) {
+    items += stand_in(observed.front()[i], with_gradient) + (kind == "dict" && i % 2 == 0 ? ": " : ", ");
+  }
+  return kind == "dict" ? "{" + items + "}" : kind == "list" ? "[" + items + "]" : "(" + items + ")";
+}
+
+}  // namespace
+
+std::vector<SourceForm> source_forms(const Site& site, const Failure& failure, const Settings& defaults) {
+  std::vector<SourceForm> forms;
+  if (const json* call = last_before(site, "call")) {
+    // The backward pass may have been a part of the call, or have started from any of its results.
+    const Lines endings =
+        failure.phase == Phase::backward ? Lines{"", "out.sum().backward()", "out[0].sum().backward()"} : Lines{""};
+    for (const std::string& ending : endings) forms.push_back({"frame", call_script(site, *call, defaults, ending)});
+  }
+  if (const json* caller = last_before(site, "caller")) {
+    forms.push_back({.name = "program", .text = call_script(site, *caller, defaults, "")});
+  }
+  if (const json* program = last_before(site, "program")) forms.push_back(program_form(site, *program));
+  return forms;
+}
+
+std::optional<SourceLine> compiled_function(const Site& site) {
+  const json* call = last_before(site, "call");
+  if (call == nullptr || call->at("place").is_null()) return std::nullopt;
+  return SourceLine{call->at("place").at(0), call->at("place").at(1), call->at("place").at(2)};
+}
+
+std::vector<std::string> stand_ins(const json& observed) {
+  std::vector<std::string> sources{stand_in(observed, false), stand_in(observed, true)};
+  if (sources[0] == sources[1]) sources.pop_back();
+  return sources;
+}
+
+}  // namespace torchtriage

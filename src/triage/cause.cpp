@@ -1,0 +1,57 @@
+#include "triage/cause.hpp"
+
+#include <re2/re2.h>
+
+#include "capture/source_forms.hpp"
+
+namespace torchtriage {
+namespace {
+
+/// Dynamo calls the argument x L['x'].
+std::string plain_names(std::string text) {
+  static const RE2 kSource(R"([LG]\['(\w+)'\])");
+  RE2::GlobalReplace(&text, kSource, R"(\1)");
+  return text;
+}
+
+}  // namespace
+
+std::optional<Cause> gradient_cause(const Judgement& judgement, const Site& site) {
+  static const std::map<std::string, std::string> kTexts{
+      {"no_grad", "the gradient was lost where gradients were turned off"},
+      {"detach", "the gradient was lost where a tensor was detached from its graph"},
+      {"integer", "the gradient was lost in an op with an integer or boolean result"},
+      {"frozen", "the gradient was lost where requires_grad was turned off"},
+      {"nothing", "nothing that the result was computed from requires a gradient"}};
+  const auto& note = judgement.gradient;
+  if (judgement.blame == Blame::compiler) {
+    const bool created = note && note->cause == "created";
+    return Cause{"compiled_region",
+                 created ? "the compiled region dropped the gradient of a tensor made inside it"
+                         : "the gradient was lost in the compiled region",
+                 created ? note->line : compiled_function(site)};
+  }
+  if (judgement.blame != Blame::user || !note || !kTexts.contains(note->cause)) return std::nullopt;
+  return Cause{note->cause, kTexts.at(note->cause), note->line};
+}
+
+std::optional<Cause> fallback_cause(const Failure& failure, const std::vector<GraphForm>& forms) {
+  static const RE2 kMutated(R"(([LG]\['\w+'\]))");
+  static const RE2 kGuard(R"(last reason: (?:[\d/_]+: )?(.*))");
+  for (const GraphForm& form : forms) {
+    if (!form.mutation) continue;
+    const auto origin = form.origins.find(form.mutation->op);
+    return Cause{"mutation", "the input " + plain_names(form.mutation->input) + " is changed in place",
+                 origin == form.origins.end() ? failure.user_line : origin->second};
+  }
+  const std::string text = failure.message + "\n" + failure.evidence;
+  std::string found;
+  if (failure.kind == FailureClass::mutation_fallback && RE2::PartialMatch(text, kMutated, &found)) {
+    return Cause{"mutation", "the input " + plain_names(found) + " is changed in place", failure.user_line};
+  }
+  if (RE2::PartialMatch(text, kGuard, &found))
+    return Cause{"guard", "this guard kept failing: " + plain_names(found), failure.user_line};
+  return std::nullopt;
+}
+
+}  // namespace torchtriage

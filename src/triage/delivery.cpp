@@ -1,0 +1,98 @@
+#include "triage/delivery.hpp"
+
+#include "emit/header.hpp"
+#include "oracle/verify.hpp"
+#include "triage/source_reduction.hpp"
+
+namespace torchtriage {
+
+Delivery::Delivery(Session& session, std::size_t index, Trials& trials, Seconds limit)
+    : session_(session), index_(index), finding_(session.report.findings.at(index)), trials_(trials), limit_(limit) {
+  if (finding_.repro && finding_.reduction) ops_to_beat_ = finding_.reduction->ops_after;
+}
+
+void Delivery::add(Milestone milestone) {
+  milestones_.push_back(std::move(milestone));
+  if (milestones_.back().ops < ops_to_beat_) publish(milestones_.back(), false);
+}
+
+void Delivery::verify_best() {
+  if (milestones_.empty() || (milestones_.back().ops > ops_to_beat_ && !finding_.unfinished.empty())) return;
+  // A warm worker can differ from a fresh process. The steps before the last have more of the program's context.
+  std::string first_problem;
+  for (const std::size_t step :
+       std::set<std::size_t, std::greater<>>{milestones_.size() - 1, milestones_.size() / 2, 0}) {
+    const std::string problem = verify_and_publish(milestones_[step]);
+    if (problem.empty()) return;
+    if (first_problem.empty()) first_problem = problem;
+  }
+  packages_ = packages_of(trials_, milestones_.back().script);
+  publish(milestones_.back(), false);
+  finding_.obstacle = {"verify", "the repro failed in a warm worker, but in a fresh process " + first_problem};
+}
+
+bool Delivery::deliver_as_it_is(const Milestone& milestone) { return verify_and_publish(milestone).empty(); }
+
+std::string Delivery::verify_and_publish(const Milestone& milestone) {
+  packages_ = packages_of(trials_, milestone.script);
+  const Worker& worker = trials_.worker();
+  const Verification check =
+      verify(session_.workspace, worker.interpreter(), with_header(milestone), trials_.goal(), limit_, worker.cache());
+  if (check.verified) {
+    publish(milestone, true);
+    session_.folder.write_repro_log(finding_.repro->python, check.output);
+  }
+  return check.problem;
+}
+
+void Delivery::publish(const Milestone& milestone, bool verified) {
+  Repro repro{session_.folder.write_repro(index_, with_header(milestone), finding_.repro), verified, milestone.form,
+              needs_of(milestone.script), milestone.origins};
+  for (const auto& [name, source] : milestone.script.files) repro.files.push_back(name);
+  finding_.repro = std::move(repro);
+  finding_.reduction = {milestone.ops_before, milestone.ops};
+  published_ = true;
+  count_trials();
+  session_.save();
+}
+
+void Delivery::count_trials() const {
+  if (!published_) return;
+  const TrialCounts counts = trials_.counts();
+  Reduction& reduction = *finding_.reduction;
+  reduction = {reduction.ops_before, reduction.ops_after,
+               counts.trials,        counts.cache_hits,
+               counts.discarded,     counts.probes,
+               counts.verdicts,      Seconds(std::chrono::steady_clock::now() - started_).count()};
+}
+
+std::vector<std::string> Delivery::needs_of(const Script& script) const {
+  const FailureClass kind = finding_.failure.kind;
+  const bool of_the_toolchain = kind == FailureClass::codegen_error || kind == FailureClass::codegen_segfault ||
+                                kind == FailureClass::runtime_crash;
+  std::vector<std::string> needs =
+      of_the_toolchain ? toolchain_variables(trials_.worker().interpreter()) : std::vector<std::string>{};
+  for (const std::string& package : packages_) needs.push_back("the package " + package);
+  for (const auto& [name, source] : script.files) needs.push_back(name + " in the working folder");
+  return needs;
+}
+
+Script Delivery::with_header(const Milestone& milestone) const {
+  const Failure& failure = finding_.failure;
+  const Ruling ruling = trials_.ruling_on(milestone.script);
+  const char* control = !trials_.goal().passes_uncompiled ? "The program fails without compilation too."
+                        : failure.kind == FailureClass::export_error
+                            ? "The module runs when it is called eagerly."
+                            : "Passes with compilation off (TORCHDYNAMO_DISABLE=1).";
+  const Header header{std::string(name_of(failure.kind)),
+                      failure.phase && milestone.form != "aten" ? std::string(name_of(*failure.phase)) : "",
+                      trials_.worker().interpreter().torch,
+                      ruling.verdict == Verdict::same && !ruling.message.empty() ? ruling.message : failure.message,
+                      control,
+                      needs_of(milestone.script)};
+  Script script = milestone.script;
+  script.text.insert(0, render_header(header));
+  return script;
+}
+
+}  // namespace torchtriage

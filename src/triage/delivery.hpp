@@ -1,0 +1,46 @@
+#pragma once
+
+#include <climits>
+
+#include "triage/milestone.hpp"
+#include "triage/session.hpp"
+
+namespace torchtriage {
+
+/// Keeps the best repro of one finding on disk, and verifies the last.
+class Delivery {
+ public:
+  Delivery(Session& session, std::size_t index, Trials& trials, Seconds limit);
+
+  void add(Milestone milestone);
+  [[nodiscard]] const Milestone* best() const { return milestones_.empty() ? nullptr : &milestones_.back(); }
+
+  /// Leaves a verified repro, or an obstacle that says why not. Throws SearchStopped on an interrupt.
+  void verify_best();
+  /// Delivers a script that no trial has seen fail, if a fresh process does.
+  bool deliver_as_it_is(const Milestone& milestone);
+
+  /// Brings the finding's counts up to date.
+  void count_trials() const;
+
+ private:
+  /// Returns why it is not verified, or nothing if it is, and is now the repro.
+  std::string verify_and_publish(const Milestone& milestone);
+  void publish(const Milestone& milestone, bool verified);
+  [[nodiscard]] std::vector<std::string> needs_of(const Script& script) const;
+  [[nodiscard]] Script with_header(const Milestone& milestone) const;
+
+  Session& session_;
+  std::size_t index_;
+  Finding& finding_;
+  Trials& trials_;
+  Seconds limit_;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  std::vector<Milestone> milestones_;
+  /// A resumed search passes through its old steps, which must not displace where it had got to.
+  int ops_to_beat_ = INT_MAX;
+  bool published_ = false;
+  std::vector<std::string> packages_;
+};
+
+}  // namespace torchtriage

@@ -1,0 +1,124 @@
+#include "triage/source_reduction.hpp"
+
+#include <nlohmann/json.hpp>
+#include <re2/re2.h>
+
+#include "minimizer/source/reduce.hpp"
+#include "support/text.hpp"
+
+namespace torchtriage {
+namespace {
+
+using nlohmann::json;
+
+class WorkerTools final : public SourceTools {
+ public:
+  explicit WorkerTools(Trials& trials, std::int64_t last_call = 0) : trials_(trials), last_call_(last_call) {}
+
+  std::string merge(const std::string& modules) {
+    const json merged = ask({modules}, Worker::Mode::merge);
+    return merged.is_string() ? merged.get<std::string>() : "";
+  }
+
+  std::shared_ptr<const Syntax> parse(const std::string& text) override {
+    const json parsed = ask({text}, Worker::Mode::parse);
+    if (!parsed.is_object()) return nullptr;
+    auto syntax = std::make_shared<Syntax>(Syntax{parsed.at("text"), {}, parsed.at("packages")});
+    for (const json& node : parsed.at("nodes")) {
+      const NodeId parent = node.at("parent");
+      if (parent != kNoNode)
+        syntax->nodes.at(static_cast<std::size_t>(parent))
+            .children.push_back(static_cast<NodeId>(syntax->nodes.size()));
+      syntax->nodes.push_back({node.at("type"), node.at("field"), parent, node.at("begin"), node.at("end"),
+                               node.at("line"), node.value("name", ""), node.value("stored", false),
+                               node.value("statement", false)});
+    }
+    return syntax;
+  }
+
+  Observation observe(const Source& source) override {
+    Script script = render(source);
+    script.text = source.base->text;
+    const json seen = ask(script, Worker::Mode::observe);
+    if (!seen.is_object()) return {};
+    Observation observation{.ran = seen.at("ran"),
+                            .unfinished_loops = seen.at("loops"),
+                            .callees = seen.at("callees"),
+                            .library = seen.at("library")};
+    for (const json& pair : seen.at("values")) {
+      if (pair.at(0) != kNoNode) observation.values[pair[0]] = stand_ins(pair.at(1));
+    }
+    return observation;
+  }
+
+  std::vector<int> failing_lines(const Source& source) override { return trials_.ruling_on(render(source)).lines; }
+
+ private:
+  json ask(const Script& script, Worker::Mode mode) {
+    const std::string control = trials_.goal().kind == FailureClass::export_error ? trials_.goal().control() : "";
+    return json::parse(trials_.run(script, {mode, control, last_call_}).report, nullptr, false);
+  }
+
+  Trials& trials_;
+  std::int64_t last_call_;
+};
+
+void preload_libraries(Trials& trials, const Syntax& syntax) {
+  if (syntax.packages.empty()) return;
+  std::vector<std::string> imports;
+  for (const NodeId id : syntax.children(0, "body")) {
+    if (syntax[id].type.starts_with("Import")) imports.push_back(syntax.text_of(id));
+  }
+  trials.worker().preload(imports);
+}
+
+std::string backend_named_in(const Syntax& syntax) {
+  static const RE2 kBackend(R"(backend="?(\w+))");
+  std::string name = use_backend(syntax, "eager").empty() ? "" : "inductor";
+  RE2::PartialMatch(compile_arguments(syntax), kBackend, &name);
+  return name;
+}
+
+}  // namespace
+
+int count_statements(const Script& script) {
+  return static_cast<int>(
+      std::ranges::count_if(lines_of(script.text), [](std::string_view line) { return !line.empty(); }));
+}
+
+std::vector<std::string> packages_of(Trials& trials, const Script& script) {
+  const auto syntax = WorkerTools(trials).parse(script.text);
+  return syntax ? syntax->packages : std::vector<std::string>{};
+}
+
+std::optional<std::string> reduce_source(Trials& trials, const SourceForm& form, const MilestoneListener& listener) {
+  WorkerTools tools(trials, form.last_call);
+  const Source start{tools.parse(form.text + (form.modules.empty() ? "" : tools.merge(form.modules))), {}, form.files};
+  if (!start.base) return std::nullopt;
+  preload_libraries(trials, *start.base);
+
+  bool muted = false;
+  const auto tell = [&, before = count_statements(render(start))](const Source& best) {
+    const Script script = render(best);
+    if (!muted) listener({script, form.name, before, count_statements(script)});
+  };
+  RenderingOracle<Source> oracle(trials);
+  SourceSearch search(oracle, start, tell);
+  SourceReducer reducer(search, tools);
+  if (!reducer.start()) return std::nullopt;
+  const auto backend =
+      reducer.choose_backend(trials.goal().passes_uncompiled ? std::vector<std::string>{"eager", "aot_eager"}
+                                                             : std::vector<std::string>{"", "eager"});
+  reducer.reduce();
+  const std::string name = backend.value_or(backend_named_in(*search.best().base));
+
+  // The library's code makes the repro longer, which is only worth it if the library is then not needed.
+  muted = !search.best().base->packages.empty();
+  if (muted && reducer.leave_libraries()) {
+    muted = false;
+    tell(search.best());
+  }
+  return name;
+}
+
+}  // namespace torchtriage
