@@ -31,12 +31,15 @@ void use_default_dtype(Value& tensor) {
 }  // namespace
 
 bool simplify_inputs(GraphSearch& search) {
-  const bool plainer =
-      change_inputs(search, {[](Value& tensor) { tensor.parameter = false; },
-                             [](Value& tensor) { tensor.alias.reset(); }, [](Value& tensor) { tensor.leaf = true; },
-                             [](Value& tensor) {
-                               if (!is_contiguous(tensor)) make_contiguous(tensor);
-                             }});
+  const bool plainer = change_inputs(
+      search, {[](Value& tensor) { tensor.parameter = false; }, [](Value& tensor) { tensor.alias.reset(); },
+               [](Value& tensor) {
+                 if (tensor.alias) tensor.alias->offset = std::min<std::int64_t>(tensor.alias->offset, 1);
+               },
+               [](Value& tensor) { tensor.leaf = true; },
+               [](Value& tensor) {
+                 if (!is_contiguous(tensor)) make_contiguous(tensor);
+               }});
   const bool no_gradients = change_inputs(search, {drop_gradient});
   return change_inputs(search, {use_default_dtype}) || plainer || no_gradients;
 }

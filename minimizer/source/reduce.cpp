@@ -91,24 +91,21 @@ bool SourceReducer::run(Pass pass) {
   return changed;
 }
 
-bool SourceReducer::start() {
-  Patches starts = cut_what_did_not_run(scene());
-  starts.emplace_back();
-  const auto with = [&](std::size_t i) { return Source{search_.best().base, starts[i], search_.best().files}; };
-  if (!search_.first(starts.size(), with)) return false;
-  rebase();
-  return true;
-}
-
-std::optional<std::string> SourceReducer::choose_backend(const std::vector<std::string>& backends) {
-  const Source best = search_.best();
-  if (use_backend(*best.base, "eager").empty()) return std::nullopt;
-  const auto hit = search_.first(backends.size(), [&](std::size_t i) {
-    return Source{best.base, use_backend(*best.base, backends[i]), best.files};
+bool SourceReducer::start(const std::vector<std::string>& backends) {
+  const Source whole = search_.best();
+  std::vector<Source> starts{whole};
+  for (const Patch& cut : cut_what_did_not_run(scene())) {
+    if (const auto base = tools_.parse(Source{whole.base, cut}.text()))
+      starts.insert(starts.begin(), {base, {}, whole.files});
+  }
+  const std::size_t ways = backends.size() + 1;
+  const auto hit = search_.first(starts.size() * ways, [&](std::size_t i) {
+    Source source = starts[i / ways];
+    if (i % ways < backends.size()) source.patch = use_backend(*source.base, backends[i % ways]);
+    return source;
   });
-  if (!hit) return std::nullopt;
-  rebase();
-  return backends[*hit];
+  if (hit) rebase();
+  return hit.has_value();
 }
 
 void SourceReducer::reduce() {

@@ -12,11 +12,9 @@ class SourceReducer {
  public:
   SourceReducer(SourceSearch& search, SourceTools& tools) : search_(search), tools_(tools) {}
 
-  /// Tries the program without what did not run, then whole. False if neither shows the failure.
-  bool start();
-
-  /// Adopts the first of these backends that fails, and returns it. The empty one stands for no compilation.
-  std::optional<std::string> choose_backend(const std::vector<std::string>& backends);
+  /// Tries the program without what did not run, then whole: each on these cheaper backends, and last on its own.
+  /// The empty backend stands for no compilation. False if nothing shows the failure.
+  bool start(const std::vector<std::string>& backends = {});
 
   /// Runs the passes until none of them makes progress.
   void reduce();

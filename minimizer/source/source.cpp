@@ -32,7 +32,7 @@ void write(const Syntax& syntax, NodeId id, const Patch& patch, std::string& tex
     const std::size_t before = text.size();
     write(syntax, child, patch, text);
     at = syntax[child].end;
-    if (text.size() == before && syntax.text.compare(at, 2, ", ") == 0) at += 2;
+    if (text.size() == before && at < node.end && syntax.text.compare(at, 2, ", ") == 0) at += 2;
   }
   text.append(syntax.text, at, node.end - at);
 }
@@ -67,7 +67,7 @@ std::string tidy(const std::string& text) {
     if (!first && previous[depth_of(previous)] != '@') {
       if (depth == 0 && (in_definition || opens_definition(line))) {
         result += "\n\n";
-      } else if (opens_definition(line) || (is_import(previous) && !is_import(line))) {
+      } else if (opens_definition(line) || (is_import(previous) && (!is_import(line) || line == "import torch"))) {
         result += "\n";
       }
     }

@@ -21,6 +21,13 @@ const json* last_before(const Site& site, std::string_view kind) {
   return last;
 }
 
+bool is_backward_after_call(const Failure& failure) {
+  const auto first = std::ranges::find_if(failure.stack, [](const SourceLine& frame) {
+    return frame.file.ends_with("_dynamo/eval_frame.py") || frame.file.ends_with("autograd/__init__.py");
+  });
+  return failure.phase == Phase::backward && (first == failure.stack.end() || first->file.ends_with("__init__.py"));
+}
+
 std::string with_tensors(const std::string& text, const json& call) {
   constexpr std::string_view kMark = "__tensor_";
   std::string result;
@@ -121,9 +128,9 @@ std::string stand_in(const json& observed, bool with_gradient) {
 std::vector<SourceForm> source_forms(const Site& site, const Failure& failure, const Settings& defaults) {
   std::vector<SourceForm> forms;
   if (const json* call = last_before(site, "call")) {
-    // The backward pass may have been a part of the call, or have started from any of its results.
+    // A backward pass that was no part of the call started from its result, usually the only or the first one.
     const Lines endings =
-        failure.phase == Phase::backward ? Lines{"", "out.sum().backward()", "out[0].sum().backward()"} : Lines{""};
+        is_backward_after_call(failure) ? Lines{"out.sum().backward()", "out[0].sum().backward()"} : Lines{""};
     for (const std::string& ending : endings) forms.push_back({"frame", call_script(site, *call, defaults, ending)});
   }
   if (const json* caller = last_before(site, "caller")) {

@@ -36,6 +36,11 @@ struct Goal {
 
   [[nodiscard]] Ruling judge(const RunResult& compiled) const;
 
+  [[nodiscard]] bool needs_inductor() const {
+    return kind == FailureClass::inductor_error || kind == FailureClass::codegen_error ||
+           kind == FailureClass::codegen_segfault;
+  }
+
   /// The control is a run without compilation.
   [[nodiscard]] bool needs_control() const { return passes_uncompiled || !gradient_cause.empty(); }
   /// Its TORCHTRIAGE_CONTROL.

@@ -1,5 +1,6 @@
 #include "oracle/verify.hpp"
 
+#include "oracle/toolchain_cache.hpp"
 #include "oracle/trials.hpp"
 #include "sandbox/interrupt.hpp"
 #include "support/text.hpp"
@@ -13,9 +14,7 @@ Command fresh_command(Workspace& workspace, const Interpreter& interpreter, cons
   Command command = workspace.python_command(interpreter, {"-X", "faulthandler", "repro.py"});
   command.folder = workspace.stage(script);
   const fs::path cache = command.folder.parent_path() / "cache";
-  std::error_code without_it_only_slower;
-  fs::copy(toolchain_cache, cache, fs::copy_options::recursive, without_it_only_slower);
-  for (const char* graphs : {"fxgraph", "aotautograd"}) remove_tree(cache / graphs);
+  copy_toolchain_cache(toolchain_cache, cache);
   command.environment["TORCHINDUCTOR_CACHE_DIR"] = cache;
   command.environment.erase("TRITON_CACHE_DIR");
   command.limits.time = limit;

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "oracle/toolchain_cache.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -25,6 +26,7 @@ Worker::Worker(Workspace& workspace, Interpreter interpreter, unsigned jobs)
       jobs_(jobs),
       values_(workspace.new_folder("values")),
       cache_(workspace.new_folder("cache")) {
+  copy_toolchain_cache(stored_toolchain_cache(interpreter_.python), cache_);
   launch();
 }
 
@@ -60,8 +62,8 @@ void Worker::preload(const std::vector<std::string>& imports) {
   warm("");
 }
 
-void Worker::pump() {
-  const auto outcome = process_->poll(std::chrono::milliseconds(50));
+void Worker::pump(Seconds patience) {
+  const auto outcome = process_->poll(patience);
   for (std::size_t end = 0; (end = answers_.find('\n')) != std::string::npos;) {
     const std::string line = answers_.substr(0, end);
     answers_.erase(0, end + 1);
@@ -95,6 +97,8 @@ void Worker::receive(std::string_view line) {
   const json answer = json::parse(line, nullptr, false);
   if (answer.contains("ready")) {
     --warming_;
+    // Only while nothing but our own code has run.
+    if (last_id_ == 0) copy_toolchain_cache(cache_, stored_toolchain_cache(interpreter_.python));
     if (answer.at("forks") == false && !std::exchange(cold_, true)) launch();
     settings_ = answer.at("settings");
     interpreter_.torch = answer.at("torch");

@@ -57,7 +57,7 @@ class Worker {
   [[nodiscard]] const fs::path& cache() const { return cache_; }
 
   /// Waits a moment for answers, and enforces the limits. Throws WorkerError.
-  void pump();
+  void pump(Seconds patience = std::chrono::milliseconds(50));
   [[nodiscard]] bool ready() const { return warming_ == 0; }
   /// Those of a fresh interpreter. Known once it is ready.
   [[nodiscard]] const Settings& settings() const { return settings_; }

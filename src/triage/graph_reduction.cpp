@@ -59,9 +59,7 @@ std::optional<std::string> reduce_graph(Trials& trials, const GraphForm& form, c
     listener(std::move(milestone));
   });
   if (!guess(search, form.suspects)) return std::nullopt;
-  const FailureClass kind = trials.goal().kind;
-  const bool needs_inductor = kind == FailureClass::inductor_error || kind == FailureClass::codegen_error ||
-                              kind == FailureClass::codegen_segfault;
+  const bool needs_inductor = trials.goal().needs_inductor();
   if (!needs_inductor) use_first_failing_backend(search, trials.worker());
   reduce(search, inspect);
   if (needs_inductor) use_first_failing_backend(search, trials.worker());

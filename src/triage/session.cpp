@@ -24,6 +24,20 @@ std::string name_of(Stop stop) {
   return stop == Stop::time ? "time" : stop == Stop::memory ? "memory" : stop == Stop::output ? "output" : "";
 }
 
+/// The worker warms up while the target is still on its way to the failure. Returns false if it cannot, which is only
+/// worth telling if there turns out to be a failure.
+bool warm_worker(Session& session) {
+  try {
+    const auto interpreter =
+        session.worker ? session.worker->interpreter() : Capture::first_interpreter(session.folder.capture());
+    if (interpreter) session.worker_for(*interpreter).pump({});
+    return true;
+  } catch (const std::runtime_error&) {
+    session.worker.reset();
+    return false;
+  }
+}
+
 Classifier run_target(Session& session, Console& out) {
   const Job& job = session.job;
   Command command{job.command,  session.workspace.with_agent(current_environment()),
@@ -44,12 +58,10 @@ Classifier run_target(Session& session, Console& out) {
     log.add(stream, bytes);
   });
   std::optional<Outcome> outcome;
+  bool warming = true;
   while (!(outcome = process.poll(std::chrono::milliseconds(100)))) {
     if (interrupt_signal() != 0) process.stop();
-    // The worker warms up while the target is still on its way to the failure.
-    const auto interpreter =
-        session.worker ? session.worker->interpreter() : Capture::first_interpreter(session.folder.capture());
-    if (interpreter) session.worker_for(*interpreter);
+    if (warming) warming = warm_worker(session);
   }
   session.report.target = {job.command, outcome->exit_code, outcome->signal, name_of(outcome->stop),
                            outcome->elapsed.count()};

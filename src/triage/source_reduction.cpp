@@ -105,12 +105,11 @@ std::optional<std::string> reduce_source(Trials& trials, const SourceForm& form,
   RenderingOracle<Source> oracle(trials);
   SourceSearch search(oracle, start, tell);
   SourceReducer reducer(search, tools);
-  if (!reducer.start()) return std::nullopt;
-  const auto backend =
-      reducer.choose_backend(trials.goal().passes_uncompiled ? std::vector<std::string>{"eager", "aot_eager"}
-                                                             : std::vector<std::string>{"", "eager"});
+  const std::vector<std::string> cheaper{trials.goal().passes_uncompiled ? "eager" : "",
+                                         trials.goal().passes_uncompiled ? "aot_eager" : "eager"};
+  if (!reducer.start(trials.goal().needs_inductor() ? std::vector<std::string>{} : cheaper)) return std::nullopt;
+  const std::string name = backend_named_in(*search.best().base);
   reducer.reduce();
-  const std::string name = backend.value_or(backend_named_in(*search.best().base));
 
   // The library's code makes the repro longer, which is only worth it if the library is then not needed.
   muted = !search.best().base->packages.empty();

@@ -36,6 +36,7 @@ def tool(*arguments, folder, **options):
 
 
 def write_program(folder, *parts, name="program.py"):
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
     (folder / name).write_text("\n".join(map(textwrap.dedent, parts)))
     return [PYTHON, name]
 
@@ -56,7 +57,12 @@ class Triage:
 
     @property
     def verdict(self):
-        return self.failure["class"], self.failure["blame"], self.failure["phase"]
+        assert self.process.returncode == 1, self.process.stderr
+        return self.verdict_on(0)
+
+    def verdict_on(self, index):
+        failure = self.report["failures"][index]
+        return failure["class"], failure["blame"], failure["phase"]
 
     def find(self, text):
         """The index of the one failure whose message holds the text."""
@@ -70,14 +76,18 @@ class Triage:
         lines = (self.out / failure["repro"]["python"]).read_text().splitlines(keepends=True)
         return "".join(line for line in lines if not line.startswith("#"))
 
+    def statements(self, index=0):
+        return len([line for line in self.code(index).splitlines() if line])
+
     def run_repro(self, **variables):
-        """Runs the repro as a maintainer would: alone, with a cold cache."""
+        """Runs the repro as a maintainer would: alone, and without torchtriage."""
         with tempfile.TemporaryDirectory() as alone:
             shutil.copy(self.out / "repro.py", alone)
-            environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": alone + "/cache", **variables}
+            environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(self.out.parents[1] / "cache"), **variables}
             return subprocess.run([PYTHON, "repro.py"], cwd=alone, env=environment, capture_output=True, text=True)
 
 
 def triage(folder, command, *options, out="out", **variables):
-    environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"), **variables}
+    # One cache for all tests of a pytest process, since Inductor's first probes of the toolchain are slow.
+    environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(folder.parent / "cache"), **variables}
     return Triage(tool("run", "--out", out, *options, "--", *command, folder=folder, env=environment), folder / out)

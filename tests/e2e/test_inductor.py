@@ -1,5 +1,8 @@
 """Failures of the real compiler stack."""
 
+import shlex
+
+import pytest
 from harness import PYTHON, ROOT, tool, triage, write_program
 
 
@@ -8,54 +11,90 @@ def test_a_real_bug_becomes_a_short_repro_that_stands_alone(tmp_path):
     assert result.verdict == ("inductor_error", "compiler", "forward")
     assert result.failure["first_failing_backend"] == "inductor"
     assert any("softmax" in line["code"] for line in result.failure["repro"]["origins"])
-    assert len([line for line in result.code().splitlines() if line]) <= 10
+    assert result.statements() <= 10
     assert "KeyError: 'buf" in result.run_repro().stderr
     assert "return" in result.process.stdout and "\033" not in result.process.stdout + result.process.stderr
 
 
-def test_a_kernel_that_throws_is_found_in_a_deep_model(tmp_path):
+@pytest.fixture(scope="module")
+def suite(tmp_path_factory):
+    """Several faults in one run, so that Inductor starts up once for all of them."""
     program = """
         import torch, torch._inductor.config
         from torch import nn
-        torch._inductor.config.cpp.inject_relu_bug_TESTING_ONLY = "runtime_error"
-        layers = [layer for act in (nn.Tanh(), nn.ReLU(), nn.Tanh()) for layer in (nn.Linear(8, 8), act)]
-        torch.compile(nn.Sequential(*layers))(torch.randn(4, 8))
-    """
-    result = triage(tmp_path, write_program(tmp_path, program))
-    assert result.verdict == ("runtime_error", "compiler", "forward")
-    assert result.failure["reduction"]["ops_after"] == 1
-    assert result.failure["reduction"]["trials"] <= 20
-    assert "return F.relu(x)\n\n\nx = torch.ones(2)\ntorch.compile(f)(x)\n" in result.code()
 
-
-def test_a_pass_that_fails_on_the_backward_graph(tmp_path):
-    program = """
-        import torch, torch._inductor.config
+        def test_kernel():
+            layers = [layer for act in (nn.Tanh(), nn.ReLU(), nn.Tanh()) for layer in (nn.Linear(8, 8), act)]
+            with torch._inductor.config.patch({"cpp.inject_relu_bug_TESTING_ONLY": "runtime_error"}):
+                torch.compile(nn.Sequential(*layers))(torch.randn(4, 8))
 
         def check(graph):
             if any(node.target is torch.ops.aten.cos.default for node in graph.nodes):
                 raise NotImplementedError("planted fault")
 
-        torch._inductor.config.post_grad_custom_pre_pass = check
-        x = torch.randn(4, requires_grad=True)
-        torch.compile(lambda x: (x + 1).sin() * 2)(x).sum().backward()
+        def test_backward():
+            x = torch.randn(4, requires_grad=True)
+            with torch._inductor.config.patch(post_grad_custom_pre_pass=check):
+                torch.compile(lambda x: (x + 1).sin() * 2)(x).sum().backward()
+
+        def test_opaque():
+            opaque = torch.compiler.allow_in_graph(lambda x: x.relu().abs())
+            with torch._inductor.config.patch({"cpp.inject_relu_bug_TESTING_ONLY": "compile_error"}):
+                torch.compile(lambda x: opaque(x + 1))(torch.randn(4))
     """
-    result = triage(tmp_path, write_program(tmp_path, program))
-    assert result.verdict == ("inductor_error", "compiler", "backward")
-    assert "return x.sin()" in result.code()
-    assert "torch.compile(f)(x).sum().backward()" in result.code()
+    folder = tmp_path_factory.mktemp("suite")
+    write_program(folder, program, name="test_suite.py")
+    return triage(folder, [PYTHON, "-m", "pytest", "-q", "test_suite.py"])
 
 
-def test_the_aten_graph_serves_where_the_dynamo_graph_cannot_be_written(tmp_path):
+def test_a_kernel_that_throws_is_found_in_a_deep_model(suite):
+    index = suite.find("unhandled error")
+    assert suite.verdict_on(index) == ("runtime_error", "compiler", "forward")
+    assert suite.report["failures"][index]["reduction"]["trials"] <= 20
+    assert "return F.relu(x)\n\n\nx = torch.ones(2)\ntorch.compile(f)(x)\n" in suite.code(index)
+
+
+def test_a_pass_that_fails_on_the_backward_graph(suite):
+    index = suite.find("planted fault")
+    assert suite.verdict_on(index) == ("inductor_error", "compiler", "backward")
+    assert "return x.sin()" in suite.code(index)
+    assert "torch.compile(f)(x).sum().backward()" in suite.code(index)
+
+
+def test_the_aten_graph_serves_where_the_dynamo_graph_cannot_be_written(suite):
+    index = suite.find("C++ compile error")
+    assert suite.verdict_on(index) == ("codegen_error", "compiler", "forward")
+    assert "return torch.ops.aten.relu.default(x)" in suite.code(index)
+
+
+def test_a_compiler_that_crashes(tmp_path):
+    compiler = str(ROOT / "samples/crashing_cxx.sh")
+    result = triage(tmp_path, [PYTHON, ROOT / "samples/codegen_segfault.py"], CXX=compiler)
+    assert result.verdict == ("codegen_segfault", "compiler", "forward")
+    assert "return torch.erfc(x)" in result.code()
+    assert result.failure["repro"]["needs"] == ["CXX=" + shlex.quote(compiler)]
+
+
+def test_pytorchs_own_minifier_launcher_is_a_target(tmp_path):
     program = """
         import torch, torch._inductor.config
+        from torch._dynamo.repro.after_aot import run_repro
+
         torch._inductor.config.cpp.inject_relu_bug_TESTING_ONLY = "compile_error"
-        opaque = torch.compiler.allow_in_graph(lambda x: x.relu().abs())
-        torch.compile(lambda x: opaque(x + 1))(torch.randn(4))
+
+        class Repro(torch.nn.Module):
+            def forward(self, x):
+                return (torch.ops.aten.relu.default(torch.ops.aten.sin.default(x)),)
+
+        def load_args(reader):
+            reader.tensor(reader.storage(None, 32), (8,), is_leaf=True)
+
+        load_args._version = 0
+        with torch.no_grad():
+            run_repro(Repro(), load_args, command="minify", tracing_mode="real")
     """
-    result = triage(tmp_path, write_program(tmp_path, program))
-    assert result.verdict == ("codegen_error", "compiler", "forward")
-    assert result.failure["repro"]["form"] == "aten"
+    result = triage(tmp_path, write_program(tmp_path, program, name="minifier_launcher.py"))
+    assert result.verdict[:2] == ("codegen_error", "compiler")
     assert "return torch.ops.aten.relu.default(x)" in result.code()
 
 

@@ -6,6 +6,7 @@ import itertools
 import json
 import linecache
 import os
+import sys
 import traceback
 from typing import Any, Iterator
 
@@ -29,7 +30,7 @@ def _tensors(value: Any) -> Iterator[torch.Tensor]:
 
 
 def _users_line() -> list[Any] | None:
-    for frame, line in traceback.walk_stack(None):
+    for frame, line in traceback.walk_stack(sys._getframe()):
         module, code = frame.f_globals.get("__name__", ""), frame.f_code
         if not module.startswith("torchtriage_agent") and not is_installed(module):
             return [code.co_filename, line, code.co_name, linecache.getline(code.co_filename, line).strip()]

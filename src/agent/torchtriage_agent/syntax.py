@@ -45,15 +45,24 @@ def tidy(text: str) -> str:
     tree = _Tidy().visit(ast.parse(text))
     imports = {ast.dump(s): s for s in reversed(tree.body) if isinstance(s, (ast.Import, ast.ImportFrom))}
     tree.body = [statement for statement in tree.body if imports.get(ast.dump(statement), statement) is statement]
-    lines = (ast.unparse(tree) + "\n").split("\n")
-    inside_f_string = 0
-    for token in tokenize.generate_tokens(io.StringIO("\n".join(lines)).readline):
+    standard = getattr(sys, "stdlib_module_names", ())
+    tree.body.sort(key=lambda s: not (isinstance(s, ast.Import) and s.names[0].name in standard))
+    return _with_double_quotes(ast.unparse(tree) + "\n")
+
+
+def _with_double_quotes(text: str) -> str:
+    lines = text.split("\n")
+    open_f_strings = []
+    for token in tokenize.generate_tokens(io.StringIO(text).readline):
         kind = tokenize.tok_name[token.type]
-        inside_f_string += (kind == "FSTRING_START") - (kind == "FSTRING_END")
-        inner = token.string[1:-1]
-        if kind == "STRING" and token.string[0] == "'" and not inside_f_string and not {'"', "'"} & set(inner):
-            line = lines[token.start[0] - 1]
-            lines[token.start[0] - 1] = f'{line[: token.start[1]]}"{inner}"{line[token.end[1] :]}'
+        if kind == "FSTRING_START":
+            open_f_strings.append(token.start)
+        elif kind in ("STRING", "FSTRING_END"):
+            row, start = open_f_strings.pop() if kind == "FSTRING_END" else token.start
+            line = lines[row - 1]
+            string = line[start : token.end[1]]
+            if row == token.end[0] and string.count("'") == 2 and '"' not in string and not open_f_strings:
+                lines[row - 1] = line[:start] + string.replace("'", '"') + line[token.end[1] :]
     return "\n".join(lines)
 
 
