@@ -79,7 +79,11 @@ std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, 
   const std::vector<Failure> printed = failures;
   for (const Failure& quiet : capture.quiet_failures({job.graph_breaks})) {
     // A fallback that was printed can read a little differently from its record.
-    const auto covers = [&](const Failure& known) { return !quiet.fatal && !known.fatal && known.kind == quiet.kind; };
+    const auto covers = [&](const Failure& known) {
+      constexpr std::size_t kOpening = 40;
+      return known.kind == quiet.kind && !known.fatal &&
+             known.message.substr(0, kOpening) == quiet.message.substr(0, kOpening);
+    };
     if (std::ranges::count(failures, quiet.signature, &Failure::signature) == 0 &&
         std::ranges::none_of(printed, covers)) {
       failures.push_back(quiet);

@@ -29,12 +29,27 @@ def _nothing() -> None:
     pass
 
 
+def _enter_call(notify: Function) -> None:
+    """Nested calls do not count: whether one is inlined or made depends on the compiler."""
+    if not in_call():
+        notify()
+    _nesting.depth = getattr(_nesting, "depth", 0) + 1
+
+
+def _leave_call() -> None:
+    _nesting.depth = getattr(_nesting, "depth", 1) - 1
+
+
+def in_call() -> bool:
+    return getattr(_nesting, "depth", 0) > 0
+
+
 def on_compiled_call(eval_frame: ModuleType, notify: Function) -> None:
     original = eval_frame.OptimizeContext.__init__
 
     def enter() -> Callable[[], None]:
-        notify()
-        return _nothing
+        _enter_call(notify)
+        return _leave_call
 
     @functools.wraps(original)
     def initialize(self: Any, *args: Any, **kwargs: Any) -> None:
@@ -48,24 +63,17 @@ def eval_frame() -> ModuleType:
     return importlib.import_module("torch._dynamo.eval_frame")
 
 
-def in_uncompiled_call() -> bool:
-    return getattr(_nesting, "depth", 0) > 0
-
-
 def on_uncompiled_call(eval_frame: ModuleType, notify: Function) -> None:
-    """The same calls under TORCHDYNAMO_DISABLE=1. Nested ones do not count: compilation would have inlined them."""
+    """The same calls under TORCHDYNAMO_DISABLE=1."""
 
     def counted(function: Function) -> Function:
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            depth = getattr(_nesting, "depth", 0)
-            if not depth:
-                notify()
-            _nesting.depth = depth + 1
+            _enter_call(notify)
             try:
                 return function(*args, **kwargs)
             finally:
-                _nesting.depth = depth
+                _leave_call()
 
         vars(call)["_torchdynamo_orig_callable"] = function
         return call

@@ -64,7 +64,7 @@ class Tracker(torch.overrides.TorchFunctionMode):
             self.escaped = (next(self.clock), "detach", _users_line()) if had_gradient else inherited
         for output in _tensors(result):
             if output.requires_grad:
-                if not had_gradient and name != "__get__" and compat.in_uncompiled_call():
+                if not had_gradient and name != "__get__" and compat.in_call():
                     self._report("created", _users_line())
             elif had_gradient and not name.endswith("_like") and not name.startswith("new_"):
                 self.lost[output] = (next(self.clock), *self._cause(name, output))
