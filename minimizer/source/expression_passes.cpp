@@ -47,6 +47,23 @@ bool is_compile(const Syntax& syntax, NodeId id) { return syntax.callee(id) == "
 
 }  // namespace
 
+Patches bypass_layers(const Scene& scene) {
+  const Syntax& syntax = scene.syntax;
+  const auto& values = scene.observed().values;
+  Patches patches;
+  for (const auto& entry : values) {
+    const NodeId id = entry.first;
+    const bool is_tensor = entry.second.at(0).starts_with("torch.");
+    if (!is_tensor || (!syntax.is(id, "Call") && !syntax.is(id, "BinOp")) || scene.on_trail(syntax.statement_of(id)))
+      continue;
+    const auto parts = parts_of(syntax, id);
+    const auto alike = std::ranges::find_if(
+        parts, [&](NodeId part) { return values.contains(part) && values.at(part) == entry.second; });
+    if (alike != parts.end()) patches.push_back({{id, "(" + syntax.text_of(*alike) + ")"}});
+  }
+  return patches;
+}
+
 Patches assign_values(const Scene& scene) {
   const Syntax& syntax = scene.syntax;
   Patches patches;

@@ -76,7 +76,7 @@ std::optional<Patch> inline_call(const Syntax& syntax, NodeId call, NodeId funct
     }
   }
   if (!body.empty()) before += joined_blocks(syntax, body, names) + "\n";
-  const Patch at_call{{call, result == kNoNode ? "None" : "(" + patched(syntax, result, names) + ")"}};
+  Patch at_call{{call, result == kNoNode ? "None" : "(" + patched(syntax, result, names) + ")"}};
   if (before.empty()) return at_call;
   const bool only_the_call = result == kNoNode && syntax.is(syntax[call].parent, "Expr");
   return Patch{{statement, before + (only_the_call ? "" : joined_blocks(syntax, {statement}, at_call))}};

@@ -29,6 +29,8 @@ Patches drop_statements(const Scene& scene);
 /// Replaces a branch, loop, `with` or `try` by its body.
 Patches unwrap_blocks(const Scene& scene);
 
+/// Replaces a layer or op by its input, where the two are tensors of one kind.
+Patches bypass_layers(const Scene& scene);
 /// Replaces what is assigned by a small value like the one it had.
 Patches assign_values(const Scene& scene);
 /// The same for any expression.

@@ -29,7 +29,7 @@ Scene SourceReducer::scene() {
 
 void SourceReducer::rebase() {
   const Source& best = search_.best();
-  const Source rebased{tools_.parse(best.text()), {}, best.files};
+  Source rebased{tools_.parse(best.text()), {}, best.files};
   observation_.reset();
   guilty_.clear();
   if (!rebased.base) return;
@@ -111,14 +111,17 @@ bool SourceReducer::start(const std::vector<std::string>& backends) {
 void SourceReducer::reduce() {
   using enum Tactic;
   // Coarse to fine. The fine passes offer many patches, so they wait until the coarse ones have stalled.
-  const std::vector<std::vector<Pass>> tiers{
-      {{drop_unused, together}, {assign_values, together}, {drop_statements, together}, {unwrap_blocks, each}},
-      {{use_values, each},
-       {inline_calls, afresh},
-       {drop_parameters, each},
-       {use_parts, each},
-       {flatten_modules, afresh}},
-      {{drop_items, each}, {inline_variables, each}, {shrink_numbers, each}}};
+  const std::vector<std::vector<Pass>> tiers{{{drop_unused, together},
+                                              {bypass_layers, together},
+                                              {assign_values, together},
+                                              {drop_statements, together},
+                                              {unwrap_blocks, each}},
+                                             {{use_values, each},
+                                              {inline_calls, afresh},
+                                              {drop_parameters, each},
+                                              {use_parts, each},
+                                              {flatten_modules, afresh}},
+                                             {{drop_items, each}, {inline_variables, each}, {shrink_numbers, each}}};
   constexpr int kMostRounds = 40;
 
   drop_files();

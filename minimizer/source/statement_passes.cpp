@@ -134,12 +134,29 @@ Patches drop_unused(const Scene& scene) {
 
 Patches drop_statements(const Scene& scene) {
   const Syntax& syntax = scene.syntax;
+  std::map<std::string, int> bindings;
+  std::set<std::string> read;
+  for (const Node& node : syntax.nodes) {
+    if (node.type == "arg" || (node.type == "Name" && node.stored)) ++bindings[node.name];
+    if ((node.type == "Name" || node.type == "Attribute") && !node.stored) read.insert(node.name);
+  }
+  // The only definition of something that is in use cannot go, and one that is not in use goes with drop_unused.
+  const auto must_stay = [&](NodeId id) {
+    const auto names = names_defined(syntax, id);
+    if (syntax.is(id, "Assign")) {
+      const bool attribute = syntax.is(syntax.child(id, "targets"), "Attribute");
+      return std::ranges::any_of(
+          names, [&](const std::string& name) { return read.contains(name) && (attribute || bindings[name] == 1); });
+    }
+    const bool submodule = syntax.is(id, "Import") && syntax.text_of(id).find('.') != std::string::npos;
+    const std::string object = object_set_up(syntax, id);
+    // An object that was made without its constructor needs what sets it up.
+    const bool blank = !object.empty() && syntax.text.find(".__new__(") != std::string::npos;
+    return (!names.empty() && !submodule) || blank;
+  };
   Patches patches;
   for (const NodeId id : syntax.statements()) {
-    // A definition that is still in use cannot go, and one that is not goes with drop_unused.
-    const bool submodule = syntax.is(id, "Import") && syntax.text_of(id).find('.') != std::string::npos;
-    const bool defines = !names_defined(syntax, id).empty() && !syntax.is(id, "Assign") && !submodule;
-    if (!defines && !syntax.is(id, "Pass") && !scene.on_trail(id)) patches.push_back({{id, ""}});
+    if (!must_stay(id) && !syntax.is(id, "Pass") && !scene.on_trail(id)) patches.push_back({{id, ""}});
   }
   std::ranges::reverse(patches);
   return patches;

@@ -29,7 +29,7 @@ bool is_backward_after_call(const Failure& failure) {
 }
 
 std::string with_tensors(const std::string& text, const json& call) {
-  constexpr std::string_view kMark = "__tensor_";
+  constexpr std::string_view kMark = "__torchtriage_";
   std::string result;
   std::size_t from = 0;
   for (std::size_t at = 0; (at = text.find(kMark, from)) != std::string::npos;
@@ -41,7 +41,7 @@ std::string with_tensors(const std::string& text, const json& call) {
 }
 
 Lines call_lines(const json& call, const std::string& callee, const std::string& target) {
-  const Lines lines{target + callee + "(" + with_tensors(join(call.at("arguments"), ", "), call) + ")"};
+  Lines lines{target + callee + "(" + with_tensors(join(call.at("arguments"), ", "), call) + ")"};
   if (call.at("contexts").empty()) return lines;
   return {"with " + join(call["contexts"], ", ") + ":", indented(lines)[0]};
 }
@@ -129,8 +129,9 @@ std::vector<SourceForm> source_forms(const Site& site, const Failure& failure, c
   std::vector<SourceForm> forms;
   if (const json* call = last_before(site, "call")) {
     // A backward pass that was no part of the call started from its result, usually the only or the first one.
-    const Lines endings =
-        is_backward_after_call(failure) ? Lines{"out.sum().backward()", "out[0].sum().backward()"} : Lines{""};
+    const Lines endings = is_backward_after_call(failure) ? Lines{"out.sum().backward()", "out[0].sum().backward()",
+                                                                  "next(iter(out.values())).sum().backward()"}
+                                                          : Lines{""};
     for (const std::string& ending : endings) forms.push_back({"frame", call_script(site, *call, defaults, ending)});
   }
   if (const json* caller = last_before(site, "caller")) {

@@ -56,7 +56,7 @@ std::string nested(const Value& tensor, std::span<const std::string> elements, s
 }
 
 std::string saved_corner(const Value& tensor, const std::string& file) {
-  const std::string whole = "torch.load(" + python_quote(file) + ")";
+  std::string whole = "torch.load(" + python_quote(file) + ")";
   if (tensor.sizes() == tensor.saved_sizes) return whole;
   Words index(tensor.saved_sizes.size() - tensor.dims.size(), "0");
   for (const Dim& dim : tensor.dims) index.push_back(fmt::format(":{}", dim.size));

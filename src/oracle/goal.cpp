@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include <nlohmann/json.hpp>
 #include <re2/re2.h>
@@ -19,7 +20,20 @@ std::vector<int> lines_in(const std::string& output, const Failure& failure) {
   return lines;
 }
 
+std::string without_scratch_folders(std::string message) {
+  static const RE2 kTrialFolder(R"([^\s('"]*/shared/trial\d+/(alone/)?)");
+  RE2::GlobalReplace(&message, kTrialFolder, "");
+  return message;
+}
+
 }  // namespace
+
+double difference_in(std::string_view output) {
+  static const RE2 kDifference(R"([Aa]bsolute difference: (\d[\d.e+-]*))");
+  double difference = INFINITY;
+  RE2::PartialMatch(re2::StringPiece(output.data(), output.size()), kDifference, &difference);
+  return difference;
+}
 
 std::optional<GradientNote> gradient_note(std::string_view output) {
   constexpr std::string_view kMark = "torchtriage gradient: ";
@@ -46,7 +60,11 @@ bool Goal::accepts_control(const RunResult& uncompiled) const {
 Ruling Goal::judge(const RunResult& compiled) const {
   const auto failures = classify(compiled.output, compiled.ending, options);
   const auto same = std::ranges::find(failures, signature, &Failure::signature);
-  if (same != failures.end()) return {Verdict::same, same->message, lines_in(compiled.output, *same)};
+  if (same != failures.end()) {
+    // Its difference may have shrunk from a real error to rounding.
+    if (difference_in(compiled.output) < least_difference) return {Verdict::other_failure, same->message};
+    return {Verdict::same, without_scratch_folders(same->message), lines_in(compiled.output, *same)};
+  }
   if (compiled.ending.timed_out) return {Verdict::timed_out};
   return failures.empty() ? Ruling{Verdict::passes} : Ruling{Verdict::other_failure, failures[0].message};
 }

@@ -24,6 +24,9 @@ struct GradientNote {
 /// The last one in a run's output.
 std::optional<GradientNote> gradient_note(std::string_view output);
 
+/// The absolute difference that a failed assert_close printed. Infinite if there is none.
+double difference_in(std::string_view output);
+
 /// What a repro has to show.
 struct Goal {
   std::string signature;
@@ -33,6 +36,8 @@ struct Goal {
   ClassifyOptions options;
   /// Almost any broken program lacks a gradient, so the user's repro must lose it in the way that the program did.
   std::string gradient_cause;
+  /// For a comparison that fails.
+  double least_difference = 0;
 
   [[nodiscard]] Ruling judge(const RunResult& compiled) const;
 

@@ -95,6 +95,11 @@ Judgement rerun_uncompiled(Workspace& workspace, const Job& job, const Capture& 
     if (const auto outcome = process.poll(std::chrono::milliseconds(100))) {
       if (outcome->stop == Stop::time) return {Blame::unknown, "the rerun with compilation off ran out of time"};
       judgement = judge_rerun(classifier.finish(ending_of(*outcome)), failure);
+      // It may have found its work done, or resumed from a checkpoint that the first run wrote.
+      const auto got_there = [&](const ProcessLog& log) { return log.calls >= site.call; };
+      if (judgement->blame == Blame::compiler && std::ranges::none_of(Capture(rerun_capture).processes(), got_there)) {
+        return {Blame::unknown, "the rerun with compilation off ended before the call that failed"};
+      }
     } else if (site.call > 0 && std::ranges::count_if(Capture(rerun_capture).processes(), is_past) >= peers) {
       // A test runner goes on after a failure, and prints it only at the end.
       if (!site.process->find("caller").empty()) continue;

@@ -1,6 +1,7 @@
 #include "triage/investigation.hpp"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include "emit/graph_script.hpp"
 #include "oracle/verify.hpp"
@@ -67,12 +68,15 @@ class Investigation {
     trials_.wait_for_worker();
     graphs_ = graph_forms(site_, failure_, trials_.worker().settings());
     // The user's own code only runs again where it can do no harm.
-    if (available_protection().files) sources_ = source_forms(site_, failure_, trials_.worker().settings());
+    if (available_protection().files) {
+      surviving_faults("source", [this] { sources_ = source_forms(site_, failure_, trials_.worker().settings()); });
+    }
     if (!failure_.fatal) finding_.cause = fallback_cause(failure_, graphs_);
     if (environment_is_to_blame()) return;
 
     // A captured program that fails only when compiled settles the blame. These two are too easy to bring about.
     if (failure_.kind == FailureClass::missing_grad_fn || failure_.kind == FailureClass::user_error) rerun();
+    if (failure_.kind == FailureClass::wrong_result) keep_the_difference();
     if (finding_.blame != Blame::user && reduce()) return;
     rerun();
     if (finding_.blame == Blame::user && failure_.kind == FailureClass::user_error && site_.graph == 0) {
@@ -86,6 +90,15 @@ class Investigation {
     } else {
       give_up();
     }
+  }
+
+  void keep_the_difference() {
+    constexpr double kBeyondRounding = 0.01;
+    Goal goal = trials_.goal();
+    goal.least_difference = std::min(difference_in(read_file(session_.folder.log())) / 2, kBeyondRounding);
+    trials_.aim_at(std::move(goal));
+    // The comparison is no part of the compiled call.
+    std::erase_if(sources_, [](const SourceForm& form) { return form.name == "frame"; });
   }
 
   bool environment_is_to_blame() {
@@ -127,6 +140,20 @@ class Investigation {
     return std::ranges::any_of(graphs_, [&](const GraphForm& form) { return !form.readable && graph(form); });
   }
 
+  /// One form that trips torchtriage up must not cost the others, nor what has been found so far.
+  void surviving_faults(const std::string& what, const std::function<void()>& work) {
+    const auto tell = [&](const std::exception& error) {
+      session_.note("A fault in torchtriage ended its work on the " + what + ": " + error.what());
+    };
+    try {
+      work();
+    } catch (const std::logic_error& error) {
+      tell(error);
+    } catch (const nlohmann::json::exception& error) {
+      tell(error);
+    }
+  }
+
   /// Runs a reduction on the budget. Returns whether any trial has failed yet.
   bool attempt(const std::string& what, const std::function<std::optional<std::string>()>& reduction) {
     if (out_of_budget_) return delivery_.best() != nullptr;
@@ -134,12 +161,10 @@ class Investigation {
     const auto started = Clock::now();
     trials_.stop_at(started + std::chrono::duration_cast<Clock::duration>(budget_ - spent_));
     try {
-      if (const auto backend = reduction()) finding_.backend = *backend;
+      surviving_faults(what, [&] { finding_.backend = reduction().value_or(finding_.backend); });
     } catch (const SearchStopped& stop) {
       if (stop.interrupted) throw;
       out_of_budget_ = true;
-    } catch (const std::logic_error& error) {
-      session_.note("A fault in torchtriage ended its work on the " + what + ": " + error.what());
     }
     trials_.withdraw();
     trials_.stop_at(Clock::time_point::max());

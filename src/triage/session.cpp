@@ -195,8 +195,7 @@ Report resume_job(const OutputFolder& folder, Effort effort, Console& console) {
     Classifier classifier({session.job.graph_breaks});
     classifier.feed(read_file(folder.log()));
     const std::vector<Failure> failures = failures_of(std::move(classifier), capture, stored.target, session.job);
-    for (std::size_t i = 0; i < stored.findings.size(); ++i) {
-      Finding& finding = stored.findings[i];
+    for (Finding& finding : stored.findings) {
       auto match = std::ranges::find(failures, finding.failure.signature, &Failure::signature);
       if (match == failures.end()) match = std::ranges::find(failures, finding.failure.message, &Failure::message);
       if (match == failures.end()) throw UsageError(damaged + "output.log does not show " + finding.failure.message);

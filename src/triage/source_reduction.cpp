@@ -108,7 +108,7 @@ std::optional<std::string> reduce_source(Trials& trials, const SourceForm& form,
   const std::vector<std::string> cheaper{trials.goal().passes_uncompiled ? "eager" : "",
                                          trials.goal().passes_uncompiled ? "aot_eager" : "eager"};
   if (!reducer.start(trials.goal().needs_inductor() ? std::vector<std::string>{} : cheaper)) return std::nullopt;
-  const std::string name = backend_named_in(*search.best().base);
+  std::string name = backend_named_in(*search.best().base);
   reducer.reduce();
 
   // The library's code makes the repro longer, which is only worth it if the library is then not needed.

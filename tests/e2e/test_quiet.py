@@ -35,13 +35,13 @@ def test_each_way_to_lose_a_gradient_is_told_with_its_line(tmp_path):
             return hidden
 
         def frozen(w):
-            w.requires_grad_(False)
+            w.requires_grad = False
             return w * 2
 
         detached = lambda w: w.data * 2
         rebuilt = lambda w: torch.tensor((w * 2).sum().item())
         integer = lambda w: w.argmax().float()
-        nothing = lambda w: torch.ones_like(w)
+        nothing = lambda w: torch.ones_like(w) * torch.tensor([w.sum().item() is None])
 
         for lose in (no_grad, frozen, detached, rebuilt, integer, nothing):
             with Tracker(), contextlib.suppress(RuntimeError):

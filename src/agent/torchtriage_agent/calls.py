@@ -11,6 +11,8 @@ import tokenize
 import traceback
 from typing import Any, Callable
 
+import torch
+
 from . import compat, journal, settings
 from .names import is_installed
 from .recipes import Recipe
@@ -37,14 +39,20 @@ def _write_call(event: str, function: Any, args: Any, kwargs: Any, options: Call
     with compat.unobserved():
         callee = recipe.named(function, "model")
         hints = itertools.chain(names, itertools.repeat("argument"))
-        arguments = [recipe.named(argument, hint) for argument, hint in zip(args, hints)]
+        repeated = collections.Counter(id(argument) for argument in args if isinstance(argument, torch.Tensor))
+        arguments = [
+            recipe.bind(hint, argument) if repeated[id(argument)] > 1 else recipe.named(argument, hint)
+            for argument, hint in zip(args, hints)
+        ]
         arguments += [f"{key}={recipe.named(argument, key)}" for key, argument in kwargs.items()]
         fields = {"options": options(recipe) if options else None, "settings": settings.statements(recipe)}
     log.write(
         event,
         call=log.calls,
         function=id(function),
-        place=[code.co_filename, code.co_firstlineno, code.co_name] if code else None,
+        place=[code.co_filename, code.co_firstlineno, code.co_name]
+        if code and not is_installed(body.__module__)
+        else None,
         callee=callee,
         arguments=arguments,
         contexts=settings.contexts(),

@@ -102,7 +102,7 @@ def on_uncompiled_call(eval_frame: ModuleType, notify: Function) -> None:
     def decorate(_: Any, target: Any) -> Any:
         if isinstance(target, torch.nn.Module):
             return StandIn(target)
-        return counted(target) if inspect.isroutine(target) else target
+        return target if isinstance(target, type) else counted(target)
 
     eval_frame._NullDecorator.__call__ = decorate
 
@@ -147,6 +147,12 @@ def uncompiled(value: Any) -> Any:
 
 def members_of(module: torch.nn.Module) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
     return module._parameters, module._buffers, module._modules
+
+
+def hooks_of(module: torch.nn.Module) -> list[tuple[str, Any]]:
+    """Each with the method that registers it."""
+    kinds = {"register_forward_pre_hook": module._forward_pre_hooks, "register_forward_hook": module._forward_hooks}
+    return [(method, hook) for method, hooks in kinds.items() for hook in hooks.values()]
 
 
 def unsharded_class(module: torch.nn.Module) -> tuple[type, bool]:

@@ -61,15 +61,17 @@ class Tracker(torch.overrides.TorchFunctionMode):
         if name == "_set_grad_enabled" and not args[0]:
             self.switched_off = _users_line()
         elif name in LEAVE_TORCH and (had_gradient or inherited):
-            self.escaped = (next(self.clock), "detach", _users_line()) if had_gradient else inherited
-        for output in _tensors(result):
+            self.escaped = result, (next(self.clock), "detach", _users_line()) if had_gradient else inherited
+        elif name in ENTER_TORCH and args and self.escaped and args[0] is self.escaped[0]:
+            inherited = self.escaped[1]
+        for output in _tensors(args[0] if name == "__set__" else result):
             if output.requires_grad:
                 if not had_gradient and name != "__get__" and compat.in_call():
                     self._report("created", _users_line())
             elif had_gradient and not name.endswith("_like") and not name.startswith("new_"):
                 self.lost[output] = (next(self.clock), *self._cause(name, output))
-            elif inherited or (name in ENTER_TORCH and self.escaped):
-                self.lost[output] = inherited or self.escaped
+            elif inherited:
+                self.lost[output] = inherited
         return result
 
     def _cause(self, name: str, output: torch.Tensor) -> tuple[str, Any]:

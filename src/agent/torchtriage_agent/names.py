@@ -7,6 +7,7 @@ import builtins
 import enum
 import functools
 import inspect
+import itertools
 import math
 import operator
 import os
@@ -129,14 +130,15 @@ class Names:
             return "torch.Tensor." + name.partition(".")[2]
         if not is_installed(module):
             return self._define(value)
-        for path in (name, getattr(value, "__name__", "")):
-            found: Any = sys.modules[module]
-            for part in path.split("."):
-                found = getattr(found, part, None)
-            if found is value:
-                if module != "torch" and not module.startswith(("torch._C", "torch.nn", "builtins")):
-                    self.definitions[module] = "import " + module
-                return path if module == "builtins" else f"{module}.{path}"
+        # The shortest path is the public one. A package may even hide the module, as torch.optim does.
+        packages = itertools.accumulate(module.split("."), "{}.{}".format)
+        for package, path in itertools.product(packages, (name, getattr(value, "__name__", ""))):
+            first, *rest = path.split(".")
+            found = getattr(sys.modules.get(package), "__dict__", {}).get(first)
+            if functools.reduce(lambda owner, part: getattr(owner, part, None), rest, found) is value:
+                if package != "torch" and not package.startswith(("torch._C", "torch.nn", "torch.optim", "builtins")):
+                    self.definitions[package] = "import " + package
+                return path if package == "builtins" else f"{package}.{path}"
         raise Unnameable(type(value).__name__)
 
     def _define(self, value: Any, operator_part: str = "") -> str:

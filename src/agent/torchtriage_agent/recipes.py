@@ -1,55 +1,27 @@
-"""Writes source that builds a call's function and arguments again. A tensor stands in it as `__tensor_N__`."""
+"""Writes source that builds a call's function and arguments again. A tensor stands in it as `__torchtriage_N__`."""
 
 from __future__ import annotations
 
 import ast
-import contextlib
+import collections
 import enum
 import functools
 import inspect
 import keyword
 import re
 import sys
-import textwrap
 from types import ModuleType
 from typing import Any
 
 import torch
 
 from . import compat, values
+from .definitions import COMPILES, Globals, as_written, scope_of, tree_of, without_bodies
 from .names import Names, Unnameable, is_installed
 
-MAX_STATEMENTS, MAX_ITEMS = 20_000, 256
+MAX_VALUES, MAX_ITEMS = 50_000, 1000
 CONTAINERS = (torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict, torch.nn.ParameterList)
 MODULE_FIELDS = frozenset(vars(torch.nn.Module())) | {"_compiled_call_impl"}
-
-
-@functools.lru_cache(maxsize=None)
-def _source_of(definition: Any) -> str:
-    return textwrap.dedent(inspect.getsource(definition))
-
-
-def _tree_of(value: Any) -> Any:
-    """The syntax of a class or function. A lambda is picked out of the lines around it."""
-    try:
-        text = _source_of(value if isinstance(value, type) else value.__code__)
-        if value.__name__ != "<lambda>":
-            return ast.parse(text).body[0]
-    except (OSError, TypeError, SyntaxError, AttributeError) as error:
-        raise Unnameable(type(value).__name__) from error
-    found = []
-    for start in (match.start() for match in re.finditer(r"\blambda\b", text)):
-        for end in range(len(text), start, -1):
-            with contextlib.suppress(SyntaxError):
-                tree = ast.parse(text[start:end], mode="eval").body
-                if isinstance(tree, ast.Lambda):
-                    found.append(tree)
-                    break
-    code = value.__code__
-    fitting = [tree for tree in found if tuple(a.arg for a in tree.args.args) == code.co_varnames[: code.co_argcount]]
-    if not fitting:
-        raise Unnameable("lambda")
-    return fitting[0]
 
 
 class Recipe(Names):
@@ -59,6 +31,8 @@ class Recipe(Names):
         self.variables: dict[int, tuple[Any, str]] = {}  # holds each object, so that its id stays its own
         self.taken = {"torch", "compiled", "out", "F", "math", "operator"}
         self.hint = "value"
+        self.room = MAX_VALUES
+        self.depth = 0  # of modules within modules
 
     def named(self, value: Any, hint: str) -> str:
         """Source for the value, or None where it cannot be built. The failure may well not need it."""
@@ -71,15 +45,27 @@ class Recipe(Names):
     def of(self, value: Any) -> str:
         if id(value) in self.variables:
             return self.variables[id(value)][1]
-        if len(self.definitions) > MAX_STATEMENTS or (type(value) in (list, tuple, dict) and len(value) > MAX_ITEMS):
+        self.room -= 1
+        sized = isinstance(value, (list, tuple, dict, set, frozenset, str, bytes, collections.deque))
+        if self.room < 0 or (sized and len(value) > MAX_ITEMS):
             raise Unnameable("too much")
+        if isinstance(value, torch.device):
+            return f'torch.device("{value}")'
+        if isinstance(value, collections.deque):
+            return self._call(collections.deque, (list(value), value.maxlen), {})
+        if isinstance(value, torch.optim.Optimizer):
+            return self._optimizer(value)
         if isinstance(value, torch.Tensor):
             self.tensors.append(values.describe_with_data(value, 0, None, floats=False))
-            return f"__tensor_{len(self.tensors) - 1}__"
+            return f"__torchtriage_{len(self.tensors) - 1}__"
         if (inner := compat.uncompiled(value)) is not value:
             return self.of(inner)
         if isinstance(value, torch.nn.Module):
-            return self._module(value)
+            self.depth += 1
+            try:
+                return self._module(value)
+            finally:
+                self.depth -= 1
         if inspect.ismethod(value):
             return f"{self.of(value.__self__)}.{value.__name__}"
         if isinstance(value, tuple) and hasattr(value, "_fields"):
@@ -95,7 +81,24 @@ class Recipe(Names):
             or compat.as_call(value)
         ):
             return super().of(value)
-        return self._object(value) if hasattr(value, "__dict__") else super().of(value)
+        has_fields = hasattr(value, "__dict__") or getattr(type(value), "__slots__", None)
+        return self._object(value) if has_fields else super().of(value)
+
+    def _optimizer(self, optimizer: torch.optim.Optimizer) -> str:
+        """A new one for the same module, without the state that its steps have gathered."""
+        hint, tensors = self.hint, [tensor for group in optimizer.param_groups for tensor in group["params"]]
+        ids = set(map(id, tensors))
+        modules = [pair for pair in self.variables.values() if isinstance(pair[0], torch.nn.Module)]
+        owner = next((name for module, name in modules if ids <= set(map(id, module.parameters()))), None)
+        usual = inspect.signature(type(optimizer)).parameters
+        unusual = [
+            f"{k}={self.named(v, k)}" for k, v in optimizer.defaults.items() if k in usual and v != usual[k].default
+        ]
+        parameters = f"{owner}.parameters()" if owner else self.of(tensors)
+        source = f"{self.of(type(optimizer))}({', '.join([parameters, *unusual])})"
+        name = self._reserve(optimizer, hint)
+        self._state(f"{name} = {source}")
+        return name
 
     def _reserve(self, value: Any, hint: str) -> str:
         stem = re.sub(r"\W|^(?=\d)", "_", hint)
@@ -128,7 +131,10 @@ class Recipe(Names):
             raise Unnameable(type(value).__name__)
         name = self._blank(value, type(value))
         guarded = any("__setattr__" in vars(kind) for kind in type(value).__mro__[:-1])
-        self._assign(name, dict(vars(value)), directly=guarded)
+        self._assign(name, dict(getattr(value, "__dict__", {})), directly=guarded)
+        for slot in getattr(type(value), "__slots__", ()):
+            if hasattr(value, slot) and not slot.startswith("__"):
+                self._state(f"object.__setattr__({name}, {slot!r}, {self.named(getattr(value, slot), slot)})")
         if isinstance(value, dict):
             self._state(f"{name}.update({self.named(dict(value), name)})")
         return name
@@ -140,6 +146,7 @@ class Recipe(Names):
             self.hint = hint
             return f"torch.nn.parallel.DistributedDataParallel({self.of(module.module)})"
         kind, sharded = compat.unsharded_class(module)
+        hooks = [] if sharded else compat.hooks_of(module)
         source = self._builtin_module(module, kind)
         if source is None:
             self.hint = hint
@@ -152,11 +159,14 @@ class Recipe(Names):
                 self._state(f"{name}.register_buffer({field!r}, {self.named(buffer, field)})")
             if not module.training:
                 self._state(f"{name}.training = False")
-        elif sharded:
+        elif sharded or hooks or self.depth == 1:
             name = self._reserve(module, hint)
             self._state(f"{name} = {source}")
         else:
             return source
+        for method, hook in hooks:
+            if (function := self.named(hook, "hook")) != "None":
+                self._state(f"{name}.{method}({function})")
         if sharded:
             self._join_group()
             self._state(f"{self.of(compat.fully_shard())}({name})")
@@ -172,15 +182,20 @@ class Recipe(Names):
         if kind in CONTAINERS:
             items = ", ".join(self.named(item, hint) for item in module)
             return f"{maker}({items})" if kind is torch.nn.Sequential else f"{maker}([{items}])"
-        source = f"{maker}({module.extra_repr()})"
+        signature = inspect.signature(kind)
         try:
-            call: Any = ast.parse(source, mode="eval").body
+            call: Any = ast.parse(f"{maker}({module.extra_repr()})", mode="eval").body
             arguments = [ast.literal_eval(argument) for argument in call.args]
-            inspect.signature(kind).bind(*arguments, **{k.arg: ast.literal_eval(k.value) for k in call.keywords})
+            given = signature.bind(*arguments, **{k.arg: ast.literal_eval(k.value) for k in call.keywords}).arguments
         except (SyntaxError, ValueError, TypeError):
             return None
         if any(True for _ in module.children()):
             return None
+        for key, parameter in signature.parameters.items():  # a loss prints none of its arguments
+            value = vars(module).get(key)
+            if key not in given and type(value) in (bool, int, float, str) and value != parameter.default:
+                call.keywords.append(ast.keyword(key, ast.Constant(value)))
+        source = ast.unparse(call)
         for weight in list(module.parameters())[:1]:
             source += "" if weight.dtype == torch.float32 else f".to({weight.dtype})"
             source += "" if weight.device.type == "cpu" else f'.to("{weight.device.type}")'
@@ -194,21 +209,25 @@ class Recipe(Names):
 
     def _define(self, value: Any, operator_part: str = "") -> str:
         """Carries over one of the user's functions or classes, renamed if another module has taken its name."""
-        value = value if isinstance(value, type) else inspect.unwrap(value)
+        value = value if isinstance(value, type) else as_written(value)
         if id(value) in self.variables:
             return self.variables[id(value)][1]
-        tree = _tree_of(value)
+        tree = tree_of(value)
         name = self._reserve(value, "function" if isinstance(tree, ast.Lambda) else tree.name)
-        scope = dict(getattr(value, "__globals__", None) or vars(sys.modules[value.__module__]))
-        members = vars(value).values() if isinstance(value, type) else (value,)
-        for function in filter(inspect.isfunction, members):
-            with contextlib.suppress(ValueError):
-                scope.update(inspect.getclosurevars(function).nonlocals)
+        scope = scope_of(value)
         if not isinstance(tree, ast.Lambda):
             registered = operator_part and not operator_part.endswith(".body")
-            tree.name = name
-            tree.decorator_list = [d for d in tree.decorator_list if not registered and "compile" not in ast.dump(d)]
-        text = ast.unparse(_Globals(self, scope, tree).visit(tree))
+            kept = [d for d in tree.decorator_list if not registered and not COMPILES.match(ast.unparse(d))]
+            tree.name, tree.decorator_list = name, kept
+        # A default can name a variable of a function that has long returned.
+        for default, given in zip(tree.args.defaults, value.__defaults__ or ()) if inspect.isfunction(value) else ():
+            if isinstance(default, ast.Name):
+                scope[default.id] = given
+        rewriter = Globals(scope, self.bind, self._operator)
+        # What the bodies need comes after the definition, since it may in turn need the definition.
+        rewriter.visit(without_bodies(tree))
+        self.definitions[name] = ""
+        text = ast.unparse(rewriter.visit(tree))
         self.definitions[name] = f"{name} = {text}" if isinstance(tree, ast.Lambda) else text
         return name
 
@@ -235,36 +254,3 @@ class Recipe(Names):
             name = self._reserve(object() if isinstance(value, (int, float, str, tuple, type(None))) else value, name)
             self.definitions[name] = f"{name} = {source}"
         return name
-
-
-class _Globals(ast.NodeTransformer):
-    """Points the global names in a definition at the recipe's own, and `module.name` too for the user's modules."""
-
-    def __init__(self, recipe: Recipe, scope: dict[str, Any], tree: Any) -> None:
-        self.recipe, self.scope = recipe, scope
-        inner = [node for node in ast.walk(tree) if node is not tree]
-        local = {node.id for node in inner if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-        local |= {node.arg for node in inner if isinstance(node, ast.arg)}
-        self.local = local - {name for node in inner if isinstance(node, ast.Global) for name in node.names}
-
-    def _users_module(self, node: ast.AST) -> ModuleType | None:
-        found = None
-        if isinstance(node, ast.Name) and node.id not in self.local:
-            found = self.scope.get(node.id)
-        elif isinstance(node, ast.Attribute):
-            found = getattr(self._users_module(node.value), node.attr, None)
-        return found if isinstance(found, ModuleType) and not is_installed(found.__name__) else None
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        module = self._users_module(node.value)
-        if module is not None and hasattr(module, node.attr):
-            return ast.Name(self.recipe.bind(node.attr, getattr(module, node.attr)), node.ctx)
-        if match := re.fullmatch(r"torch\.ops\.(\w+\.\w+)", ast.unparse(node)):
-            with contextlib.suppress(Unnameable):
-                return ast.parse(self.recipe._operator(match[1]), mode="eval").body
-        return self.generic_visit(node)
-
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        if node.id in self.scope and node.id not in self.local and not node.id.startswith("__"):
-            node.id = self.recipe.bind(node.id, self.scope[node.id])
-        return node

@@ -126,6 +126,14 @@ TEST_F(SourcePass, AnExpressionGivesWayToAPartOrAValue) {
   EXPECT_THAT(offers(use_values), ElementsAre("f(torch.ones(3).relu() * 2)\n"));
 }
 
+TEST_F(SourcePass, ALayerThatKeepsTheShapeIsBypassed) {
+  given("y = head(block(x))\n");
+  observed.values = {{node("x", "Name"), {"torch.ones(4)"}},
+                     {node("block", "Call"), {"torch.ones(4)"}},
+                     {node("head", "Call"), {"torch.ones(1)"}}};
+  EXPECT_THAT(offers(bypass_layers), ElementsAre("y = head(x)\n"));
+}
+
 TEST_F(SourcePass, InliningKeepsTheCallersVariablesApart) {
   given("def g(x, k=2):\n t = x * k\n return t + 1\nt = 5\ny = g(a - b)\nuse(t, y)\n");
   observed.callees[node("g(a", "Call")] = node("def g", "FunctionDef");
