@@ -18,6 +18,14 @@ void add(Source& source, const Patch& patch) {
   source.patch.insert(patch.begin(), patch.end());
 }
 
+std::vector<int> lines_with_code(const std::string& text) {
+  std::vector<int> numbers;
+  for (std::size_t at = 0, line = 1; at < text.size(); at = text.find('\n', at) + 1, ++line) {
+    if (text[at] != '\n') numbers.push_back(static_cast<int>(line));
+  }
+  return numbers;
+}
+
 }  // namespace
 
 Scene SourceReducer::scene() {
@@ -28,34 +36,32 @@ Scene SourceReducer::scene() {
 }
 
 void SourceReducer::rebase() {
-  const Source& best = search_.best();
-  Source rebased{tools_.parse(best.text()), {}, best.files};
+  Source judged = search_.best();
+  const Source rebased{tools_.parse(judged.text()), {}, judged.files};
   observation_.reset();
   guilty_.clear();
   if (!rebased.base) return;
-  // Parsing tidies the text, which has to be tried like any other change. That also tells where it fails now.
-  if (!search_.first(1, [&](std::size_t) { return rebased; })) {
-    search_.annotate(rebased);
-    return;
-  }
-  // Blank lines and `pass` differ between the tree's text and the one that ran, so lines are matched in order.
+  // Parsing tidies the text. Lines with code keep their order, so only if some went is a trial needed to find the
+  // failure's lines again.
   const Syntax& syntax = *rebased.base;
-  const auto lines_with_code = [](const std::string& text) {
-    std::vector<int> numbers;
-    for (std::size_t at = 0, line = 1; at < text.size(); at = text.find('\n', at) + 1, ++line) {
-      if (text[at] != '\n') numbers.push_back(static_cast<int>(line));
-    }
-    return numbers;
-  };
-  const auto ran = lines_with_code(rebased.text());
   const auto parsed = lines_with_code(syntax.text);
+  search_.annotate(rebased);
+  if (lines_with_code(judged.text()).size() != parsed.size()) {
+    if (!try_best()) return;
+    judged = rebased;
+  }
+  const auto ran = lines_with_code(judged.text());
   const auto statements = syntax.statements();
-  for (const int line : tools_.failing_lines(rebased)) {
+  for (const int line : tools_.failing_lines(judged)) {
     const auto index = static_cast<std::size_t>(std::ranges::find(ran, line) - ran.begin());
     if (index >= std::min(ran.size(), parsed.size())) continue;
     const auto found = std::ranges::find(statements, parsed[index], [&](NodeId id) { return syntax[id].line; });
     if (found != statements.end()) guilty_.push_back(*found);
   }
+}
+
+bool SourceReducer::try_best() {
+  return search_.first(1, [this](std::size_t) { return search_.best(); }).has_value();
 }
 
 bool SourceReducer::apply(const Patches& patches, Tactic tactic) {
@@ -133,6 +139,7 @@ void SourceReducer::reduce() {
     stalled = changed ? 0 : stalled + 1;
   }
   drop_files();
+  try_best();
 }
 
 void SourceReducer::drop_files() {

@@ -41,6 +41,8 @@ class SourceReducer {
   bool apply(const Patches& patches, Tactic tactic);
   /// Makes the patched text the new base.
   void rebase();
+  /// Offers the best program as it now reads, which parsing has tidied since it was last tried.
+  bool try_best();
   Scene scene();
 
   SourceSearch& search_;

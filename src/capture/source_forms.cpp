@@ -52,7 +52,15 @@ std::string call_script(const Site& site, const json& call, const Settings& defa
   read_setup(setup, call, site, defaults);
   Lines lines = setup.settings;
   lines.emplace_back("torch.manual_seed(0)");
-  for (const json& definition : call.at("definitions")) lines.push_back(with_tensors(definition.at(1), call));
+  std::vector<Definition> imports;
+  for (const json& pair : call.at("definitions")) {
+    const Definition definition{pair.at(0), with_tensors(pair.at(1), call)};
+    if (is_import(definition)) {
+      imports.push_back(definition);
+    } else {
+      lines.push_back(definition.text);
+    }
+  }
 
   std::string callee = with_tensors(call.at("callee"), call);
   if (!call.at("options").is_null()) {
@@ -67,7 +75,8 @@ std::string call_script(const Site& site, const json& call, const Settings& defa
   append(lines, call_lines(call, callee, backward.empty() ? "" : "out = "));
   lines.push_back(backward);
   const std::string code = join(lines, "\n");
-  return import_block(definitions_for(code, {}), setup.environment) + "\n" + code;
+  std::ranges::move(definitions_for(code, {}), std::back_inserter(imports));
+  return import_block(imports, setup.environment) + "\n" + code;
 }
 
 std::map<std::string, std::string> files_named(const fs::path& folder, const std::string& text) {

@@ -33,12 +33,19 @@ def test_a_rerun_stops_once_it_is_past_the_failing_call(tmp_path):
 
 def test_an_error_that_the_program_catches_is_no_failure(tmp_path):
     program = """
-        import sys, torch, traceback
+        import logging, sys, torch, traceback
         try:
             torch.compile(lambda x: x @ x, backend="eager")(torch.ones(2, 3))
         except RuntimeError:
             traceback.print_exc()
-        print(torch.compile(lambda x: x + 1, backend="eager")(torch.ones(1)), sys.customized)
+
+        @torch.compile(backend="eager")
+        def step(x):
+            logging.getLogger("training").warning("input %s", x)
+            return x + 1
+
+        print(step(torch.ones(1)), sys.customized)
+        assert "torchtriage_agent" not in str(torch._dynamo.utils.orig_code_map.values)
     """
     (tmp_path / "site").mkdir()
     (tmp_path / "site/sitecustomize.py").write_text("import sys; sys.customized = 'mine ran too'")

@@ -59,6 +59,10 @@ def on_compiled_call(eval_frame: ModuleType, notify: Function) -> None:
     eval_frame.OptimizeContext.__init__ = initialize
 
 
+def hide_from_dynamo(eval_frame: ModuleType, function: Function) -> None:
+    eval_frame.skip_code(function.__code__)
+
+
 def eval_frame() -> ModuleType:
     return importlib.import_module("torch._dynamo.eval_frame")
 

@@ -51,6 +51,8 @@ def watch_torch(torch: ModuleType) -> None:
 def watch_calls(eval_frame: ModuleType) -> None:
     """Counts calls of compiled functions, so that a rerun without compilation can be stopped past the failing one."""
     (compat.on_uncompiled_call if RERUN else compat.on_compiled_call)(eval_frame, _count_call)
+    # A compiled function that logs a tensor reaches this one, which Dynamo would take for the user's.
+    compat.hide_from_dynamo(eval_frame, notices.make_record)
 
 
 def watch_frames(convert_frame: ModuleType) -> None:

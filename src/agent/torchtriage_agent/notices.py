@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import itertools
 import logging
 import sys
 import threading
@@ -14,39 +15,41 @@ from .journal import never_failing
 
 MAX_WARNINGS = 1000
 COMPILER = ("torch._dynamo", "torch._inductor", "torch._functorch")
+_make_record = logging.getLogRecordFactory()
+_report_thread = threading.excepthook
+_warnings = itertools.count()
+
+
+def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+    made = _make_record(*args, **kwargs)
+    name = made.name or ""
+    matters = name.startswith(COMPILER) and (made.levelno >= logging.WARNING or name.endswith("graph_breaks"))
+    if matters and next(_warnings) < MAX_WARNINGS:
+        with never_failing("recording a warning"):
+            log = journal.current()
+            lines = [made.getMessage(), *(traceback.format_exception(*made.exc_info) if made.exc_info else ())]
+            activity, graph = log.activity
+            log.write("logged", text="\n".join(lines), activity=activity, graph=graph, call=log.calls)
+    return made
+
+
+def _thread_ended(error: Any) -> None:
+    with never_failing("recording a thread's error"):
+        if not issubclass(error.exc_type, SystemExit):
+            lines = traceback.format_exception(error.exc_type, error.exc_value, error.exc_traceback)
+            journal.current().write("thread", traceback="".join(lines))
+    _report_thread(error)
+
+
+def _exiting() -> None:
+    if hasattr(sys, "last_value"):
+        with never_failing("recording the program"):
+            from . import calls
+
+            calls.record_program()
 
 
 def install() -> None:
-    make_record, report_thread = logging.getLogRecordFactory(), threading.excepthook
-    room = MAX_WARNINGS
-
-    def record(*args: Any, **kwargs: Any) -> logging.LogRecord:
-        nonlocal room
-        made = make_record(*args, **kwargs)
-        name = made.name or ""
-        if room and name.startswith(COMPILER) and (made.levelno >= logging.WARNING or name.endswith("graph_breaks")):
-            room -= 1
-            with never_failing("recording a warning"):
-                log = journal.current()
-                lines = [made.getMessage(), *(traceback.format_exception(*made.exc_info) if made.exc_info else ())]
-                activity, graph = log.activity
-                log.write("logged", text="\n".join(lines), activity=activity, graph=graph, call=log.calls)
-        return made
-
-    def thread_ended(error: Any) -> None:
-        with never_failing("recording a thread's error"):
-            if not issubclass(error.exc_type, SystemExit):
-                lines = traceback.format_exception(error.exc_type, error.exc_value, error.exc_traceback)
-                journal.current().write("thread", traceback="".join(lines))
-        report_thread(error)
-
-    def exiting() -> None:
-        if hasattr(sys, "last_value"):
-            with never_failing("recording the program"):
-                from . import calls
-
-                calls.record_program()
-
-    logging.setLogRecordFactory(record)
-    threading.excepthook = thread_ended
-    atexit.register(exiting)
+    logging.setLogRecordFactory(make_record)
+    threading.excepthook = _thread_ended
+    atexit.register(_exiting)

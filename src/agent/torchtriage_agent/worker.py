@@ -30,6 +30,7 @@ def warm_up(backend: str) -> None:
         with contextlib.suppress(Exception):
             # Nor may it need gradients: autograd refuses to run in a child once its threads have started.
             torch.compile(lambda x: (x @ x).erfinv() * 0.8125, backend=backend)(torch.ones(3, 3))
+            torch.compile(lambda x: x[1:].t(), backend="eager", dynamic=True)(torch.ones(3, 4))  # loads more of SymPy
         compat.forget_compilations()
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
     gc.freeze()
