@@ -57,6 +57,16 @@ Choice one_of_each_kind(const Program& program, const std::vector<std::vector<st
 
 }  // namespace
 
+bool guess_by_kind(GraphSearch& search) {
+  const Program& program = search.best();
+  const auto make = [&](std::size_t) -> std::optional<Program> {
+    Program part = keep_ops(program, one_of_each_kind(program, producers_of(program)));
+    if (part.ops.size() * 2 > program.ops.size() || !is_valid(part)) return std::nullopt;
+    return part;
+  };
+  return search.first(1, make).has_value();
+}
+
 bool guess(GraphSearch& search, const Suspects& suspects) {
   const Program& program = search.best();
   const auto producers = producers_of(program);

@@ -82,7 +82,18 @@ bool drop_options(GraphSearch& search) {
     });
   }
   for (const ValueId id : best.exposed) edits.emplace_back([id](Program& program) { std::erase(program.exposed, id); });
-  if (best.backward) edits.emplace_back([](Program& program) { program.backward = false; });
+  if (best.backward && !best.comparison) edits.emplace_back([](Program& program) { program.backward = false; });
+  if (best.past != Past::none) edits.emplace_back([](Program& program) { program.past = Past::none; });
+  if (best.comparison && best.comparison->keywords.contains("equal_nan")) {
+    edits.emplace_back([](Program& program) {
+      if (program.comparison) program.comparison->keywords.erase("equal_nan");
+    });
+  }
+  if (best.comparison && best.comparison->weighted) {
+    edits.emplace_back([](Program& program) {
+      if (program.comparison) program.comparison->weighted = false;
+    });
+  }
   return search.most_of(edits);
 }
 

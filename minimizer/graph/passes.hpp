@@ -16,6 +16,8 @@ using Suspects = std::vector<std::vector<std::int64_t>>;
 /// Tries the suspects with ever more of their neighbours, then one op of each kind, and last the whole program.
 /// False if none of these shows the failure.
 bool guess(GraphSearch& search, const Suspects& suspects);
+/// Only the step with one op of each kind.
+bool guess_by_kind(GraphSearch& search);
 
 // Each pass returns whether it changed the best program.
 
@@ -33,6 +35,8 @@ bool drop_options(GraphSearch& search);
 bool simplify_inputs(GraphSearch& search);
 bool simplify_data(GraphSearch& search);
 bool shrink_sizes(GraphSearch& search);
+/// Bisects real data down to the elements that matter, wherever they lie, and rounds those.
+bool narrow_data(GraphSearch& search);
 /// Lets one input serve for several that are alike.
 bool merge_inputs(GraphSearch& search);
 

@@ -55,7 +55,10 @@ std::vector<ValueId> inputs_of(const Program& program) {
 
 std::vector<ValueId> outputs_of(const Program& program) {
   const auto uses = count_uses(program);
-  const std::unordered_set<ValueId> exposed(program.exposed.begin(), program.exposed.end());
+  std::unordered_set<ValueId> exposed(program.exposed.begin(), program.exposed.end());
+  for (const auto& [input, result] : program.loop.value_or(Loop{}).carried) {
+    if (uses.contains(input)) exposed.insert(result);
+  }
   std::vector<ValueId> outputs;
   for (const Op& op : program.ops) {
     if (op.body != kMainBody) continue;
@@ -68,6 +71,20 @@ std::vector<ValueId> outputs_of(const Program& program) {
     }
   }
   return outputs;
+}
+
+std::vector<ValueId> parameters_of(const Program& program) {
+  std::unordered_set<ValueId> passed;
+  for (const Op& op : program.ops) {
+    const auto used = refs_of(op);
+    if (op.body == kMainBody) passed.insert(used.begin(), used.end());
+  }
+  std::vector<ValueId> parameters = inputs_of(program);
+  std::erase_if(parameters, [&](ValueId id) {
+    const Value& input = program.values.at(id);
+    return !passed.contains(id) || (!input.is_tensor() && !input.argument);
+  });
+  return parameters;
 }
 
 std::string short_name(const Op& op) {
@@ -94,7 +111,10 @@ Program keep_ops(const Program& program, std::vector<bool> keep) {
                .contexts = program.contexts,
                .backward = program.backward,
                .symbols = program.symbols,
-               .definitions = program.definitions};
+               .definitions = program.definitions,
+               .comparison = program.comparison,
+               .past = program.past,
+               .loop = program.loop};
   std::unordered_set<ValueId> needed;
   const auto take = [&](ValueId id) { return kept.values.try_emplace(id, program.values.at(id)).first; };
   const auto use = [&](const Expr& expr) {

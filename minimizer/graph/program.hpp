@@ -73,6 +73,31 @@ struct Symbol {
   bool operator==(const Symbol&) const = default;
 };
 
+/// How a repro of a wrong result holds the compiled function against the plain one.
+struct Comparison {
+  /// Those of assert_close, as source.
+  std::map<std::string, std::string> keywords;
+  /// It compares whether the outputs require a gradient, which assert_close does not.
+  bool of_requires_grad = false;
+  /// The backward pass starts from random gradients, not from ones.
+  bool weighted = false;
+
+  bool operator==(const Comparison&) const = default;
+};
+
+/// What the function has been through before the call that fails: nothing, the same call, or a compilation that left
+/// it in the caches.
+enum class Past { none, call, cache };
+
+/// The ops run this many times.
+struct Loop {
+  std::int64_t rounds = 0;
+  /// Inputs, and the results that take their place in the next round.
+  std::map<ValueId, ValueId> carried;
+
+  bool operator==(const Loop&) const = default;
+};
+
 /// One graph and the way it is compiled and called. A value that is used but that nothing produces is an input, so
 /// removing an op turns its result into one.
 struct Program {
@@ -96,6 +121,9 @@ struct Program {
   /// With symbols, the function is called once for each of their values.
   std::vector<Symbol> symbols;
   std::vector<Definition> definitions;
+  std::optional<Comparison> comparison;
+  Past past = Past::none;
+  std::optional<Loop> loop;
 
   bool operator==(const Program&) const = default;
 };
@@ -123,6 +151,8 @@ std::map<ValueId, int> count_uses(const Program& program);
 /// In the order of their first use. Includes scalars that are written as constants.
 std::vector<ValueId> inputs_of(const Program& program);
 std::vector<ValueId> outputs_of(const Program& program);
+/// The inputs that the function is called with. The others are constants, or globals that nested functions read.
+std::vector<ValueId> parameters_of(const Program& program);
 
 /// The target without its namespace and overload: "relu" for F.relu and for torch.ops.aten.relu.default.
 std::string short_name(const Op& op);

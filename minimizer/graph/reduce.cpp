@@ -35,6 +35,11 @@ void reduce(GraphSearch& search, const Inspect& inspect) {
       if (pass == simplify_data || pass == shrink_sizes) refresh();
       pass(search);
     }
+    if (narrow_data(search)) {
+      refresh();
+      simplify_data(search);
+      narrow_data(search);
+    }
   } while (cut());
   if (merge_inputs(search)) cut();
 }

@@ -1,4 +1,7 @@
+#include <cstdlib>
 #include <set>
+
+#include <fmt/format.h>
 
 #include "minimizer/graph/passes.hpp"
 
@@ -42,7 +45,7 @@ std::set<std::int64_t, std::greater<>> sizes_in(const Program& program) {
 }
 
 /// Equal sizes usually have to stay equal, so a size changes everywhere at once.
-void replace_size(Program& program, std::int64_t from, std::int64_t to) {
+void replace_size(Program& program, std::int64_t from, std::int64_t to, std::int64_t start = 0) {
   for (Op& op : program.ops) {
     if (!is_size(program, op, from)) continue;
     walk_args(op, [&](Expr& expr) {
@@ -51,7 +54,7 @@ void replace_size(Program& program, std::int64_t from, std::int64_t to) {
   }
   for (auto& [id, value] : program.values) {
     for (std::size_t dim = 0; dim < value.dims.size(); ++dim) {
-      if (value.dims[dim].size == from && value.dims[dim].formula.empty()) resize(value, dim, to);
+      if (value.dims[dim].size == from && value.dims[dim].formula.empty()) resize(value, dim, to, start);
     }
   }
 }
@@ -85,7 +88,50 @@ bool shrink_size(GraphSearch& search, std::int64_t size) {
   return size != original;
 }
 
+/// Keeps either half of a dimension: in all that has its size, or else in this input alone.
+bool halve(GraphSearch& search, ValueId id, std::size_t dim) {
+  constexpr std::int64_t kShortLiteral = 4;
+  const Value& input = search.best().values.at(id);
+  const std::int64_t size = input.dims[dim].size;
+  const std::int64_t half = (size + 1) / 2;
+  if (size == 1 || input.numel() <= kShortLiteral) return false;
+  Edits halves;
+  for (const std::int64_t start : {size - half, std::int64_t{0}}) {
+    halves.emplace_back([=](Program& program) { replace_size(program, size, half, start); });
+  }
+  for (const std::int64_t start : {size - half, std::int64_t{0}}) {
+    halves.emplace_back([=](Program& program) { resize(program.values.at(id), dim, half, start); });
+  }
+  return search.first_of(halves).has_value();
+}
+
+void round_elements(Value& tensor) {
+  for (std::string& element : tensor.elements) {
+    char* end = nullptr;
+    const double number = std::strtod(element.c_str(), &end);
+    if (*end != '\0') continue;
+    element = fmt::format("{:.3g}", number);
+    if (element.find_first_of(".e") == std::string::npos) element += ".0";
+  }
+}
+
 }  // namespace
+
+bool narrow_data(GraphSearch& search) {
+  bool changed = false;
+  Edits roundings;
+  for (const ValueId id : inputs_of(search.best())) {
+    const Value input = search.best().values.at(id);
+    if (!input.is_tensor() || input.fill < Fill::literal) continue;
+    for (std::size_t dim = 0; dim < input.dims.size(); ++dim) {
+      while (halve(search, id, dim)) changed = true;
+    }
+    if (input.fill == Fill::literal && input.is_inexact()) {
+      roundings.emplace_back([id](Program& program) { round_elements(program.values.at(id)); });
+    }
+  }
+  return search.most_of(roundings) || changed;
+}
 
 bool shrink_sizes(GraphSearch& search) {
   const auto shrink_all = [](Program& program) {

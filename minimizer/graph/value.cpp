@@ -60,13 +60,18 @@ bool is_contiguous(const Value& tensor) { return tensor.numel() == 0 || packed_i
 
 void make_contiguous(Value& tensor) { pack(tensor, natural_order(tensor)); }
 
-void resize(Value& tensor, std::size_t dim, std::int64_t size) {
+void resize(Value& tensor, std::size_t dim, std::int64_t size, std::int64_t start) {
   const auto order = dense_order(tensor);
   std::int64_t inner = 1;
   for (std::size_t i = dim + 1; i < tensor.dims.size(); ++i) inner *= tensor.dims[i].size;
   std::vector<std::string> corner;
   for (std::size_t i = 0; i < tensor.elements.size(); ++i) {
-    if (static_cast<std::int64_t>(i) / inner % tensor.dims[dim].size < size) corner.push_back(tensor.elements[i]);
+    const std::int64_t index = static_cast<std::int64_t>(i) / inner % tensor.dims[dim].size;
+    if (index >= start && index < start + size) corner.push_back(tensor.elements[i]);
+  }
+  if (tensor.saved_sizes.size() >= tensor.dims.size()) {
+    tensor.saved_starts.resize(tensor.saved_sizes.size());
+    tensor.saved_starts[tensor.saved_sizes.size() - tensor.dims.size() + dim] += start;
   }
   tensor.elements = std::move(corner);
   tensor.dims[dim].size = size;

@@ -52,9 +52,10 @@ struct Value {
   std::int64_t high = 0;
   /// Python literals in row-major order, if there are few. A scalar has one.
   std::vector<std::string> elements;
-  /// The file of a saved tensor, and its sizes there: shrinking takes a corner of it.
+  /// The file of a saved tensor, its sizes there, and where the part begins that shrinking has left.
   std::string file;
   std::vector<std::int64_t> saved_sizes;
+  std::vector<std::int64_t> saved_starts;
 
   /// A scalar's expression over Program::symbols, if it differs from call to call.
   std::string formula;
@@ -77,8 +78,8 @@ std::optional<std::vector<std::size_t>> dense_order(const Value& tensor);
 bool is_contiguous(const Value& tensor);
 void make_contiguous(Value& tensor);
 
-/// Shrinks one dimension, keeping the kind of layout and a corner of the data.
-void resize(Value& tensor, std::size_t dim, std::int64_t size);
+/// Shrinks one dimension, keeping the kind of layout and the data from index `start` on.
+void resize(Value& tensor, std::size_t dim, std::int64_t size, std::int64_t start = 0);
 
 /// Keeps index 0 of the first dimension.
 void drop_first_dim(Value& tensor);

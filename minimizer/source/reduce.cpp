@@ -88,6 +88,7 @@ bool SourceReducer::apply(const Patches& patches, Tactic tactic) {
 }
 
 bool SourceReducer::run(Pass pass) {
+  if (keeps_numbers_ && pass.list == shrink_numbers) return false;
   bool changed = false;
   while (apply(pass.list(scene()), pass.tactic)) {
     changed = true;

@@ -16,6 +16,9 @@ class SourceReducer {
   /// The empty backend stands for no compilation. False if nothing shows the failure.
   bool start(const std::vector<std::string>& backends = {});
 
+  /// Leaves the program's numbers as they are: a hang needs all the rounds of its loop, not just a trial's worth.
+  void keep_numbers() { keeps_numbers_ = true; }
+
   /// Runs the passes until none of them makes progress.
   void reduce();
 
@@ -47,6 +50,7 @@ class SourceReducer {
 
   SourceSearch& search_;
   SourceTools& tools_;
+  bool keeps_numbers_ = false;
   std::vector<NodeId> guilty_;
   std::optional<Observation> observation_;
   /// Texts that were the best once. Coming back to one means that two passes undo each other.

@@ -6,6 +6,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "capture/mismatch.hpp"
+#include "capture/samples.hpp"
 #include "classify/classifier.hpp"
 #include "support/text.hpp"
 
@@ -83,13 +85,20 @@ std::vector<const json*> ProcessLog::find(std::string_view event) const {
   return found;
 }
 
-Capture::Capture(const fs::path& folder) : agent_loaded_(fs::exists(folder / "loaded")) {
+const json* ProcessLog::last(std::string_view event, const std::function<bool(const json&)>& test) const {
+  const auto matches = [&](const json& record) { return record["event"] == event && test(record); };
+  const auto found = std::find_if(events->rbegin(), events->rend(), matches);
+  return found == events->rend() ? nullptr : &*found;
+}
+
+Capture::Capture(const fs::path& folder) : folder_(folder), agent_loaded_(fs::exists(folder / "loaded")) {
   for (const fs::path& path : process_folders(folder)) {
     auto events = std::make_shared<std::vector<json>>(read_events(path));
     if (events->empty()) continue;
     ProcessLog& log = processes_.emplace_back(ProcessLog{path, interpreter_of(events->front()), events});
     read_status(log);
     if (fs::exists(path / "stacks")) log.stacks = read_file(path / "stacks");
+    if (fs::exists(path / "samples")) log.samples = read_file(path / "samples");
   }
 }
 
@@ -99,6 +108,23 @@ std::optional<Interpreter> Capture::first_interpreter(const fs::path& folder) {
 }
 
 std::optional<Site> Capture::locate(const Failure& failure) const {
+  std::optional<Site> site = find_site(failure);
+  if (!site) return site;
+  const auto of_graph = [&](const json& event) { return event.at("graph") == site->graph; };
+  const json* graph = site->process->last("graph", of_graph);
+  site->from_cache = graph != nullptr && graph->at("options").at("backend") == R"("inductor")" &&
+                     site->process->last("aten", of_graph) == nullptr;
+  return site;
+}
+
+std::optional<Site> Capture::find_site(const Failure& failure) const {
+  for (const Mismatch& mismatch : failure.difference ? mismatches_in(*this) : std::vector<Mismatch>{}) {
+    if (mismatch.failure.evidence == failure.evidence) return mismatch.site;
+  }
+  if (const auto moments = failure.kind == FailureClass::compile_hang ? last_moments(*this) : std::nullopt) {
+    const ProcessLog& process = *moments->process;
+    return Site{&process, process.graph, process.activity, process.calls};
+  }
   // The process that showed it first. Its class can depend on frames that came later, and its wording cannot.
   for (const auto field : {&Failure::signature, &Failure::gist}) {
     std::optional<Site> first;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -36,8 +37,13 @@ struct ProcessLog {
   std::int64_t calls = 0;
   /// What Python printed as it died of a signal.
   std::string stacks;
+  /// Its stacks in the last moments before the time limit.
+  std::string samples;
 
   [[nodiscard]] std::vector<const nlohmann::json*> find(std::string_view event) const;
+  /// The last event of a kind that passes the test, or null.
+  [[nodiscard]] const nlohmann::json* last(std::string_view event,
+                                           const std::function<bool(const nlohmann::json&)>& test) const;
 };
 
 /// Where a failure happened.
@@ -50,6 +56,10 @@ struct Site {
   std::int64_t call = 0;
   /// The record of the exception, if there was one.
   const nlohmann::json* failed = nullptr;
+  /// The record of the wrong result, if one was measured.
+  const nlohmann::json* mismatch = nullptr;
+  /// Inductor took the graph from a cache that an earlier run had filled.
+  bool from_cache = false;
 };
 
 /// Reads a capture folder, which may still be growing. A record that a kill cut short is left out.
@@ -61,6 +71,7 @@ class Capture {
   static bool uses_inductor(const fs::path& folder) { return fs::exists(folder / "inductor"); }
   static std::optional<Interpreter> first_interpreter(const fs::path& folder);
 
+  [[nodiscard]] const fs::path& folder() const { return folder_; }
   [[nodiscard]] bool agent_loaded() const { return agent_loaded_; }
   [[nodiscard]] const std::vector<ProcessLog>& processes() const { return processes_; }
 
@@ -77,6 +88,9 @@ class Capture {
   [[nodiscard]] std::vector<std::string> troubles() const;
 
  private:
+  [[nodiscard]] std::optional<Site> find_site(const Failure& failure) const;
+
+  fs::path folder_;
   bool agent_loaded_;
   std::vector<ProcessLog> processes_;
 };

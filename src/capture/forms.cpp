@@ -3,7 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "capture/history.hpp"
+#include "capture/mismatch.hpp"
 #include "capture/suspects.hpp"
+#include "emit/graph_script.hpp"
+#include "minimizer/graph/divergence.hpp"
 
 namespace torchtriage {
 namespace {
@@ -11,14 +14,53 @@ namespace {
 using nlohmann::json;
 
 const json* last_event(const Site& site, std::string_view kind) {
-  const json* last = nullptr;
-  for (const json* event : site.process->find(kind)) {
-    const bool other_pass = event->value("backward", false) != (site.activity == Activity::backward);
+  return site.process->last(kind, [&](const json& event) {
+    const bool other_pass = event.value("backward", false) != (site.activity == Activity::backward);
     // With dynamic shapes the backward graph is compiled along with the forward one.
     const bool skip = kind == "aten" && other_pass && site.activity != Activity::compiling;
-    if (event->at("graph") == site.graph && !skip) last = event;
+    return event.at("graph") == site.graph && !skip;
+  });
+}
+
+bool shows_while_running(const Failure& failure) {
+  return failure.kind == FailureClass::runtime_error || failure.kind == FailureClass::runtime_crash ||
+         failure.kind == FailureClass::wrong_result;
+}
+
+bool is_saved_first_call(const Site& site, const json& graph) {
+  const auto unsaved = [](const json& argument) { return argument.contains("storage") && !argument.contains("file"); };
+  return site.call == graph.at("call") && std::ranges::none_of(graph.at("arguments"), unsaved);
+}
+
+/// The arguments of the call that failed, where those of the graph's first call will not do.
+const json* failing_arguments(const Site& site, const json& graph) {
+  if (site.mismatch != nullptr) return &site.mismatch->at("arguments");
+  if (const json* aimed = last_event(site, "arguments")) return &aimed->at("arguments");
+  // The failing call may have changed its arguments before it failed, so the first call's are better if it is that
+  // call, and if all of them were saved.
+  const bool recorded = site.failed != nullptr && site.failed->contains("arguments");
+  return recorded && !is_saved_first_call(site, graph) ? &site.failed->at("arguments") : nullptr;
+}
+
+void add_comparison(Program& program, const json& mismatch) {
+  Comparison comparison = comparison_for(mismatch);
+  comparison.weighted = program.backward;
+  program.comparison = comparison;
+  if (mismatch.at("random") == true && std::ranges::count(program.settings, kAlignRandom) == 0)
+    program.settings.emplace_back(kAlignRandom);
+}
+
+/// Which inputs went wrong is known without another run.
+Suspects suspects_of(const ReadGraph& graph, const json& mismatch) {
+  const auto differences = read_differences(mismatch.at("found"));
+  if (differences.at(0).what == "output") return {};
+  if (differences[0].what == "input") return around_writes(graph.program);
+  std::vector<ValueId> wrong;
+  for (const Difference& difference : differences) {
+    if (difference.index < std::ssize(graph.placeholders))
+      wrong.push_back(graph.placeholders[static_cast<std::size_t>(difference.index)]);
   }
-  return last;
+  return after_last_wrong(graph.program, wrong);
 }
 
 void read_arguments(ReadGraph& graph, const json& arguments, const fs::path& folder, Data data) {
@@ -45,14 +87,14 @@ void read_arguments(ReadGraph& graph, const json& arguments, const fs::path& fol
 }
 
 /// The calls that compiled the same function before, the one that compiled this graph, and the one that failed.
-std::vector<Call> calls_until(const Site& site, const json& graph, const json* failing_arguments) {
+std::vector<Call> calls_until(const Site& site, const json& graph, const json* arguments) {
   std::vector<Call> calls;
   for (const json* earlier : site.process->find("graph")) {
     if (earlier->at("frame") == graph.at("frame") && earlier->at("graph") <= site.graph)
       calls.push_back(read_call(*earlier));
   }
-  if (failing_arguments != nullptr) {
-    const Call failing = read_call(graph, failing_arguments);
+  if (arguments != nullptr) {
+    const Call failing = read_call(graph, arguments);
     const auto same_sizes = [&](const auto& entry) {
       const Value& before = calls.back().at(entry.first);
       return entry.second.dims.empty() ? entry.second.is_tensor() || before.elements == entry.second.elements
@@ -82,7 +124,10 @@ void finish(GraphForm& form, const ReadGraph& graph) {
   });
   // Whether a tensor is a leaf only matters to an op that writes to it.
   const bool writes = std::ranges::any_of(form.program.ops, mutates);
-  for (auto& [id, value] : form.program.values) value.leaf = value.leaf || !writes;
+  for (auto& [id, value] : form.program.values) {
+    value.leaf = value.leaf || !writes;
+    vary_data(value, form.data);
+  }
 }
 
 GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& defaults, const json& event,
@@ -92,15 +137,14 @@ GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& 
   graph.program.contexts = event.at("contexts");
   graph.program.backward = site.activity == Activity::backward;
 
-  // The failing call may have changed its arguments before it failed, so the first call's are better if it is that
-  // call, and if all of them were saved.
-  const auto unsaved = [](const json& argument) { return argument.contains("storage") && !argument.contains("file"); };
-  const bool later = site.failed != nullptr && site.failed->contains("arguments") &&
-                     (site.call != event.at("call") || std::ranges::any_of(event.at("arguments"), unsaved));
-  const json* failing = later ? &site.failed->at("arguments") : nullptr;
-  read_arguments(graph, later ? *failing : event.at("arguments"), site.process->folder, data);
+  const json* failing = failing_arguments(site, event);
+  read_arguments(graph, failing != nullptr ? *failing : event.at("arguments"), site.process->folder, data);
   apply_history(graph, calls_until(site, event, failing));
-  form.suspects = find_suspects(graph, "dynamo", site, failure);
+  if (shows_while_running(failure) && site.call != event.at("call")) graph.program.past = Past::call;
+  if (shows_while_running(failure) && site.from_cache) graph.program.past = Past::cache;
+  if (site.mismatch != nullptr) add_comparison(graph.program, *site.mismatch);
+  form.suspects =
+      site.mismatch != nullptr ? suspects_of(graph, *site.mismatch) : find_suspects(graph, "dynamo", site, failure);
   finish(form, graph);
   const auto mutation = failure.kind == FailureClass::mutation_fallback ? find_mutation(graph) : std::nullopt;
   if (mutation) {
@@ -121,19 +165,30 @@ GraphForm aten_form(const Site& site, const Failure& failure, const Settings& de
     value.leaf = true;
   }
   apply_history(graph, {});
-  form.suspects = find_suspects(graph, "aten", site, failure);
+  if (site.mismatch == nullptr) {
+    form.suspects = find_suspects(graph, "aten", site, failure);
+  } else {
+    add_comparison(graph.program, *site.mismatch);
+    form.data = Data::real;
+  }
   finish(form, graph);
   return form;
 }
 
 }  // namespace
 
+bool lacks_data(const Site& site, const Failure& failure) {
+  const json* graph = last_event(site, "graph");
+  return shows_while_running(failure) && graph != nullptr && failing_arguments(site, *graph) == nullptr &&
+         !is_saved_first_call(site, *graph);
+}
+
 std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, const Settings& defaults) {
   const json* dynamo = last_event(site, "graph");
   const json* aten = last_event(site, "aten");
   if (dynamo == nullptr && (aten == nullptr || !aten->contains("settings"))) return {};
   // Data cannot matter to a failure that came before any of it was read.
-  const bool while_running = failure.kind == FailureClass::runtime_error || failure.kind == FailureClass::runtime_crash;
+  const bool while_running = shows_while_running(failure);
   std::vector<GraphForm> forms;
   // A graph that cannot be read must not cost the others.
   const auto add = [&](const std::function<GraphForm()>& make) {
@@ -147,7 +202,7 @@ std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, con
     if (dynamo != nullptr) add([&] { return dynamo_form(site, failure, defaults, *dynamo, data); });
   };
   if (while_running) add_dynamo(Data::real);
-  add_dynamo(Data::synthetic);
+  if (site.mismatch == nullptr) add_dynamo(Data::synthetic);
   if (aten != nullptr)
     add([&] { return aten_form(site, failure, defaults, dynamo == nullptr ? *aten : *dynamo, *aten); });
   // But made-up data may be invalid, as for a Cholesky factorization.

@@ -28,6 +28,9 @@ struct GraphForm {
   std::vector<std::string> omissions;
 };
 
+/// Whether the failure may depend on the arguments of a call, and those were not saved.
+bool lacks_data(const Site& site, const Failure& failure);
+
 /// The forms worth trying for a failure inside a graph, best first. `defaults` are those of a fresh interpreter.
 std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, const Settings& defaults);
 

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "capture/mismatch.hpp"
 #include "capture/values.hpp"
 #include "emit/graph_script.hpp"
 #include "emit/layout.hpp"
@@ -14,11 +15,7 @@ namespace {
 using nlohmann::json;
 
 const json* last_before(const Site& site, std::string_view kind) {
-  const json* last = nullptr;
-  for (const json* event : site.process->find(kind)) {
-    if (event->value("call", 0) <= site.call) last = event;
-  }
-  return last;
+  return site.process->last(kind, [&](const json& event) { return event.value("call", 0) <= site.call; });
 }
 
 bool is_backward_after_call(const Failure& failure) {
@@ -28,33 +25,40 @@ bool is_backward_after_call(const Failure& failure) {
   return failure.phase == Phase::backward && (first == failure.stack.end() || first->file.ends_with("__init__.py"));
 }
 
-std::string with_tensors(const std::string& text, const json& call) {
+std::string with_tensors(const std::string& text, const json& call, Data data) {
   constexpr std::string_view kMark = "__torchtriage_";
   std::string result;
   std::size_t from = 0;
   for (std::size_t at = 0; (at = text.find(kMark, from)) != std::string::npos;
        from = text.find("__", at + kMark.size()) + 2) {
-    const Value tensor = read_value(call.at("tensors").at(std::stoul(text.substr(at + kMark.size(), 10))));
+    Value tensor = read_value(call.at("tensors").at(std::stoul(text.substr(at + kMark.size(), 10))));
+    vary_data(tensor, data);
     result += text.substr(from, at - from) + (tensor.is_tensor() ? tensor_source(tensor, "") : "None");
   }
   return result + text.substr(from);
 }
 
-Lines call_lines(const json& call, const std::string& callee, const std::string& target) {
-  Lines lines{target + callee + "(" + with_tensors(join(call.at("arguments"), ", "), call) + ")"};
+/// Makes a statement of the arguments in their brackets.
+using Statement = std::function<Lines(const std::string& arguments)>;
+
+Lines call_lines(const json& call, Data data, const Statement& statement) {
+  Lines lines = statement(with_tensors(join(call.at("arguments"), ", "), call, data));
   if (call.at("contexts").empty()) return lines;
-  return {"with " + join(call["contexts"], ", ") + ":", indented(lines)[0]};
+  lines = indented(lines);
+  lines.insert(lines.begin(), "with " + join(call["contexts"], ", ") + ":");
+  return lines;
 }
 
 /// A script that builds what `call` needs and makes it, after the earlier calls of the same function.
 std::string call_script(const Site& site, const json& call, const Settings& defaults, const std::string& backward) {
+  const Data data = site.mismatch != nullptr ? Data::real : Data::synthetic;
   Program setup;
   read_setup(setup, call, site, defaults);
   Lines lines = setup.settings;
   lines.emplace_back("torch.manual_seed(0)");
   std::vector<Definition> imports;
   for (const json& pair : call.at("definitions")) {
-    const Definition definition{pair.at(0), with_tensors(pair.at(1), call)};
+    const Definition definition{pair.at(0), with_tensors(pair.at(1), call, data)};
     if (is_import(definition)) {
       imports.push_back(definition);
     } else {
@@ -62,17 +66,27 @@ std::string call_script(const Site& site, const json& call, const Settings& defa
     }
   }
 
-  std::string callee = with_tensors(call.at("callee"), call);
+  const std::string plain = with_tensors(call.at("callee"), call, data);
+  const std::string callee = call.at("options").is_null() ? plain : "compiled";
+  const auto calling = [&](const std::string& target) {
+    return [&, target](const std::string& arguments) { return Lines{target + callee + "(" + arguments + ")"}; };
+  };
   if (!call.at("options").is_null()) {
-    lines.push_back("compiled = " + compile_call(callee, setup));
-    callee = "compiled";
+    lines.push_back("compiled = " + compile_call(plain, setup));
     for (const json* earlier : site.process->find("call")) {
       if (earlier->at("function") == call.at("function") && earlier->at("call") < call.at("call")) {
-        append(lines, call_lines(*earlier, callee, ""));
+        append(lines, call_lines(*earlier, data, calling("")));
       }
     }
   }
-  append(lines, call_lines(call, callee, backward.empty() ? "" : "out = "));
+  if (site.mismatch != nullptr) {
+    append(lines, call_lines(call, data, [&](const std::string& arguments) {
+             return Lines{"def run(fn):", "    torch.manual_seed(0)", "    return fn(" + arguments + ")",
+                          assertion("run(compiled)", "run(" + plain + ")", comparison_for(*site.mismatch))};
+           }));
+  } else {
+    append(lines, call_lines(call, data, calling(backward.empty() ? "" : "out = ")));
+  }
   lines.push_back(backward);
   const std::string code = join(lines, "\n");
   std::ranges::move(definitions_for(code, {}), std::back_inserter(imports));
@@ -136,17 +150,26 @@ std::string stand_in(const json& observed, bool with_gradient) {
 
 std::vector<SourceForm> source_forms(const Site& site, const Failure& failure, const Settings& defaults) {
   std::vector<SourceForm> forms;
-  if (const json* call = last_before(site, "call")) {
+  // The call alone shows a wrong result only if its output is compared, and no random number is in that.
+  const bool comparable = site.mismatch != nullptr && failure.difference && failure.difference->what == "output" &&
+                          site.mismatch->at("random") == false;
+  const json* call = last_before(site, "call");
+  if (call != nullptr && (failure.kind != FailureClass::wrong_result || comparable)) {
     // A backward pass that was no part of the call started from its result, usually the only or the first one.
     const Lines endings = is_backward_after_call(failure) ? Lines{"out.sum().backward()", "out[0].sum().backward()",
                                                                   "next(iter(out.values())).sum().backward()"}
                                                           : Lines{""};
     for (const std::string& ending : endings) forms.push_back({"frame", call_script(site, *call, defaults, ending)});
   }
+  if (failure.kind == FailureClass::wrong_result && !failure.fatal) return forms;
+  // The program has its own comparison.
+  Site whole = site;
+  whole.mismatch = nullptr;
+  if (site.mismatch != nullptr) whole.call = site.process->calls;
   if (const json* caller = last_before(site, "caller")) {
-    forms.push_back({.name = "program", .text = call_script(site, *caller, defaults, "")});
+    forms.push_back({.name = "program", .text = call_script(whole, *caller, defaults, "")});
   }
-  if (const json* program = last_before(site, "program")) forms.push_back(program_form(site, *program));
+  if (const json* program = last_before(whole, "program")) forms.push_back(program_form(whole, *program));
   return forms;
 }
 

@@ -68,6 +68,13 @@ void adopt_value(Value& value, const json& description, const fs::path& folder, 
     }
   }
   value = std::move(real);
+  vary_data(value, data);
+}
+
+void vary_data(Value& value, Data data) {
+  if (data != Data::synthetic && value.is_tensor() && value.is_inexact() && value.fill == Fill::ones) {
+    value.fill = Fill::random;
+  }
 }
 
 void adopt_probe(Program& program, std::string_view report, const fs::path& folder, Data data) {

@@ -27,6 +27,11 @@ std::optional<FailureClass> parse_failure_class(std::string_view name) {
 }
 
 // FNV-1a rather than std::hash, because users keep fingerprints in files.
+bool is_textless(const Failure& failure) {
+  return failure.kind == FailureClass::wrong_result || failure.kind == FailureClass::compile_hang ||
+         (failure.kind == FailureClass::runtime_crash && failure.exception.empty());
+}
+
 std::string fingerprint_of(std::string_view signature) {
   uint64_t hash = 0xcbf29ce484222325;
   for (const char c : signature) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;

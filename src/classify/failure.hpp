@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -47,6 +48,32 @@ struct SourceLine {
   bool operator==(const SourceLine&) const = default;
 };
 
+/// One value of a compiled call that is not what eager gives.
+struct Difference {
+  /// "output", "input" (one that the call wrote to) or "gradient", and which of them.
+  std::string what;
+  std::int64_t index = 0;
+  /// The input, as Dynamo names it.
+  std::string name;
+  /// "values", "nonfinite", "shape", "dtype" or "requires_grad".
+  std::string kind;
+  /// The worst element, or the attribute.
+  std::string got;
+  std::string expected;
+  std::optional<double> absolute;
+  /// The greatest error relative to the size of the elements, and how much of that rounding alone brings about.
+  /// For integers, the shares of the elements that differ.
+  std::optional<double> relative;
+  std::optional<double> rounding;
+  bool integer = false;
+  std::int64_t wrong = 0;
+  std::int64_t elements = 0;
+  /// Counts the process's calls of compiled functions from 1.
+  std::int64_t call = 0;
+
+  bool operator==(const Difference&) const = default;
+};
+
 /// One distinct thing that went wrong. All text is valid UTF-8 without control characters other than newline.
 struct Failure {
   FailureClass kind = FailureClass::unknown;
@@ -71,7 +98,12 @@ struct Failure {
   std::string signature;
   /// The signature without its class and frame: equal for one error raised by compiled and by eager code.
   std::string gist;
+  /// For a wrong result that was measured.
+  std::optional<Difference> difference;
 };
+
+/// A crash, a hang and a wrong result have no message that tells one bug from another.
+bool is_textless(const Failure& failure);
 
 /// A short, stable hash of a signature.
 std::string fingerprint_of(std::string_view signature);

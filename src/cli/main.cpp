@@ -1,3 +1,4 @@
+#include <climits>
 #include <csignal>
 #include <iostream>
 
@@ -15,6 +16,7 @@ namespace {
 constexpr const char* kExamples = R"(Examples:
   torchtriage run -- python train.py --epochs 1     run, classify, minimize, write a repro
   torchtriage run --budget 120 -- pytest test_a.py  spend at most two minutes on minimizing
+  torchtriage run --check-results -- python a.py    find a wrong result that nothing reports
   torchtriage resume torchtriage-out                carry on after Ctrl-C or a spent budget
   torchtriage verify torchtriage-out --python nightly/bin/python
   torchtriage classify job.log                      name the failure in a saved log
@@ -87,6 +89,10 @@ int dispatch(int argc, char** argv) {
       run, "--max-output", [&](std::uint64_t bytes) { job.max_output = bytes; },
       "End it after this much output (default 4G)");
   add_effort(run, effort, json);
+  run.add_flag("--check-results", job.check_results, "Compare each compiled call with eager, gradients included");
+  run.add_option("--attempts", job.attempts, "Run the command until it fails, at most N times (default 1)")
+      ->check(CLI::Range(1, INT_MAX))
+      ->option_text("N");
   run.add_flag("--graph-breaks", job.graph_breaks, "Count graph breaks as failures");
   run.add_flag("--allow-network", job.allow_network, "Let reruns and trials reach the network");
   run.add_flag("--no-cpp")->description("Write no C++ repro");

@@ -59,8 +59,9 @@ int command_verify(const fs::path& folder, const std::vector<std::string>& pytho
     const Script script = read_repro(folder, *finding.repro);
     out.print(fmt::format("{}: {}", out.styled(Console::Style::bold, file.string()), finding.failure.message));
     for (const std::string& need : finding.repro->needs) out.print("  needs " + need);
+    const int runs = finding.flaky ? misses_for({finding.flaky->failed, finding.flaky->runs}) : 1;
     for (const Interpreter& interpreter : interpreters) {
-      const Verification check = verify(workspace, interpreter, script, goal_of(finding, file), kLimit);
+      const Verification check = verify(workspace, interpreter, script, goal_of(finding, file), kLimit, runs);
       const std::string result = check.verified                     ? out.styled(Console::Style::red, "fails")
                                  : check.verdict == Verdict::passes ? out.styled(Console::Style::green, "passes")
                                                                     : check.problem;

@@ -13,7 +13,7 @@ namespace torchtriage {
 namespace {
 
 std::set<std::string> reserved_names(const Program& program) {
-  std::set<std::string> names{"f", "compiled", "out"};
+  std::set<std::string> names{"f", "compiled", "out", "run", "fn"};
   for (const Definition& definition : program.definitions) names.insert(definition.name);
   for (const Symbol& symbol : program.symbols) names.insert(symbol.name);
   return names;
@@ -27,7 +27,7 @@ class ScriptWriter {
   Script write() {
     name_inputs();
     StatementWriter statements(program_, namer_, names_, probe_);
-    const std::string body = wrapped(indented(statements.main_body()));
+    const std::string body = wrapped(indented(in_loop(statements.main_body())));
     const std::string calls = wrapped(all_calls());
 
     std::string above = join(statements.nested(), "\n\n\n");
@@ -45,17 +45,14 @@ class ScriptWriter {
     script_.text = fill_template("graph.py.in", fmt::arg("imports", import_block(used, program_.environment)),
                                  fmt::arg("definitions", above), fmt::arg("parameters", join(parameters_, ", ")),
                                  fmt::arg("body", body), fmt::arg("calls", calls));
+    script_.measurable = compares();
     return std::move(script_);
   }
 
  private:
-  /// An input that only nested functions read is a global to them, not a parameter.
+  [[nodiscard]] bool compares() const { return program_.comparison && !probe_; }
+
   void name_inputs() {
-    std::set<ValueId> passed;
-    for (const Op& op : program_.ops) {
-      const auto used = refs_of(op);
-      if (op.body == kMainBody) passed.insert(used.begin(), used.end());
-    }
     for (const ValueId id : inputs_) {
       const Value& input = program_.values.at(id);
       if (!input.is_tensor() && !input.argument) {
@@ -67,8 +64,26 @@ class ScriptWriter {
                    : input.dtype == "int64" ? namer_.take({"i", "j"}, "i")
                    : inputs_.size() > 4     ? namer_.take({}, "x")
                                             : namer_.take({"x", "y", "z", "w"}, "x");
-      if (passed.contains(id)) parameters_.push_back(names_[id]);
     }
+    for (const ValueId id : parameters_of(program_)) parameters_.push_back(names_.at(id));
+  }
+
+  /// The body's last line returns the outputs. In a loop it assigns them instead.
+  Lines in_loop(Lines body) {
+    const auto outputs = outputs_of(program_);
+    if (!program_.loop || probe_ || outputs.empty()) return body;
+    std::vector<std::string> targets;
+    for (const ValueId id : outputs) {
+      const auto feeds = [&](const auto& pair) { return pair.second == id && names_.contains(pair.first); };
+      const auto carried = std::ranges::find_if(program_.loop->carried, feeds);
+      targets.push_back(carried == program_.loop->carried.end() ? namer_.take({"last"}, "last")
+                                                                : names_.at(carried->first));
+    }
+    body.back().replace(0, std::string_view("return").size(), join(targets, ", ") + " =");
+    Lines lines{fmt::format("for _ in range({}):", program_.loop->rounds)};
+    append(lines, indented(body));
+    lines.push_back("return " + join(targets, ", "));
+    return lines;
   }
 
   Lines make_inputs() {
@@ -108,54 +123,138 @@ class ScriptWriter {
   }
 
   /// A number that depends on all outputs.
-  [[nodiscard]] std::string loss(const std::string& outputs) const {
+  [[nodiscard]] std::string loss(const std::string& outputs, bool weighted = false) const {
     const auto ids = outputs_of(program_);
     const auto any = [&](const auto& test) {
       return std::ranges::any_of(ids, [&](ValueId id) { return test(program_.values.at(id)); });
     };
-    const std::string total = any([](const Value& value) { return value.is_complex(); }) ? ".sum().real" : ".sum()";
-    if (ids.size() == 1) return outputs + total;
+    std::string term = ids.size() == 1 ? outputs : "o";
+    if (weighted) {
+      const bool on_cpu = !any([](const Value& value) { return value.is_tensor() && value.device != "cpu"; });
+      term = fmt::format("({0} * torch.randn({0}.shape{1}))", term, on_cpu ? "" : ", device=" + term + ".device");
+    }
+    term += any([](const Value& value) { return value.is_complex(); }) ? ".sum().real" : ".sum()";
+    if (ids.size() == 1) return term;
     const bool mixed = any([](const Value& value) { return value.dtype.empty() || value.dtype == "scalar"; });
-    return fmt::format("sum(o{} for o in {}{})", total, outputs, mixed ? " if torch.is_tensor(o)" : "");
+    return fmt::format("sum({} for o in {}{})", term, outputs, mixed ? " if torch.is_tensor(o)" : "");
+  }
+
+  [[nodiscard]] std::string call_of(const std::string& function) const {
+    return function + "(" + join(parameters_, ", ") + ")";
+  }
+
+  [[nodiscard]] Lines in_contexts(const std::string& statement) const {
+    if (program_.contexts.empty()) return {statement};
+    return {"with " + join(program_.contexts, ", ") + ":", indented({statement})[0]};
   }
 
   [[nodiscard]] Lines one_call(const std::string& function) const {
-    const std::string call = function + "(" + join(parameters_, ", ") + ")";
-    const bool backward = program_.backward && !probe_;
-    if (program_.contexts.empty()) return {backward ? loss(call) + ".backward()" : call};
-    Lines lines{"with " + join(program_.contexts, ", ") + ":"};
-    append(lines, indented({backward ? "out = " + call : call}));
-    if (backward) lines.push_back(loss("out") + ".backward()");
+    const std::string call = call_of(function);
+    if (!program_.backward || probe_) return in_contexts(call);
+    if (program_.contexts.empty()) return {loss(call) + ".backward()"};
+    Lines lines = in_contexts("out = " + call);
+    lines.push_back(loss("out") + ".backward()");
     return lines;
   }
 
-  Lines all_calls() {
-    Lines lines;
-    const auto is_random = [&](ValueId id) { return program_.values.at(id).fill == Fill::random; };
-    if (std::ranges::any_of(inputs_, is_random)) lines.emplace_back("torch.manual_seed(0)");
-    Lines step = make_inputs();
-    std::vector<const Symbol*> symbols;
+  [[nodiscard]] std::vector<std::string> tensors_where(const std::function<bool(const Value&)>& test) const {
+    std::vector<std::string> names;
+    for (const ValueId id : inputs_) {
+      const Value& input = program_.values.at(id);
+      if (input.is_tensor() && test(input)) names.push_back(names_.at(id));
+    }
+    return names;
+  }
+
+  /// A function that makes the inputs anew, calls `fn`, and returns what is to be compared.
+  [[nodiscard]] Lines run_function(const Comparison& comparison, const std::vector<std::string>& symbols,
+                                   Lines body) const {
+    std::vector<std::string> globals = tensors_where([](const Value&) { return true; });
+    std::erase_if(globals, [&](const std::string& name) { return std::ranges::count(parameters_, name) > 0; });
+    if (!globals.empty()) body.insert(body.begin(), "global " + join(globals, ", "));
+
+    const std::size_t outputs = outputs_of(program_).size();
+    const std::string call = call_of("fn");
+    std::vector<std::string> results;
+    if (program_.backward) {
+      const auto leaves = tensors_where([](const Value& input) { return input.requires_grad; });
+      results = {fmt::format("torch.autograd.grad({}, {})", loss("out", comparison.weighted),
+                             leaves.size() == 1 ? leaves[0] : "[" + join(leaves, ", ") + "], allow_unused=True")};
+    } else if (comparison.of_requires_grad) {
+      results = {outputs == 1 ? "out.requires_grad" : "[o.requires_grad for o in out if torch.is_tensor(o)]"};
+    } else {
+      if (writes()) results = tensors_where([](const Value&) { return true; });
+      if (outputs > 0) results.insert(results.begin(), "out");
+    }
+    if (results == std::vector<std::string>{"out"}) {
+      append(body, in_contexts("return " + call));
+    } else {
+      append(body, in_contexts(outputs > 0 ? "out = " + call : call));
+      body.push_back("return " + join(results, ", "));
+    }
+    Lines lines{"def run(fn" + (symbols.empty() ? "" : ", " + join(symbols, ", ")) + "):"};
+    append(lines, indented(body));
+    append(lines, {"", ""});
+    return lines;
+  }
+
+  [[nodiscard]] bool writes() const {
+    return std::ranges::any_of(program_.ops, [](const Op& op) {
+      // Normalizations update their running statistics.
+      const std::string name = short_name(op);
+      return mutates(op) || name.find("batch_norm") != std::string::npos || name == "instance_norm";
+    });
+  }
+
+  /// The header of the loop over the symbols that `code` mentions, if there are any. Adds their names.
+  [[nodiscard]] std::string loop_over(const Lines& code, std::vector<std::string>& names) const {
+    std::vector<std::vector<std::string>> rows;
     for (const Symbol& symbol : program_.symbols) {
-      if (mentions(join(step, "\n"), symbol.name)) symbols.push_back(&symbol);
+      if (!mentions(join(code, "\n"), symbol.name)) continue;
+      names.push_back(symbol.name);
+      rows.resize(symbol.values.size());
+      for (std::size_t call = 0; call < rows.size(); ++call) rows[call].push_back(symbol.values[call]);
     }
-    const std::string function = probe_ ? "f" : compile_call("f", program_);
-    if (symbols.empty()) {
+    std::vector<std::string> items;
+    for (const auto& row : rows) items.push_back(row.size() == 1 ? row[0] : "(" + join(row, ", ") + ")");
+    return names.empty() ? "" : fmt::format("for {} in [{}]:", join(names, ", "), join(items, ", "));
+  }
+
+  Lines all_calls() {
+    const bool draws = std::ranges::any_of(program_.settings, [](const auto& line) { return line == kAlignRandom; });
+    const bool weighted = program_.comparison && program_.comparison->weighted;
+    const bool random = !tensors_where([](const Value& input) { return input.fill == Fill::random; }).empty();
+    Lines lines;
+    if (random || draws || weighted) lines.emplace_back("torch.manual_seed(0)");
+    Lines step = make_inputs();
+    std::vector<std::string> symbols;
+    Lines loops{loop_over(step, symbols)};
+    if (symbols.empty()) loops.clear();
+    const Past past = probe_ ? Past::none : program_.past;
+    if (past != Past::none) loops.insert(loops.begin(), "for _ in range(2):");
+
+    const std::string compiled = probe_ ? "f" : compile_call("f", program_);
+    const std::string function = loops.empty() ? compiled : "compiled";
+    if (probe_ || !program_.comparison) {
+      append(step, one_call(function));
+    } else if (const Comparison& comparison = *program_.comparison;
+               draws || writes() || program_.backward || comparison.of_requires_grad) {
       append(lines, step);
-      append(lines, one_call(function));
-      return lines;
+      lines = run_function(comparison, symbols, lines);
+      const std::string rest = symbols.empty() ? ")" : ", " + join(symbols, ", ") + ")";
+      step = {assertion("run(" + function + rest, "run(f" + rest, comparison)};
+    } else {
+      append(step, in_contexts(assertion(call_of(function), call_of("f"), comparison)));
     }
-    std::vector<std::string> names(symbols.size());
-    std::ranges::transform(symbols, names.begin(), &Symbol::name);
-    std::vector<std::string> rows;
-    for (std::size_t call = 0; call < symbols[0]->values.size(); ++call) {
-      std::vector<std::string> row(symbols.size());
-      std::ranges::transform(symbols, row.begin(), [&](const Symbol* symbol) { return symbol->values[call]; });
-      rows.push_back(row.size() == 1 ? row[0] : "(" + join(row, ", ") + ")");
+
+    if (!loops.empty()) lines.push_back("compiled = " + compiled);
+    for (std::size_t depth = 0; depth < loops.size(); ++depth) {
+      append(lines, indented({loops[depth]}, depth));
+      if (depth == 0 && past == Past::cache) {
+        append(lines, indented({"torch.compiler.reset()  # the second round loads what the first one cached"}));
+      }
     }
-    lines.push_back("compiled = " + function);
-    lines.push_back(fmt::format("for {} in [{}]:", join(names, ", "), join(rows, ", ")));
-    append(step, one_call("compiled"));
-    append(lines, indented(step));
+    append(lines, indented(step, loops.size()));
     return lines;
   }
 
@@ -176,6 +275,14 @@ std::string compile_call(const std::string& function, const Program& program) {
   std::vector<std::string> options;
   for (const auto& [key, value] : program.options) options.push_back(python_quote(key) + ": " + value);
   return text + (options.empty() ? ")" : ", options={" + join(options, ", ") + "})");
+}
+
+std::string assertion(const std::string& got, const std::string& expected, const Comparison& comparison) {
+  std::string text = "torch.testing.assert_close(" + got + ", " + expected;
+  for (const char* key : {"rtol", "atol", "equal_nan"}) {
+    if (comparison.keywords.contains(key)) text += fmt::format(", {}={}", key, comparison.keywords.at(key));
+  }
+  return text + ")";
 }
 
 Script render(const Program& program) { return ScriptWriter(program, false).write(); }

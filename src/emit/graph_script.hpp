@@ -8,6 +8,11 @@ namespace torchtriage {
 /// The call of torch.compile, with the program's arguments and options.
 std::string compile_call(const std::string& function, const Program& program);
 
+/// The setting that makes Inductor draw the random numbers that eager draws.
+inline constexpr std::string_view kAlignRandom = "torch._inductor.config.fallback_random = True";
+
+std::string assertion(const std::string& got, const std::string& expected, const Comparison& comparison);
+
 /// The repro for a graph, without its header.
 Script render(const Program& program);
 

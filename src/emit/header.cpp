@@ -10,7 +10,7 @@ namespace torchtriage {
 // The message stands below line 2, where Python would take "coding: x" for the file's encoding.
 std::string render_header(const Header& header) {
   constexpr std::size_t kLongest = 300;
-  std::string needs;
+  std::string needs = header.rate.empty() ? "" : "# " + header.rate + "\n";
   for (const std::string& need : header.needs) needs += "# Needs: " + one_line(need, kLongest) + "\n";
   std::string text =
       fill_template("header.py.in", fmt::arg("kind", header.kind),

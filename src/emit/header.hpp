@@ -14,6 +14,8 @@ struct Header {
   /// What happens without compilation.
   std::string control;
   std::vector<std::string> needs;
+  /// For a failure that does not show every time.
+  std::string rate;
 };
 
 std::string render_header(const Header& header);

@@ -15,11 +15,16 @@ struct Script {
 
   /// The files are the user's, and the script may write to them. Otherwise they are tensors that it only loads.
   bool owns_files = false;
+  /// It compares a function of nothing but its arguments, so the agent can measure each call against float64.
+  bool measurable = false;
 
   bool operator==(const Script&) const = default;
 };
 
 Script render(const Source& source);
+
+/// The script with a timer that ends it, printing the stack, if compiling takes longer than this.
+Script with_time_limit(Script script, int seconds);
 
 /// A hash of the text and of which data it loads. It does not depend on the folders that the data lies in.
 std::string identity_of(const Script& script);

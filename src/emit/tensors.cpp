@@ -58,8 +58,16 @@ std::string nested(const Value& tensor, std::span<const std::string> elements, s
 std::string saved_corner(const Value& tensor, const std::string& file) {
   std::string whole = "torch.load(" + python_quote(file) + ")";
   if (tensor.sizes() == tensor.saved_sizes) return whole;
-  Words index(tensor.saved_sizes.size() - tensor.dims.size(), "0");
-  for (const Dim& dim : tensor.dims) index.push_back(fmt::format(":{}", dim.size));
+  std::vector<std::int64_t> starts = tensor.saved_starts;
+  starts.resize(tensor.saved_sizes.size());
+  const std::size_t dropped = starts.size() - tensor.dims.size();
+  Words index;
+  for (std::size_t i = 0; i < starts.size(); ++i) {
+    const std::string start = std::to_string(starts[i]);
+    index.push_back(i < dropped ? start
+                                : fmt::format("{}:{}", starts[i] == 0 ? "" : start,
+                                              starts[i] + tensor.dims[i - dropped].size));
+  }
   return whole + "[" + join(index, ", ") + "].contiguous()";
 }
 

@@ -4,8 +4,12 @@
 #include <array>
 #include <cmath>
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 #include <re2/re2.h>
+
+#include "capture/mismatch.hpp"
+#include "capture/samples.hpp"
 
 namespace torchtriage {
 namespace {
@@ -26,13 +30,38 @@ std::string without_scratch_folders(std::string message) {
   return message;
 }
 
+bool runs_backward(const Script& script) {
+  return script.text.find(".backward(") != std::string::npos || script.text.find(".grad(") != std::string::npos;
+}
+
+bool is_failed_comparison(const Failure& failure) {
+  return failure.exception == "AssertionError" && !failure.stack.empty() &&
+         failure.stack.back().file.ends_with("testing/_comparison.py");
+}
+
+/// Whether the agent measured an error like the original in the trial's last call: wrong in the same way, and by enough
+/// that nobody will take it for rounding.
+bool is_as_wrong(const Difference& original, const Script& script, std::string_view output) {
+  constexpr double kPlainlyWrong = 0.02;
+  const double least = std::min(original.relative.value_or(0) / 4, kPlainlyWrong);
+  const auto calls = differences_in(output);
+  return !calls.empty() && std::ranges::any_of(calls.back(), [&](const Difference& found) {
+    // A value that is not finite may be the late result of an ordinary error, but not the other way round.
+    const bool alike = found.kind == original.kind || (original.kind == "nonfinite" && found.kind == "values");
+    const double needed = found.integer || original.integer ? 0 : original.relative ? least : kPlainlyWrong;
+    return alike && (found.what == "gradient") == runs_backward(script) && found.relative.value_or(INFINITY) >= needed;
+  });
+}
+
 }  // namespace
 
-double difference_in(std::string_view output) {
-  static const RE2 kDifference(R"([Aa]bsolute difference: (\d[\d.e+-]*))");
-  double difference = INFINITY;
-  RE2::PartialMatch(re2::StringPiece(output.data(), output.size()), kDifference, &difference);
-  return difference;
+PrintedError printed_error(std::string_view output) {
+  static const RE2 kAbsolute(R"([Aa]bsolute difference: (\d[\d.e+-]*))");
+  static const RE2 kRelative(R"([Rr]elative difference: (\d[\d.e+-]*))");
+  PrintedError error{INFINITY, INFINITY};
+  RE2::PartialMatch(re2::StringPiece(output.data(), output.size()), kAbsolute, &error.absolute);
+  RE2::PartialMatch(re2::StringPiece(output.data(), output.size()), kRelative, &error.relative);
+  return error;
 }
 
 std::optional<GradientNote> gradient_note(std::string_view output) {
@@ -57,16 +86,44 @@ bool Goal::accepts_control(const RunResult& uncompiled) const {
   return note && note->cause == gradient_cause;
 }
 
-Ruling Goal::judge(const RunResult& compiled) const {
+Worker::Task Goal::task_for(const Script& script) const {
+  Worker::Task task{Worker::Mode::compiled};
+  if (difference && script.measurable) task.check = check_rule(runs_backward(script));
+  if (hot_frame) task.sample_every = kSampleInterval;
+  return task;
+}
+
+bool Goal::has_hung(std::string_view samples) const {
+  return hot_frame && samples_inside(samples, *hot_frame) * kSampleInterval >= patience;
+}
+
+Ruling Goal::judge(const Script& script, const RunResult& compiled) const {
+  if (has_hung(compiled.report)) return {Verdict::same};
   const auto failures = classify(compiled.output, compiled.ending, options);
-  const auto same = std::ranges::find(failures, signature, &Failure::signature);
-  if (same != failures.end()) {
-    // Its difference may have shrunk from a real error to rounding.
-    if (difference_in(compiled.output) < least_difference) return {Verdict::other_failure, same->message};
-    return {Verdict::same, without_scratch_folders(same->message), lines_in(compiled.output, *same)};
+  const auto same = std::ranges::find_if(failures, [&](const Failure& failure) {
+    return failure.signature == signature || (kind == FailureClass::wrong_result && is_failed_comparison(failure));
+  });
+  if (same == failures.end()) {
+    if (compiled.ending.timed_out) return {Verdict::timed_out};
+    return failures.empty() ? Ruling{Verdict::passes} : Ruling{Verdict::other_failure, failures[0].message};
   }
-  if (compiled.ending.timed_out) return {Verdict::timed_out};
-  return failures.empty() ? Ruling{Verdict::passes} : Ruling{Verdict::other_failure, failures[0].message};
+  // A backward graph that is replayed by itself runs as a forward one.
+  bool alike = !phase || !same->phase || same->phase == phase || (phase == Phase::backward && !runs_backward(script));
+  if (difference && script.measurable) {
+    alike = is_as_wrong(*difference, script, compiled.output);
+  } else if (kind == FailureClass::wrong_result) {
+    const PrintedError error = printed_error(compiled.output);
+    alike = error.absolute >= least_error.absolute && error.relative >= least_error.relative;
+  }
+  if (!alike) return {Verdict::other_failure, same->message};
+  return {Verdict::same, without_scratch_folders(same->message), lines_in(compiled.output, *same)};
+}
+
+std::string Goal::key() const {
+  std::string key = (passes_uncompiled ? "+" : "-") + gradient_cause + signature;
+  if (hot_frame) key += fmt::format("{} {}", hot_frame->function, patience.count());
+  if (difference) key += fmt::format("{} {}", difference->kind, difference->relative.value_or(0));
+  return key;
 }
 
 std::string_view name_of(Verdict verdict) {

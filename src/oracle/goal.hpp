@@ -24,8 +24,18 @@ struct GradientNote {
 /// The last one in a run's output.
 std::optional<GradientNote> gradient_note(std::string_view output);
 
-/// The absolute difference that a failed assert_close printed. Infinite if there is none.
-double difference_in(std::string_view output);
+/// The differences that a failed assert_close printed. Infinite where it printed none.
+struct PrintedError {
+  double absolute = 0;
+  double relative = 0;
+};
+
+PrintedError printed_error(std::string_view output);
+
+/// How often a trial of a hang has its stack sampled.
+inline constexpr Seconds kSampleInterval{0.25};
+/// How long the repro of a hang gives the compiler.
+inline constexpr std::chrono::seconds kHangLimit{30};
 
 /// What a repro has to show.
 struct Goal {
@@ -36,10 +46,22 @@ struct Goal {
   ClassifyOptions options;
   /// Almost any broken program lacks a gradient, so the user's repro must lose it in the way that the program did.
   std::string gradient_cause;
-  /// For a comparison that fails.
-  double least_difference = 0;
+  /// For a crash: the pass that it came in.
+  std::optional<Phase> phase;
+  /// For a wrong result: how it was wrong, if that was measured, and the least that a comparison must print.
+  std::optional<Difference> difference;
+  PrintedError least_error;
+  /// For a hang: where the compiler spends its time, and how long a trial has to stay there.
+  std::optional<SourceLine> hot_frame;
+  Seconds patience{3};
 
-  [[nodiscard]] Ruling judge(const RunResult& compiled) const;
+  /// How a trial runs the script compiled.
+  [[nodiscard]] Worker::Task task_for(const Script& script) const;
+  /// Whether a trial has hung for long enough, going by its samples so far.
+  [[nodiscard]] bool has_hung(std::string_view samples) const;
+  [[nodiscard]] Ruling judge(const Script& script, const RunResult& compiled) const;
+  /// Differs between goals that may judge one script differently.
+  [[nodiscard]] std::string key() const;
 
   [[nodiscard]] bool needs_inductor() const {
     return kind == FailureClass::inductor_error || kind == FailureClass::codegen_error ||

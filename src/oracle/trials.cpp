@@ -10,30 +10,66 @@ namespace torchtriage {
 Trials::Trials(Workspace& workspace, Worker& worker, VerdictCache& cache, Goal goal, TrialLimits limits)
     : workspace_(workspace), worker_(worker), cache_(cache), goal_(std::move(goal)), limits_(limits) {}
 
-std::string Trials::key_of(const Script& script) const {
-  return stable_hash(identity_of(script) + worker_.interpreter().torch + (goal_.passes_uncompiled ? "+" : "-") +
-                     goal_.gradient_cause + goal_.signature);
+std::string Trials::key_of(const Script& script, int attempt) const {
+  return stable_hash(identity_of(script) + worker_.interpreter().torch + goal_.key() +
+                     (attempt == 0 ? "" : "#" + std::to_string(attempt)));
 }
 
-void Trials::announce(const Script& script) {
-  std::string key = key_of(script);
+void Trials::enqueue(const Script& script, int attempt, std::list<Trial>::iterator before) {
+  std::string key = key_of(script, attempt);
   if (!cache_.find(key) && std::ranges::count(queue_, key, &Trial::key) == 0) {
-    queue_.push_back({script, std::move(key), !goal_.needs_control()});
+    queue_.insert(before, {script, std::move(key), attempt, !goal_.needs_control()});
   }
+}
+
+void Trials::announce(const Script& script) { enqueue(script, 0, queue_.end()); }
+
+Ruling Trials::await(const Script& script, int attempt, int last) {
+  const auto front = queue_.begin();
+  for (int next = attempt; next <= std::min(last, attempt + static_cast<int>(limits_.jobs) - 1); ++next) {
+    enqueue(script, next, front);
+  }
+  const std::string key = key_of(script, attempt);
+  std::optional<Ruling> ruling;
+  for (advance(); !(ruling = cache_.find(key)); advance()) pump();
+  return *ruling;
 }
 
 Verdict Trials::judge(const Script& script) {
-  announce(script);
+  Ruling ruling;
+  int others = 0;
+  for (int attempt = 0, hits = 0, last = repeats_.misses - 1; attempt <= last && hits < repeats_.hits; ++attempt) {
+    ruling = await(script, attempt, last);
+    if (ruling.verdict == Verdict::same) {
+      if (++hits < repeats_.hits) ruling.verdict = Verdict::other_failure;
+      last = attempt + repeats_.misses;
+    }
+    // What fails in another way twice, or never ends, is broken and not unlucky.
+    others = ruling.verdict == Verdict::other_failure && hits == 0 ? others + 1 : 0;
+    if (ruling.verdict == Verdict::invalid || ruling.verdict == Verdict::timed_out || others == 2) break;
+  }
   const std::string key = key_of(script);
-  std::optional<Ruling> ruling;
-  for (advance(); !(ruling = cache_.find(key)); advance()) pump();
+  if (repeats_.misses > 1) settled_[key] = ruling;
   if (judged_.insert(key).second) {
     ++counts_.trials;
-    ++counts_.verdicts[std::string(name_of(ruling->verdict))];
+    ++counts_.verdicts[std::string(name_of(ruling.verdict))];
   } else {
     ++counts_.cache_hits;
   }
-  return ruling->verdict;
+  return ruling.verdict;
+}
+
+Rate Trials::rate_of(const Script& script, int runs, int enough) {
+  // Apart from the attempts of verdicts, which were chosen for having failed.
+  constexpr int kFirst = 1000;
+  Rate rate;
+  for (; rate.runs < runs && rate.failed < enough; ++rate.runs) {
+    const Verdict verdict = await(script, kFirst + rate.runs, kFirst + runs - 1).verdict;
+    if (verdict == Verdict::invalid && rate.runs == 0) break;
+    rate.failed += static_cast<int>(verdict == Verdict::same);
+  }
+  withdraw();
+  return rate;
 }
 
 void Trials::withdraw() {
@@ -51,6 +87,7 @@ RunResult Trials::run(const Script& script, const Worker::Task& task) {
     while (true) {
       advance();
       pump();
+      if (task.sample_every > Seconds{} && goal_.has_hung(worker_.report_so_far(id))) worker_.kill(id);
       if (auto result = worker_.take(id)) return std::move(*result);
     }
   } catch (const SearchStopped&) {
@@ -63,7 +100,10 @@ void Trials::wait_for_worker() {
   while (!worker_.ready()) pump();
 }
 
-Ruling Trials::ruling_on(const Script& script) const { return cache_.find(key_of(script)).value_or(Ruling{}); }
+Ruling Trials::ruling_on(const Script& script) const {
+  const std::string key = key_of(script);
+  return settled_.contains(key) ? settled_.at(key) : cache_.find(key).value_or(Ruling{});
+}
 
 TrialCounts Trials::counts() const {
   TrialCounts counts = counts_;
@@ -81,11 +121,12 @@ void Trials::pump() {
 void Trials::advance() {
   unsigned running = 0;
   for (auto trial = queue_.begin(); trial != queue_.end();) {
+    if (trial->run && goal_.hot_frame && goal_.has_hung(worker_.report_so_far(*trial->run))) worker_.kill(*trial->run);
     if (const auto result = trial->run ? worker_.take(*trial->run) : std::nullopt) {
       trial->run.reset();
       if (trial->first_run == Seconds{}) trial->first_run = result->elapsed;
       if (trial->compiled || !goal_.accepts_control(*result)) {
-        Ruling ruling = goal_.judge(*result);
+        Ruling ruling = goal_.judge(trial->script, *result);
         if (!trial->compiled && ruling.verdict != Verdict::timed_out) ruling.verdict = Verdict::invalid;
         if (ruling.verdict == Verdict::same) first_run_ = std::max(first_run_.value_or(Seconds{}), trial->first_run);
         cache_.add(trial->key, ruling);
@@ -103,9 +144,11 @@ void Trials::advance() {
     const Seconds limit =
         first ? std::min(limits_.each, 10 * *first_run_ + std::chrono::seconds(trial.compiled ? 60 : 10))
               : limits_.each;
-    trial.run = worker_.start(
-        trial.script, {trial.compiled ? Worker::Mode::compiled : Worker::Mode::uncompiled, goal_.control()}, limit);
-    started_.insert(trial.key);
+    Worker::Task task =
+        trial.compiled ? goal_.task_for(trial.script) : Worker::Task{Worker::Mode::uncompiled, goal_.control()};
+    task.attempt = trial.attempt;
+    trial.run = worker_.start(trial.script, task, limit);
+    if (trial.attempt == 0) started_.insert(trial.key);
     ++running;
   }
 }

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <climits>
 #include <list>
 #include <set>
 
 #include "oracle/goal.hpp"
+#include "oracle/repeats.hpp"
 #include "oracle/verdict_cache.hpp"
 
 namespace torchtriage {
@@ -43,6 +45,12 @@ class Trials final : public Oracle<Script> {
   void announce(const Script& script) override;
   void withdraw() override;
 
+  /// For a failure that does not show every time.
+  void repeat(Repeats repeats) { repeats_ = repeats; }
+  [[nodiscard]] Repeats repeats() const { return repeats_; }
+  /// Runs a script this many times more than any verdict has, or until it has failed `enough` times.
+  Rate rate_of(const Script& script, int runs, int enough = INT_MAX);
+
   /// One run outside the search.
   RunResult run(const Script& script, const Worker::Task& task);
   void wait_for_worker();
@@ -58,6 +66,7 @@ class Trials final : public Oracle<Script> {
     first_run_.reset();
   }
   [[nodiscard]] const Goal& goal() const { return goal_; }
+  [[nodiscard]] Seconds limit() const { return limits_.each; }
   [[nodiscard]] Worker& worker() const { return worker_; }
   [[nodiscard]] TrialCounts counts() const;
 
@@ -66,12 +75,16 @@ class Trials final : public Oracle<Script> {
   struct Trial {
     Script script;
     std::string key;
+    int attempt = 0;
     bool compiled = false;
     std::optional<Worker::RunId> run;
     Seconds first_run{};
   };
 
-  [[nodiscard]] std::string key_of(const Script& script) const;
+  [[nodiscard]] std::string key_of(const Script& script, int attempt = 0) const;
+  void enqueue(const Script& script, int attempt, std::list<Trial>::iterator before);
+  /// The attempts up to `last` may start ahead of time.
+  Ruling await(const Script& script, int attempt, int last);
   void pump();
   void advance();
 
@@ -80,6 +93,9 @@ class Trials final : public Oracle<Script> {
   VerdictCache& cache_;
   Goal goal_;
   TrialLimits limits_;
+  Repeats repeats_;
+  /// The run that settled the verdict, for scripts where it was not the first.
+  std::map<std::string, Ruling> settled_;
   std::chrono::steady_clock::time_point deadline_ = std::chrono::steady_clock::time_point::max();
   /// How long the first run of a failing script has taken at most. An edit can make a loop endless.
   std::optional<Seconds> first_run_;

@@ -45,8 +45,7 @@ class FreshRun {
 }  // namespace
 
 Verification verify(Workspace& workspace, const Interpreter& interpreter, const Script& script, const Goal& goal,
-                    Seconds limit, const fs::path& toolchain_cache) {
-  FreshRun compiled(fresh_command(workspace, interpreter, script, limit, toolchain_cache));
+                    Seconds limit, int most_runs, const fs::path& toolchain_cache) {
   std::optional<FreshRun> uncompiled;
   if (goal.needs_control()) {
     Command command = fresh_command(workspace, interpreter, script, limit, {});
@@ -58,14 +57,25 @@ Verification verify(Workspace& workspace, const Interpreter& interpreter, const 
     }
     uncompiled.emplace(command);
   }
-  for (bool done = false; !done; workspace.tick()) {
-    if (interrupt_signal() != 0) throw SearchStopped(true);
-    done = !uncompiled || uncompiled->done();
-    done = compiled.done() && done;
-  }
+  // No agent measures it here: its own assertion has to fail.
+  Script plain = script;
+  plain.measurable = false;
+  Goal asserted = goal;
+  if (script.measurable) asserted.least_error = {};
 
-  const Ruling ruling = goal.judge(compiled.result());
-  Verification result{.verdict = ruling.verdict, .output = compiled.result().output};
+  Verification result{.verdict = Verdict::passes};
+  Ruling ruling;
+  for (; result.verdict == Verdict::passes && result.runs < most_runs; ++result.runs) {
+    FreshRun compiled(fresh_command(workspace, interpreter, script, limit, toolchain_cache));
+    for (bool done = false; !done; workspace.tick()) {
+      if (interrupt_signal() != 0) throw SearchStopped(true);
+      done = !uncompiled || uncompiled->done();
+      done = compiled.done() && done;
+    }
+    ruling = asserted.judge(plain, compiled.result());
+    result.verdict = ruling.verdict;
+    result.output = compiled.result().output;
+  }
   if (result.verdict == Verdict::passes) {
     result.problem = "it passes";
   } else if (result.verdict == Verdict::timed_out) {
@@ -73,8 +83,8 @@ Verification verify(Workspace& workspace, const Interpreter& interpreter, const 
   } else if (result.verdict != Verdict::same) {
     result.problem = "it fails in another way: " + ruling.message;
   } else if (uncompiled && !goal.accepts_control(uncompiled->result())) {
-    result.problem =
-        "without compilation it does not behave as the program did: " + goal.judge(uncompiled->result()).message;
+    result.problem = "without compilation it does not behave as the program did: " +
+                     asserted.judge(plain, uncompiled->result()).message;
   }
   result.verified = result.problem.empty();
   return result;

@@ -11,13 +11,15 @@ struct Verification {
   /// Why not.
   std::string problem;
   std::string output;
+  /// How many compiled runs it took.
+  int runs = 0;
 };
 
 /// Runs the exact script alone in an empty folder and a fresh process, compiled and not. Its cache holds no compiled
 /// graph, only what `toolchain_cache` knows of the toolchain.
-/// Throws SearchStopped on an interrupt.
+/// A script that passes gets up to `most_runs` runs. Throws SearchStopped on an interrupt.
 Verification verify(Workspace& workspace, const Interpreter& interpreter, const Script& script, const Goal& goal,
-                    Seconds limit, const fs::path& toolchain_cache = {});
+                    Seconds limit, int most_runs, const fs::path& toolchain_cache = {});
 
 /// Runs a script under the agent, as if it were a target. Returns the capture folder.
 fs::path capture_script(Workspace& workspace, const Worker& worker, const Script& script, Seconds limit);

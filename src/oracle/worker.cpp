@@ -120,9 +120,12 @@ Worker::RunId Worker::start(const Script& script, const Task& task, Seconds limi
                {"output", folder / "output"},
                {"report", folder / "report"},
                {"last_call", task.last_call},
+               {"attempt", task.attempt},
                {"environment", {{"TORCHINDUCTOR_CACHE_DIR", folder / "cache"}}}};
   if (mode != Mode::compiled) request["environment"]["TORCHDYNAMO_DISABLE"] = "1";
   if (mode != Mode::compiled) request["environment"]["TORCHTRIAGE_CONTROL"] = task.control;
+  if (!task.check.empty()) request["environment"]["TORCHTRIAGE_CHECK"] = task.check;
+  if (task.sample_every > Seconds{}) request["sample_every"] = task.sample_every.count();
   if (mode >= Mode::observe)
     request["tool"] = mode == Mode::observe ? "observe" : mode == Mode::parse ? "parse" : "merge";
   if (mode == Mode::probe || mode == Mode::saving_probe) {
@@ -144,14 +147,15 @@ std::optional<RunResult> Worker::take(RunId id) {
   return result;
 }
 
+std::string Worker::report_so_far(RunId id) const { return contents(runs_.at(id).folder / "report"); }
+
 void Worker::cancel(RunId id) {
   runs_.at(id).cancelled = true;
   kill(id);
 }
 
 void Worker::kill(RunId id) {
-  runs_.at(id).killed = true;
-  process_->write(json{{"kill", id}}.dump() + "\n");
+  if (!std::exchange(runs_.at(id).killed, true)) process_->write(json{{"kill", id}}.dump() + "\n");
 }
 
 }  // namespace torchtriage

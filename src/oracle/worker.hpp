@@ -38,6 +38,12 @@ class Worker {
     std::string control;
     /// For `observe`: the last compiled call to make.
     std::int64_t last_call = 0;
+    /// TORCHTRIAGE_CHECK, to have each compiled call measured.
+    std::string check;
+    /// How often to write the stack to the report, if at all.
+    Seconds sample_every{};
+    /// Runs of one script get different random seeds.
+    int attempt = 0;
   };
   using RunId = int;
 
@@ -66,6 +72,10 @@ class Worker {
   RunId start(const Script& script, const Task& task, Seconds limit);
   /// Gives the result once.
   std::optional<RunResult> take(RunId id);
+  [[nodiscard]] std::string report_so_far(RunId id) const;
+  /// Ends a run early. It counts as timed out.
+  void kill(RunId id);
+  /// The same, for a run whose result is not wanted.
   void cancel(RunId id);
 
  private:
@@ -82,7 +92,6 @@ class Worker {
   void launch();
   void warm(const std::string& backend);
   void receive(std::string_view line);
-  void kill(RunId id);
 
   Workspace& workspace_;
   Interpreter interpreter_;

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/errors.hpp"
+#include "support/text.hpp"
 
 namespace torchtriage {
 namespace {
@@ -51,8 +52,42 @@ Json repro_json(const Repro& repro) {
   std::ranges::transform(repro.origins, std::back_inserter(origins), line_json);
   return {{"python", repro.python}, {"verified", repro.verified}, {"form", repro.form},
           {"needs", repro.needs},   {"origins", origins},         {"files", repro.files},
-          {"cpp", nullptr},         {"cpp_build", nullptr},       {"cpp_run", nullptr}};
+          {"cpp", nullptr},         {"cpp_build", nullptr},       {"cpp_run", nullptr}, {"ops", repro.ops}};
 }
+
+Json difference_json(const Difference& difference) {
+  return {{"what", difference.what},
+          {"index", difference.index},
+          {"name", or_null(difference.name)},
+          {"kind", difference.kind},
+          {"call", difference.call},
+          {"got", difference.got},
+          {"expected", difference.expected},
+          {"absolute", or_null(difference.absolute)},
+          {"relative", or_null(difference.relative)},
+          {"rounding", or_null(difference.rounding)},
+          {"integer", difference.integer},
+          {"wrong", difference.wrong},
+          {"elements", difference.elements}};
+}
+
+Difference read_difference(const Json& json) {
+  return {json.at("what"),
+          json.at("index"),
+          text_field(json, "name"),
+          json.at("kind"),
+          json.at("got"),
+          json.at("expected"),
+          optional_field<double>(json, "absolute"),
+          optional_field<double>(json, "relative"),
+          optional_field<double>(json, "rounding"),
+          json.at("integer"),
+          json.at("wrong"),
+          json.at("elements"),
+          json.at("call")};
+}
+
+Json flaky_json(const Flakiness& flaky) { return {{"failed", flaky.failed}, {"runs", flaky.runs}}; }
 
 Json reduction_json(const Reduction& reduction) {
   return {{"ops_before", reduction.ops_before}, {"ops_after", reduction.ops_after}, {"trials", reduction.trials},
@@ -63,11 +98,13 @@ Json reduction_json(const Reduction& reduction) {
 Json finding_json(const Finding& finding) {
   const Failure& failure = finding.failure;
   const auto name = [](auto value) { return name_of(value); };
+  Json stack = Json::array();
+  std::ranges::transform(failure.stack, std::back_inserter(stack), line_json);
   return {{"class", name_of(failure.kind)},
           {"blame", or_null(finding.blame, name)},
           {"phase", or_null(failure.phase, name)},
           {"message", failure.message},
-          {"fingerprint", fingerprint_of(failure.signature)},
+          {"fingerprint", fingerprint_of(finding)},
           {"signature", failure.signature},
           {"fatal", failure.fatal},
           {"exception", or_null(failure.exception)},
@@ -75,6 +112,9 @@ Json finding_json(const Finding& finding) {
           {"user_line", or_null(failure.user_line, line_json)},
           {"rank", or_null(failure.rank)},
           {"kernels", failure.kernels},
+          {"stack", stack},
+          {"difference", or_null(failure.difference, difference_json)},
+          {"flaky", or_null(finding.flaky, flaky_json)},
           {"next_step", failure.next_step},
           {"blame_reason", or_null(finding.blame_reason)},
           {"first_failing_backend", or_null(finding.backend)},
@@ -94,6 +134,14 @@ Finding read_finding(const Json& json) {
   finding.failure.kind = parse_failure_class(json.at("class").get<std::string>()).value_or(FailureClass::unknown);
   finding.failure.message = json.at("message");
   finding.failure.signature = json.at("signature");
+  finding.failure.exception = text_field(json, "exception");
+  finding.failure.evidence = text_field(json, "evidence");
+  finding.failure.kernels = json.value("kernels", finding.failure.kernels);
+  for (const Phase phase : {Phase::forward, Phase::backward}) {
+    if (text_field(json, "phase") == name_of(phase)) finding.failure.phase = phase;
+  }
+  if (const auto found = optional_field<Json>(json, "difference")) finding.failure.difference = read_difference(*found);
+  if (const auto flaky = optional_field<Json>(json, "flaky")) finding.flaky = {flaky->at("failed"), flaky->at("runs")};
   for (std::size_t i = 0; i < kBlames.size(); ++i) {
     if (json.at("blame") == kBlames.at(i)) finding.blame = static_cast<Blame>(i);
   }
@@ -104,6 +152,7 @@ Finding read_finding(const Json& json) {
     finding.repro = {repro->at("python"), repro->at("verified"), repro->at("form"), repro->at("needs")};
     for (const Json& line : repro->at("origins")) finding.repro->origins.push_back(read_line(line));
     finding.repro->files = repro->at("files");
+    finding.repro->ops = repro->value("ops", finding.repro->ops);
     // These names get written to and removed, so they may not lead out of the folder.
     const auto leads_out = [](const std::string& name) {
       return name.empty() || name[0] == '/' || name.find("..") != std::string::npos || name == ".";
@@ -129,6 +178,15 @@ Finding read_finding(const Json& json) {
 
 std::string_view name_of(Blame blame) { return kBlames.at(static_cast<std::size_t>(blame)); }
 
+std::string fingerprint_of(const Finding& finding) {
+  const Failure& failure = finding.failure;
+  if (!is_textless(failure) || !finding.repro) return fingerprint_of(failure.signature);
+  // A wrong result is the same one whether the program's comparison or torchtriage's found it.
+  const std::string_view base = failure.kind == FailureClass::wrong_result ? name_of(failure.kind) : failure.signature;
+  const std::string_view phase = name_of(failure.phase.value_or(Phase::forward));
+  return fingerprint_of(join({std::string(base), std::string(phase), join(finding.repro->ops, " ")}, " | "));
+}
+
 std::string to_json_text(const Report& report) {
   const Target& target = report.target;
   Json json{{"format", kReportFormat},
@@ -137,6 +195,7 @@ std::string to_json_text(const Report& report) {
               {"signal", or_null(target.signal)},
               {"limit", or_null(target.limit)},
               {"seconds", or_null(target.seconds)},
+              {"attempts", target.command.empty() ? Json() : Json(target.attempts)},
               {"command", target.command.empty() ? Json() : Json(target.command)},
               {"python", or_null(target.python)},
               {"torch", or_null(target.torch)}}},
@@ -155,6 +214,7 @@ Report report_from_json_text(std::string_view text) {
                    optional_field<int>(target, "signal"), text_field(target, "limit"),
                    optional_field<double>(target, "seconds"), text_field(target, "python"),
                    text_field(target, "torch")}};
+    report.target.attempts = optional_field<int>(target, "attempts").value_or(1);
     for (const Json& finding : json.at("failures")) report.findings.push_back(read_finding(finding));
     return report;
   } catch (const Json::exception& error) {

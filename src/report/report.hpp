@@ -13,6 +13,8 @@ enum class Blame { user, environment, compiler, unknown };
 
 std::string_view name_of(Blame blame);
 
+inline bool is_graph_form(std::string_view form) { return form == "dynamo" || form == "aten"; }
+
 struct Repro {
   /// Relative to the output folder.
   std::string python;
@@ -25,6 +27,14 @@ struct Repro {
   std::vector<SourceLine> origins;
   /// The data files beside it.
   std::vector<std::string> files;
+  /// The names of the ops that are left in it, sorted.
+  std::vector<std::string> ops;
+};
+
+/// How often the repro of a failure that does not show every time failed.
+struct Flakiness {
+  int failed = 0;
+  int runs = 0;
 };
 
 struct Reduction {
@@ -47,7 +57,8 @@ struct Obstacle {
 
 /// The step of the program that led to the failure, where that is not the line that raised.
 struct Cause {
-  /// For a lost gradient: no_grad, detach, integer, frozen, nothing or compiled_region. Else mutation or guard.
+  /// For a lost gradient: no_grad, detach, integer, frozen, nothing or compiled_region. Else mutation, guard,
+  /// growth, rounding or random.
   std::string kind;
   std::string text;
   std::optional<SourceLine> line;
@@ -68,7 +79,11 @@ struct Finding {
   std::string unfinished;
   /// The log that it was read from.
   std::string log;
+  std::optional<Flakiness> flaky;
 };
+
+/// A hash of the signature; for a failure without a telling message, of its minimized ops.
+std::string fingerprint_of(const Finding& finding);
 
 struct Target {
   std::vector<std::string> command;
@@ -79,6 +94,8 @@ struct Target {
   std::optional<double> seconds;
   std::string python;
   std::string torch;
+  /// How many times it was run. All but the last passed.
+  int attempts = 1;
 };
 
 struct Report {

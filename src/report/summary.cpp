@@ -1,5 +1,6 @@
 #include "report/summary.hpp"
 
+#include <span>
 #include <utility>
 
 #include <fmt/format.h>
@@ -42,6 +43,27 @@ void print_script(Console& console, const fs::path& file) {
   console.print("");
 }
 
+std::string described(const Difference& difference) {
+  const std::string subject = difference.what == "output" ? fmt::format("output {}", difference.index)
+                                                          : difference.what + " " + difference.name;
+  std::string text = fmt::format("call {}, {}: {} for {}", difference.call, subject, difference.got, difference.expected);
+  if (difference.relative && difference.rounding && !difference.integer) {
+    text += fmt::format("\nrelative error {:.2g}, where rounding explains {:.2g}", *difference.relative,
+                        *difference.rounding);
+  }
+  return text;
+}
+
+void print_stack(Console& console, const Failure& failure) {
+  constexpr std::size_t kMostFrames = 4;
+  std::string frames;
+  for (const SourceLine& frame : std::span(failure.stack).last(std::min(failure.stack.size(), kMostFrames))) {
+    frames += fmt::format("{}:{} in {}\n", fs::path(frame.file).filename().string(), frame.line, frame.function);
+  }
+  print_field(console, "stack", frames);
+  print_field(console, "kernel", join(failure.kernels, ", "));
+}
+
 std::string next_step(const Finding& finding, const fs::path& folder) {
   if (!finding.unfinished.empty()) return "torchtriage resume " + shell_quote(folder.string());
   if (!finding.repro || !finding.repro->verified || finding.blame != Blame::compiler) return finding.failure.next_step;
@@ -52,6 +74,10 @@ std::string next_step(const Finding& finding, const fs::path& folder) {
 void print_result(Console& console, const Finding& finding, const fs::path& folder) {
   print_classification(console, finding.failure);
   if (finding.failure.kind == FailureClass::unknown) print_field(console, "evidence", finding.failure.evidence);
+  if (finding.failure.fatal && finding.failure.exception.empty()) print_stack(console, finding.failure);
+  if (finding.failure.difference) print_field(console, "wrong", described(*finding.failure.difference));
+  if (const auto& flaky = finding.flaky)
+    print_field(console, "flaky", fmt::format("the repro fails {} of {} runs", flaky->failed, flaky->runs));
   if (finding.blame)
     print_field(console, "blame", fmt::format("{}: {}", name_of(*finding.blame), finding.blame_reason));
   if (const auto& cause = finding.cause) {
@@ -62,7 +88,7 @@ void print_result(Console& console, const Finding& finding, const fs::path& fold
     std::string origins;
     for (const SourceLine& line : finding.repro->origins) origins += described(line) + "\n";
     print_field(console, "ops from", origins);
-    const bool is_graph = finding.repro->form == "dynamo" || finding.repro->form == "aten";
+    const bool is_graph = is_graph_form(finding.repro->form);
     const Reduction& reduction = *finding.reduction;
     const fs::path file = folder / finding.repro->python;
     print_field(console, "repro",

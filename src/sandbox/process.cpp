@@ -11,6 +11,7 @@
 #include "sandbox/child.hpp"
 #include "sandbox/interrupt.hpp"
 #include "sandbox/memory_gauge.hpp"
+#include "sandbox/process_tree.hpp"
 
 namespace torchtriage {
 namespace {
@@ -145,6 +146,11 @@ bool Process::write(std::string_view bytes) {
     }
   }
   return bytes.empty();
+}
+
+void Process::signal_all(int signal) const {
+  if (state_->outcome) return;
+  for (const pid_t process : sandbox::descendants_of(state_->child.supervisor())) ::kill(process, signal);
 }
 
 void Process::stop() { state_->stop(Stop::requested); }

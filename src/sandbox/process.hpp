@@ -81,6 +81,9 @@ class Process {
   /// Writes to the standard input of a command started with Input::pipe. False if it no longer reads.
   bool write(std::string_view bytes);
 
+  /// Sends a signal to every process of the command.
+  void signal_all(int signal) const;
+
   /// Kills the whole tree; poll() then gives the outcome.
   void stop();
 

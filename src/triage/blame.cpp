@@ -4,7 +4,7 @@
 
 #include "emit/graph_script.hpp"
 #include "sandbox/interrupt.hpp"
-#include "sandbox/protection.hpp"
+#include "triage/rerun.hpp"
 
 namespace torchtriage {
 namespace {
@@ -59,19 +59,12 @@ std::optional<Judgement> try_trivial_compile(Trials& trials, const Program& prog
 
 Judgement rerun_uncompiled(Workspace& workspace, const Job& job, const Capture& capture, const Site& site,
                            const Failure& failure, Seconds original) {
-  if (!available_protection().files) return {Blame::unknown, "without a sandbox, a rerun could overwrite your files"};
-  if (!fs::is_directory(job.folder)) return {Blame::unknown, "the program's folder is gone: " + job.folder.string()};
+  if (std::string why = rerun_obstacle(job); !why.empty()) return {Blame::unknown, std::move(why)};
   // Eager code can be several times slower than compiled code.
   const Seconds limit = 5 * original + std::chrono::minutes(1);
   const fs::path rerun_capture = workspace.new_folder("rerun");
-  Command command{job.command,
-                  workspace.with_agent(current_environment()),
-                  job.folder,
-                  {limit, job.memory, job.max_output},
-                  workspace.isolation(site.process->interpreter)};
-  command.isolation->disposable.push_back(job.folder);
+  Command command = rerun_command(workspace, job, site.process->interpreter, rerun_capture, limit);
   command.environment["TORCHDYNAMO_DISABLE"] = "1";
-  command.environment["TORCHTRIAGE_CAPTURE"] = rerun_capture;
   command.environment["TORCHTRIAGE_CONTROL"] = failure.kind == FailureClass::missing_grad_fn ? "gradients"
                                                : failure.kind == FailureClass::export_error
                                                    ? "export " + std::to_string(site.call)
@@ -108,6 +101,11 @@ Judgement rerun_uncompiled(Workspace& workspace, const Job& job, const Capture& 
   }
   judgement->gradient = gradient_note(errors);
   return *judgement;
+}
+
+void blame_the_compiler(Finding& finding) {
+  if (finding.blame != Blame::compiler)
+    assign_blame(finding, {Blame::compiler, "the captured program fails compiled and passes uncompiled"});
 }
 
 void assign_blame(Finding& finding, const Judgement& judgement) {

@@ -21,6 +21,9 @@ std::optional<Judgement> try_trivial_compile(Trials& trials, const Program& prog
 Judgement rerun_uncompiled(Workspace& workspace, const Job& job, const Capture& capture, const Site& site,
                            const Failure& failure, Seconds original);
 
+/// For a finding whose captured program has failed compiled and passed uncompiled.
+void blame_the_compiler(Finding& finding);
+
 /// Records the blame, and corrects a class that the experiment contradicts.
 void assign_blame(Finding& finding, const Judgement& judgement);
 

@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include "capture/mismatch.hpp"
 #include "capture/source_forms.hpp"
 
 namespace torchtriage {
@@ -33,6 +34,19 @@ std::optional<Cause> gradient_cause(const Judgement& judgement, const Site& site
   }
   if (judgement.blame != Blame::user || !note || !kTexts.contains(note->cause)) return std::nullopt;
   return Cause{note->cause, kTexts.at(note->cause), note->line};
+}
+
+std::optional<Cause> unexplained_difference(const Capture& checked) {
+  const auto has_checked = [](const ProcessLog& process) { return !process.find("checked").empty(); };
+  if (!unchecked_in(checked).empty() || std::ranges::none_of(checked.processes(), has_checked)) return std::nullopt;
+  if (draws_random_numbers(checked)) {
+    return Cause{"random",
+                 "with the same random numbers each compiled graph agrees with eager; Inductor draws other numbers "
+                 "unless torch._inductor.config.fallback_random is set"};
+  }
+  return Cause{"rounding",
+               "each compiled graph agrees with eager up to rounding: the comparison is too strict, or Dynamo traced "
+               "the program wrongly"};
 }
 
 std::optional<Cause> fallback_cause(const Failure& failure, const std::vector<GraphForm>& forms) {

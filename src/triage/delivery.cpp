@@ -1,13 +1,15 @@
 #include "triage/delivery.hpp"
 
+#include <fmt/format.h>
+
 #include "emit/header.hpp"
 #include "oracle/verify.hpp"
 #include "triage/source_reduction.hpp"
 
 namespace torchtriage {
 
-Delivery::Delivery(Session& session, std::size_t index, Trials& trials, Seconds limit)
-    : session_(session), index_(index), finding_(session.report.findings.at(index)), trials_(trials), limit_(limit) {
+Delivery::Delivery(Session& session, std::size_t index, Trials& trials)
+    : session_(session), index_(index), finding_(session.report.findings.at(index)), trials_(trials) {
   if (finding_.repro && finding_.reduction) ops_to_beat_ = finding_.reduction->ops_after;
 }
 
@@ -20,9 +22,11 @@ void Delivery::verify_best() {
   if (milestones_.empty() || (milestones_.back().ops > ops_to_beat_ && !finding_.unfinished.empty())) return;
   // A warm worker can differ from a fresh process. The steps before the last have more of the program's context.
   std::string first_problem;
+  // Only fresh processes differ in their hash seed, so a failure can be flaky there alone.
+  const int runs = trials_.goal().hot_frame ? 1 : std::max(3, 2 * trials_.repeats().misses);
   for (const std::size_t step :
        std::set<std::size_t, std::greater<>>{milestones_.size() - 1, milestones_.size() / 2, 0}) {
-    const std::string problem = verify_and_publish(milestones_[step]);
+    const std::string problem = verify_and_publish(milestones_[step], first_problem.empty() ? runs : 1);
     if (problem.empty()) return;
     if (first_problem.empty()) first_problem = problem;
   }
@@ -33,12 +37,13 @@ void Delivery::verify_best() {
 
 bool Delivery::deliver_as_it_is(const Milestone& milestone) { return verify_and_publish(milestone).empty(); }
 
-std::string Delivery::verify_and_publish(const Milestone& milestone) {
+std::string Delivery::verify_and_publish(const Milestone& milestone, int most_runs) {
   packages_ = packages_of(trials_, milestone.script);
   const Worker& worker = trials_.worker();
-  const Verification check =
-      verify(session_.workspace, worker.interpreter(), with_header(milestone), trials_.goal(), limit_, worker.cache());
+  const Verification check = verify(session_.workspace, worker.interpreter(), with_header(milestone), trials_.goal(),
+                                    trials_.limit(), most_runs, worker.cache());
   if (check.verified) {
+    if (check.runs > 1 && !finding_.flaky) finding_.flaky = {1, check.runs};
     publish(milestone, true);
     session_.folder.write_repro_log(finding_.repro->python, check.output);
   }
@@ -49,6 +54,7 @@ void Delivery::publish(const Milestone& milestone, bool verified) {
   Repro repro{session_.folder.write_repro(index_, with_header(milestone), finding_.repro), verified, milestone.form,
               needs_of(milestone.script), milestone.origins};
   for (const auto& [name, source] : milestone.script.files) repro.files.push_back(name);
+  repro.ops.assign(milestone.names.begin(), milestone.names.end());
   finding_.repro = std::move(repro);
   finding_.reduction = {milestone.ops_before, milestone.ops};
   published_ = true;
@@ -84,13 +90,18 @@ Script Delivery::with_header(const Milestone& milestone) const {
                         : failure.kind == FailureClass::export_error
                             ? "The module runs when it is called eagerly."
                             : "Passes with compilation off (TORCHDYNAMO_DISABLE=1).";
-  const Header header{std::string(name_of(failure.kind)),
+  Header header{std::string(name_of(failure.kind)),
                       failure.phase && milestone.form != "aten" ? std::string(name_of(*failure.phase)) : "",
                       trials_.worker().interpreter().torch,
                       ruling.verdict == Verdict::same && !ruling.message.empty() ? ruling.message : failure.message,
                       control,
                       needs_of(milestone.script)};
+  if (const auto& flaky = finding_.flaky) header.rate = fmt::format("Fails {} of {} runs.", flaky->failed, flaky->runs);
   Script script = milestone.script;
+  if (failure.kind == FailureClass::compile_hang) {
+    script = with_time_limit(script, kHangLimit.count());
+    header.message = fmt::format("Timeout after {} s, with the stack of the compiler", kHangLimit.count());
+  }
   script.text.insert(0, render_header(header));
   return script;
 }

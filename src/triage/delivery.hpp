@@ -10,14 +10,15 @@ namespace torchtriage {
 /// Keeps the best repro of one finding on disk, and verifies the last.
 class Delivery {
  public:
-  Delivery(Session& session, std::size_t index, Trials& trials, Seconds limit);
+  Delivery(Session& session, std::size_t index, Trials& trials);
 
   void add(Milestone milestone);
+  [[nodiscard]] const Milestone* first() const { return milestones_.empty() ? nullptr : &milestones_.front(); }
   [[nodiscard]] const Milestone* best() const { return milestones_.empty() ? nullptr : &milestones_.back(); }
 
   /// Leaves a verified repro, or an obstacle that says why not. Throws SearchStopped on an interrupt.
   void verify_best();
-  /// Delivers a script that no trial has seen fail, if a fresh process does.
+  /// Delivers a script if a fresh process sees it fail.
   bool deliver_as_it_is(const Milestone& milestone);
 
   /// Brings the finding's counts up to date.
@@ -25,7 +26,7 @@ class Delivery {
 
  private:
   /// Returns why it is not verified, or nothing if it is, and is now the repro.
-  std::string verify_and_publish(const Milestone& milestone);
+  std::string verify_and_publish(const Milestone& milestone, int most_runs = 1);
   void publish(const Milestone& milestone, bool verified);
   [[nodiscard]] std::vector<std::string> needs_of(const Script& script) const;
   [[nodiscard]] Script with_header(const Milestone& milestone) const;
@@ -34,7 +35,6 @@ class Delivery {
   std::size_t index_;
   Finding& finding_;
   Trials& trials_;
-  Seconds limit_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   std::vector<Milestone> milestones_;
   /// A resumed search passes through its old steps, which must not displace where it had got to.

@@ -1,6 +1,12 @@
 #include "triage/graph_reduction.hpp"
 
+#include <fmt/format.h>
+
+#include "capture/mismatch.hpp"
+#include "capture/samples.hpp"
 #include "emit/graph_script.hpp"
+#include "minimizer/graph/divergence.hpp"
+#include "minimizer/graph/loops.hpp"
 #include "minimizer/graph/reduce.hpp"
 #include "support/text.hpp"
 
@@ -39,6 +45,60 @@ void use_first_failing_backend(GraphSearch& search, const Worker& worker) {
   search.first_of(edits);
 }
 
+/// Compiles the program once with more of its values returned, and sees which of them is the first to go wrong.
+Suspects find_divergence(Trials& trials, const Program& program) {
+  const Program probe = program.backward ? program : with_checkpoints(program);
+  const Script script = render(probe);
+  const auto calls = differences_in(trials.run(script, trials.goal().task_for(script)).output);
+  const auto places = program.backward ? parameters_of(probe) : outputs_of(probe);
+  std::vector<ValueId> wrong;
+  for (const Difference& difference : calls.empty() ? std::vector<Difference>{} : calls.back()) {
+    if (difference.what == (program.backward ? "gradient" : "output") && difference.index < std::ssize(places))
+      wrong.push_back(places[static_cast<std::size_t>(difference.index)]);
+  }
+  return program.backward ? after_last_wrong(probe, wrong) : before_first_wrong(probe, wrong);
+}
+
+/// The first trials. Returns whether one of them failed.
+bool find_start(GraphSearch& search, Trials& trials, const Suspects& suspects) {
+  constexpr std::size_t kFewOps = 8;
+  if (trials.goal().hot_frame) {
+    const std::vector<Program> loops = as_loops(search.best());
+    if (search.first(loops.size(), [&](std::size_t i) { return loops[i]; })) return true;
+  }
+  if (!search.best().comparison || !suspects.empty() || search.best().ops.size() <= kFewOps)
+    return guess(search, suspects);
+  // The probe costs as much as compiling its program, so a small program is worth one trial first.
+  const bool found = guess_by_kind(search);
+  return (found && search.best().ops.size() <= kFewOps) || guess(search, find_divergence(trials, search.best())) || found;
+}
+
+/// Times a loop at ever more rounds, and gives it as many as will outlast the repro's limit on a much faster machine.
+/// Returns what it measured, in words.
+std::string outgrow_the_limit(GraphSearch& search, Trials& trials) {
+  constexpr double kMargin = 10;
+  const Goal& goal = trials.goal();
+  Program program = search.best();
+  if (!program.loop || !goal.hot_frame) return "";
+  const std::int64_t original = program.loop->rounds;
+  std::vector<Growth> points;
+  for (std::int64_t rounds = std::max<std::int64_t>(original / 8, 3);; rounds = rounds * 4 / 3 + 1) {
+    program.loop->rounds = rounds = std::min(rounds, original);
+    const Script script = render(program);
+    const std::string samples = trials.run(script, goal.task_for(script)).report;
+    const Seconds time = samples_inside(samples, *goal.hot_frame) * kSampleInterval;
+    if (time > Seconds{}) points.push_back({rounds, time.count()});
+    if (goal.has_hung(samples) || rounds == original) break;
+  }
+  if (points.size() < 2 || points.front().seconds >= points.back().seconds) return "";
+  const std::int64_t enough = rounds_for(kMargin * kHangLimit.count(), points.front(), points.back());
+  program.loop->rounds = std::min(enough, static_cast<std::int64_t>(kMargin) * original);
+  search.first(1, [&](std::size_t) { return program; });
+  return fmt::format("the time spent in {} grows with the rounds of the loop: {} s at {}, {} s or more at {}",
+                     goal.hot_frame->function, points.front().seconds, points.front().rounds, points.back().seconds,
+                     points.back().rounds);
+}
+
 }  // namespace
 
 std::optional<std::string> reduce_graph(Trials& trials, const GraphForm& form, const MilestoneListener& listener) {
@@ -52,17 +112,22 @@ std::optional<std::string> reduce_graph(Trials& trials, const GraphForm& form, c
   if (form.data == Data::real || !start.symbols.empty()) inspect(start);
 
   RenderingOracle<Program> oracle(trials);
-  GraphSearch search(oracle, std::move(start), [&](const Program& best) {
+  std::string growth;
+  const auto tell = [&](const Program& best) {
     Milestone milestone{render(best), form.name, static_cast<int>(form.program.ops.size()),
-                        static_cast<int>(best.ops.size())};
-    milestone.origins = origins_of(best, form);
+                        static_cast<int>(best.ops.size()), origins_of(best, form)};
+    for (const Op& op : best.ops) milestone.names.insert(short_name(op));
+    milestone.growth = growth;
     listener(std::move(milestone));
-  });
-  if (!guess(search, form.suspects)) return std::nullopt;
+  };
+  GraphSearch search(oracle, std::move(start), tell);
+  if (!find_start(search, trials, form.suspects)) return std::nullopt;
   const bool needs_inductor = trials.goal().needs_inductor();
   if (!needs_inductor) use_first_failing_backend(search, trials.worker());
   reduce(search, inspect);
   if (needs_inductor) use_first_failing_backend(search, trials.worker());
+  growth = outgrow_the_limit(search, trials);
+  if (!growth.empty()) tell(search.best());
   return backend_of(search.best());
 }
 

@@ -1,21 +1,29 @@
 #include "triage/investigation.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
+#include "capture/mismatch.hpp"
+#include "capture/samples.hpp"
 #include "emit/graph_script.hpp"
-#include "oracle/verify.hpp"
 #include "sandbox/protection.hpp"
 #include "support/text.hpp"
 #include "triage/cause.hpp"
-#include "triage/delivery.hpp"
-#include "triage/graph_reduction.hpp"
-#include "triage/source_reduction.hpp"
+#include "triage/reducer.hpp"
+#include "triage/rerun.hpp"
 
 namespace torchtriage {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+/// The call that a failed comparison is about: one made in a function on its stack, or else the first that was wrong.
+const Mismatch& likeliest(const std::vector<Mismatch>& mismatches, const Failure& failure) {
+  const auto found = std::ranges::find_if(mismatches, [&](const Mismatch& mismatch) {
+    const auto& line = mismatch.failure.user_line;
+    return line && std::ranges::any_of(failure.stack, [&](const SourceLine& frame) {
+             return frame.function == line->function && line->file.ends_with(frame.file);
+           });
+  });
+  return found == mismatches.end() ? mismatches.front() : *found;
+}
 
 class Investigation {
  public:
@@ -23,16 +31,16 @@ class Investigation {
                 Seconds budget)
       : session_(session),
         capture_(capture),
+        first_site_(site),
         site_(site),
         finding_(session.report.findings[index]),
         failure_(finding_.failure),
-        budget_(budget),
         target_time_(session.report.target.seconds.value_or(0)),
-        trial_limit_(std::min(3 * target_time_, Seconds(std::chrono::hours(1))) + std::chrono::minutes(1)),
-        trials_(session.workspace, session.worker_for(site.process->interpreter), cache,
-                {failure_.signature, failure_.kind, true, {session.job.graph_breaks}},
-                {session.effort.jobs, trial_limit_}),
-        delivery_(session, index, trials_, trial_limit_) {
+        trials_(session.workspace, session.worker_for(site.process->interpreter), cache, {},
+                {session.effort.jobs,
+                 std::min(3 * target_time_, Seconds(std::chrono::hours(1))) + std::chrono::minutes(2)}),
+        delivery_(session, index, trials_),
+        reducer_(session, finding_, trials_, delivery_, budget) {
     session_.workspace.tick = [this] { show_status(); };
   }
   Investigation(const Investigation&) = delete;
@@ -45,9 +53,7 @@ class Investigation {
     finding_.obstacle.reset();
     try {
       search();
-      finding_.unfinished = out_of_budget_ ? "budget" : "";
-      activity_ = "verifying in a fresh process";
-      delivery_.verify_best();
+      deliver();
     } catch (const SearchStopped&) {
       finding_.unfinished = "interrupted";
     } catch (const WorkerError& error) {
@@ -55,56 +61,129 @@ class Investigation {
       finding_.obstacle = {"replay", error.what()};
     }
     if (!finding_.unfinished.empty() && !finding_.repro) {
-      finding_.obstacle = {"minimize", (out_of_budget_ ? "the budget ran out" : "interrupted") +
+      finding_.obstacle = {"minimize", (reducer_.out_of_budget() ? "the budget ran out" : "interrupted") +
                                            std::string(" before any trial had failed")};
     }
     delivery_.count_trials();
-    return spent_;
+    return reducer_.spent();
   }
 
  private:
   void search() {
-    activity_ = "starting a worker";
+    session_.activity = "starting a worker";
     trials_.wait_for_worker();
-    graphs_ = graph_forms(site_, failure_, trials_.worker().settings());
-    // The user's own code only runs again where it can do no harm.
-    if (available_protection().files) {
-      surviving_faults("source", [this] { sources_ = source_forms(site_, failure_, trials_.worker().settings()); });
-    }
-    if (!failure_.fatal) finding_.cause = fallback_cause(failure_, graphs_);
+    read_forms();
+    if (!failure_.fatal && !failure_.difference) finding_.cause = fallback_cause(failure_, forms_.graphs);
     if (environment_is_to_blame()) return;
 
-    // A captured program that fails only when compiled settles the blame. These two are too easy to bring about.
-    if (failure_.kind == FailureClass::missing_grad_fn || failure_.kind == FailureClass::user_error) rerun();
-    if (failure_.kind == FailureClass::wrong_result) keep_the_difference();
-    if (finding_.blame != Blame::user && reduce()) return;
+    // A captured program that fails only when compiled settles the blame, except for what is too easy to bring about.
+    const bool after_the_call = failure_.fatal && site_.graph == 0 &&
+                                (failure_.kind == FailureClass::user_error || failure_.kind == FailureClass::unknown ||
+                                 failure_.kind == FailureClass::wrong_result);
+    if (after_the_call || failure_.kind == FailureClass::missing_grad_fn || failure_.kind == FailureClass::user_error)
+      rerun();
+    if (after_the_call && finding_.blame != Blame::user) find_wrong_call();
+    trials_.aim_at(goal());
+    if (finding_.blame != Blame::user && (reduce_with_data() || reducer_.reduce(forms_))) return;
     rerun();
     if (finding_.blame == Blame::user && failure_.kind == FailureClass::user_error && site_.graph == 0) {
       finding_.obstacle = {"minimize", "the program's own errors are not minimized"};
     } else if (finding_.blame == Blame::user) {
-      Goal goal = trials_.goal();
-      goal.passes_uncompiled = false;
-      if (failure_.kind == FailureClass::missing_grad_fn && finding_.cause) goal.gradient_cause = finding_.cause->kind;
-      trials_.aim_at(std::move(goal));
-      if (!reduce()) give_up();
-    } else {
+      trials_.aim_at(goal());
+      if (!reducer_.reduce(forms_)) give_up();
+    } else if (!reducer_.reduce_if_flaky(forms_)) {
       give_up();
     }
   }
 
-  void keep_the_difference() {
-    constexpr double kBeyondRounding = 0.01;
-    Goal goal = trials_.goal();
-    goal.least_difference = std::min(difference_in(read_file(session_.folder.log())) / 2, kBeyondRounding);
-    trials_.aim_at(std::move(goal));
-    // The comparison is no part of the compiled call.
-    std::erase_if(sources_, [](const SourceForm& form) { return form.name == "frame"; });
+  void deliver() {
+    // Short trials may have shrunk a hang to something that is merely slow.
+    for (Goal aim = trials_.goal(); aim.hot_frame && aim.patience < kHangLimit && !reducer_.out_of_budget();) {
+      session_.activity = "verifying in a fresh process";
+      if (delivery_.best() == nullptr || delivery_.deliver_as_it_is(*delivery_.best())) {
+        finding_.unfinished.clear();
+        return;
+      }
+      aim.patience = std::min<Seconds>(4 * aim.patience, kHangLimit);
+      trials_.aim_at(aim);
+      reducer_.reduce(forms_);
+    }
+    finding_.unfinished = reducer_.out_of_budget() ? "budget" : "";
+    session_.activity = "verifying in a fresh process";
+    delivery_.verify_best();
+  }
+
+  [[nodiscard]] Goal goal() const {
+    Goal goal{failure_.signature, failure_.kind, finding_.blame != Blame::user, {session_.job.graph_breaks}};
+    if (!goal.passes_uncompiled && failure_.kind == FailureClass::missing_grad_fn && finding_.cause)
+      goal.gradient_cause = finding_.cause->kind;
+    if (failure_.kind == FailureClass::compile_hang) goal.hot_frame = hot_frame(site_.process->samples);
+    if (failure_.kind == FailureClass::runtime_crash && is_textless(failure_)) goal.phase = failure_.phase;
+    if (failure_.kind == FailureClass::wrong_result) {
+      constexpr double kBeyondRounding = 0.01;
+      PrintedError first = printed_error(read_file(session_.folder.log()));
+      if ((goal.difference = failure_.difference) && !failure_.fatal)
+        first = {goal.difference->absolute.value_or(1), goal.difference->relative.value_or(1)};
+      goal.least_error = {std::min(first.absolute / 2, kBeyondRounding), std::min(first.relative / 2, kBeyondRounding)};
+    }
+    return goal;
+  }
+
+  void read_forms() {
+    const Settings& defaults = trials_.worker().settings();
+    forms_ = {graph_forms(site_, failure_, defaults), {}, site_.graph != 0};
+    // The user's own code only runs again where it can do no harm.
+    if (!available_protection().files) return;
+    reducer_.surviving_faults("reading the source", [&] { forms_.sources = source_forms(site_, failure_, defaults); });
+  }
+
+  /// Takes the failure's site from a second run, whose caches the first one filled.
+  void move_to(const Site& site) {
+    const bool lowered = !first_site_.process->find("aten").empty();
+    site_ = site;
+    site_.from_cache = !lowered && Capture::uses_inductor(capture_.folder());
+    read_forms();
+  }
+
+  /// The program noticed that something is wrong, but not which call made it so.
+  void find_wrong_call() {
+    session_.activity = "running the program again, checking each compiled call";
+    second_ = session_.job.check_results
+                  ? capture_
+                  : look_again(session_, site_.process->interpreter, "checked", {{"TORCHTRIAGE_CHECK", check_rule()}});
+    if (!second_) return;
+    const auto mismatches = mismatches_in(*second_);
+    if (mismatches.empty()) {
+      if (failure_.kind != FailureClass::wrong_result) return;
+      finding_.cause = unexplained_difference(*second_);
+      return read_forms();
+    }
+    const Mismatch& wrong = likeliest(mismatches, failure_);
+    Failure& failure = finding_.failure;
+    failure.kind = FailureClass::wrong_result;
+    failure.next_step = wrong.failure.next_step;
+    failure.phase = wrong.failure.phase;
+    failure.difference = wrong.failure.difference;
+    move_to(wrong.site);
+  }
+
+  /// A crash in a later call leaves no arguments. If those of the first call do not serve, a rerun saves that call's.
+  bool reduce_with_data() {
+    if (!lacks_data(site_, failure_) || forms_.graphs.empty()) return false;
+    if (reducer_.reduce({{forms_.graphs.front()}, {}})) return true;
+    const std::string call = std::to_string(site_.call);
+    session_.activity = "running the program again, to save the arguments of call " + call;
+    second_ = look_again(session_, site_.process->interpreter, "call-" + call, {{"TORCHTRIAGE_SAVE", call}});
+    const auto site = second_ ? second_->locate(failure_) : std::nullopt;
+    if (site && site->graph != 0 && site->call == site_.call) move_to(*site);
+    return false;
   }
 
   bool environment_is_to_blame() {
-    if (graphs_.empty() && failure_.kind != FailureClass::environment) return false;
-    activity_ = "compiling a trivial function";
-    const auto judgement = try_trivial_compile(trials_, graphs_.empty() ? Program{} : graphs_[0].program);
+    // A wrong result comes from code that did compile.
+    if ((forms_.graphs.empty() && failure_.kind != FailureClass::environment) || failure_.difference) return false;
+    session_.activity = "compiling a trivial function";
+    const auto judgement = try_trivial_compile(trials_, forms_.graphs.empty() ? Program{} : forms_.graphs[0].program);
     if (!judgement) return false;
     assign_blame(finding_, *judgement);
     finding_.obstacle = {"replay", "nothing compiles here, so there is nothing to minimize"};
@@ -115,139 +194,57 @@ class Investigation {
     // TORCHDYNAMO_DISABLE does nothing to a program that calls Inductor itself.
     const bool calls_inductor = site_.call == 0 && site_.graph != 0;
     if (finding_.blame != Blame::unknown || calls_inductor || std::exchange(rerun_, true)) return;
-    activity_ = "running the program again with compilation off";
+    session_.activity = "running the program again with compilation off";
     const Judgement judgement =
-        rerun_uncompiled(session_.workspace, session_.job, capture_, site_, failure_, target_time_);
+        rerun_uncompiled(session_.workspace, session_.job, capture_, first_site_, failure_, target_time_);
     assign_blame(finding_, judgement);
     if (failure_.kind == FailureClass::missing_grad_fn) finding_.cause = gradient_cause(judgement, site_);
   }
 
-  /// Tries the forms in turn, and minimizes the first that fails.
-  bool reduce() {
-    const MilestoneListener listener = [this](Milestone milestone) { improve(std::move(milestone)); };
-    const auto graph = [&](const GraphForm& form) {
-      return attempt(form.name + " graph", [&] { return reduce_graph(trials_, form, listener); });
-    };
-    const auto source = [&](const SourceForm& form) {
-      return attempt(form.name == "frame" ? "failing call" : "whole program",
-                     [&] { return reduce_source(trials_, form, listener); });
-    };
-    if (std::ranges::any_of(graphs_, [&](const GraphForm& form) { return form.readable && graph(form); })) return true;
-    if (std::ranges::any_of(sources_, source)) {
-      if (site_.graph != 0) attempt("reduced program's graph", [this] { return hand_over_to_graphs(); });
-      return true;
-    }
-    return std::ranges::any_of(graphs_, [&](const GraphForm& form) { return !form.readable && graph(form); });
-  }
-
-  /// One form that trips torchtriage up must not cost the others, nor what has been found so far.
-  void surviving_faults(const std::string& what, const std::function<void()>& work) {
-    const auto tell = [&](const std::exception& error) {
-      session_.note("A fault in torchtriage ended its work on the " + what + ": " + error.what());
-    };
-    try {
-      work();
-    } catch (const std::logic_error& error) {
-      tell(error);
-    } catch (const nlohmann::json::exception& error) {
-      tell(error);
-    }
-  }
-
-  /// Runs a reduction on the budget. Returns whether any trial has failed yet.
-  bool attempt(const std::string& what, const std::function<std::optional<std::string>()>& reduction) {
-    if (out_of_budget_) return delivery_.best() != nullptr;
-    activity_ = "replaying the " + what;
-    const auto started = Clock::now();
-    trials_.stop_at(started + std::chrono::duration_cast<Clock::duration>(budget_ - spent_));
-    try {
-      surviving_faults(what, [&] { finding_.backend = reduction().value_or(finding_.backend); });
-    } catch (const SearchStopped& stop) {
-      if (stop.interrupted) throw;
-      out_of_budget_ = true;
-    }
-    trials_.withdraw();
-    trials_.stop_at(Clock::time_point::max());
-    spent_ += Clock::now() - started;
-    return delivery_.best() != nullptr;
-  }
-
-  /// The graph of a reduced program can fail on its own where the original did not, and graph passes cut finer.
-  std::optional<std::string> hand_over_to_graphs() {
-    const Milestone reduced = *delivery_.best();
-    const Capture capture(capture_script(session_.workspace, trials_.worker(), reduced.script, trial_limit_));
-    const auto site = capture.locate(failure_);
-    for (const GraphForm& form :
-         site ? graph_forms(*site, failure_, trials_.worker().settings()) : std::vector<GraphForm>{}) {
-      Milestone last;
-      auto backend =
-          form.readable ? reduce_graph(trials_, form, [&](Milestone step) { last = std::move(step); }) : std::nullopt;
-      if (!backend) continue;
-      if (count_statements(last.script) >= reduced.ops) break;
-      improve({last.script, last.form, reduced.ops_before, last.ops});
-      return backend;
-    }
-    return std::nullopt;
-  }
-
-  void improve(Milestone milestone) {
-    const bool is_graph = milestone.form == "dynamo" || milestone.form == "aten";
-    activity_ = fmt::format("minimizing: {} of {} {} left", milestone.ops, milestone.ops_before,
-                            is_graph ? "ops" : "statements");
-    blame_the_compiler();
-    delivery_.add(std::move(milestone));
-  }
-
-  void blame_the_compiler() {
-    if (trials_.goal().passes_uncompiled && finding_.blame != Blame::compiler) {
-      assign_blame(finding_, {Blame::compiler, "the captured program fails compiled and passes uncompiled"});
-    }
-  }
-
   void give_up() {
-    if (out_of_budget_) return;
-    if (graphs_.empty() && sources_.empty()) {
+    if (reducer_.out_of_budget()) return;
+    const auto& graphs = forms_.graphs;
+    if (graphs.empty() && forms_.sources.empty()) {
       finding_.obstacle = {"capture", available_protection().files
                                           ? "neither a graph nor the program's source was captured"
                                           : "there is no graph, and without a sandbox your code is not run again"};
       return;
     }
     // Some failures need what a forked worker lacks: a variable that is read on import, or the compile pool.
-    if (!graphs_.empty() && is_valid(graphs_[0].program)) {
-      activity_ = "replaying the graph in a fresh process";
-      const auto ops = static_cast<int>(graphs_[0].program.ops.size());
-      if (delivery_.deliver_as_it_is({render(graphs_[0].program), graphs_[0].name, ops, ops})) {
-        blame_the_compiler();
+    if (!graphs.empty() && is_valid(graphs[0].program) && !failure_.difference) {
+      session_.activity = "replaying the graph in a fresh process";
+      const auto ops = static_cast<int>(graphs[0].program.ops.size());
+      if (delivery_.deliver_as_it_is({render(graphs[0].program), graphs[0].name, ops, ops})) {
+        if (trials_.goal().passes_uncompiled) blame_the_compiler(finding_);
         session_.note("The failure shows only in a fresh process, so its repro is the whole graph.");
         return;
       }
     }
-    const std::string omitted = graphs_.empty() ? "" : join(graphs_[0].omissions, ", ");
+    const std::string omitted = graphs.empty() ? "" : join(graphs[0].omissions, ", ");
     finding_.obstacle = {"replay", "what was captured does not fail on its own" +
                                        (omitted.empty() ? "" : "; the graph could not carry " + omitted)};
   }
 
   void show_status() const {
     const int trials = trials_.counts().trials;
-    session_.console.status(activity_, trials == 0 ? "" : fmt::format("{} trial{}", trials, trials == 1 ? "" : "s"));
+    session_.console.status(session_.activity,
+                            trials == 0 ? "" : fmt::format("{} trial{}", trials, trials == 1 ? "" : "s"));
   }
 
   Session& session_;
   const Capture& capture_;
+  /// That of a second run. `site_` may point into it.
+  std::optional<Capture> second_;
+  Site first_site_;
   Site site_;
   Finding& finding_;
   const Failure& failure_;
-  Seconds budget_;
-  Seconds spent_{};
   Seconds target_time_;
-  Seconds trial_limit_;
   Trials trials_;
   Delivery delivery_;
-  std::vector<GraphForm> graphs_;
-  std::vector<SourceForm> sources_;
-  std::string activity_;
+  Reducer reducer_;
+  Forms forms_;
   bool rerun_ = false;
-  bool out_of_budget_ = false;
 };
 
 }  // namespace
@@ -258,7 +255,8 @@ Seconds investigate(Session& session, const Capture& capture, VerdictCache& cach
   const auto site = capture.locate(finding.failure);
   const bool hit_limit =
       kind == FailureClass::timeout || kind == FailureClass::out_of_memory ||
-      (finding.failure.fatal && finding.failure.exception.empty() && !session.report.target.limit.empty());
+      (kind != FailureClass::compile_hang && finding.failure.fatal && finding.failure.exception.empty() &&
+       !session.report.target.limit.empty());
   const bool compiled = site && (site->call > 0 || site->graph != 0);
   if (site && !hit_limit && (compiled || kind == FailureClass::missing_grad_fn)) {
     return Investigation(session, capture, *site, cache, index, budget).run();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "classify/failure.hpp"
 #include "emit/script.hpp"
@@ -16,6 +17,10 @@ struct Milestone {
   int ops = 0;
   /// The lines that its ops came from.
   std::vector<SourceLine> origins;
+  /// The names of those ops.
+  std::set<std::string> names;
+  /// For a hang: how the compile time grows.
+  std::string growth;
 };
 
 using MilestoneListener = std::function<void(Milestone)>;

@@ -19,6 +19,9 @@ struct Job {
   std::uint64_t max_output = std::uint64_t{4} << 30U;
   bool graph_breaks = false;
   bool allow_network = false;
+  bool check_results = false;
+  /// How often to run it at most, for as long as it passes.
+  int attempts = 1;
 };
 
 /// How much to spend on minimizing this time.

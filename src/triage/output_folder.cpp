@@ -80,7 +80,8 @@ void OutputFolder::write_job(const Job& job) const {
               {"command", job.command},
               {"folder", job.folder},
               {"graph_breaks", job.graph_breaks},
-              {"allow_network", job.allow_network}};
+              {"allow_network", job.allow_network},
+              {"check_results", job.check_results}};
   if (job.memory) stored["memory"] = *job.memory;
   write_file(state() / "job.json", stored.dump(2, ' ', false, json::error_handler_t::replace));
 }
@@ -93,7 +94,8 @@ Job OutputFolder::read_job() const {
     Job job{.command = stored.at("command"),
             .folder = stored.at("folder").get<std::string>(),
             .graph_breaks = stored.at("graph_breaks"),
-            .allow_network = stored.at("allow_network")};
+            .allow_network = stored.at("allow_network"),
+            .check_results = stored.value("check_results", false)};
     if (stored.contains("memory")) job.memory = stored["memory"].get<std::uint64_t>();
     return job;
   } catch (const json::exception& error) {

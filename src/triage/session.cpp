@@ -1,8 +1,10 @@
 #include "triage/session.hpp"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 #include <re2/re2.h>
 
+#include "capture/mismatch.hpp"
 #include "report/summary.hpp"
 #include "sandbox/interrupt.hpp"
 #include "sandbox/protection.hpp"
@@ -22,6 +24,12 @@ void reject_missing_torch(const Session& session) {
   }
 }
 
+void note_unchecked(Session& session, const Capture& capture) {
+  for (const std::string& reason : unchecked_in(capture)) session.note("A graph was not checked: " + reason);
+  const auto has_graphs = [](const ProcessLog& process) { return !process.find("graph").empty(); };
+  if (std::ranges::none_of(capture.processes(), has_graphs)) session.note("No graph was compiled, so none was checked.");
+}
+
 void investigate_all(Session& session, const Capture& capture) {
   if (const Protection& protection = available_protection(); !protection.missing.empty()) {
     session.note(protection.missing + " " + protection.fix);
@@ -37,6 +45,13 @@ void investigate_all(Session& session, const Capture& capture) {
     if (!is_open(findings[i])) continue;
     const auto left = std::count_if(findings.begin() + static_cast<std::ptrdiff_t>(i), findings.end(), is_open);
     budget -= investigate(session, capture, cache, i, budget / left);
+    // The program's comparison and ours can notice the same call.
+    const std::optional<Difference> difference = findings[i].failure.difference;
+    const auto repeats = [&](const Finding& other) {
+      return difference && is_open(other) && other.failure.difference == difference;
+    };
+    const auto later = findings.begin() + static_cast<std::ptrdiff_t>(i) + 1;
+    findings.erase(std::remove_if(later, findings.end(), repeats), findings.end());
     session.save();
   }
   session.console.clear();
@@ -73,16 +88,25 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
                               Console& console) {
   Session session(folder, job, effort, console);
   folder.write_job(job);
-  Classifier classifier = run_target(session, out);
-  if (interrupt_signal() != 0) return std::nullopt;
-
-  const Capture capture(folder.capture());
   Report& report = session.report;
+  Capture capture(folder.capture());
+  std::vector<Failure> failures;
+  for (int attempt = 1; attempt <= job.attempts && failures.empty(); ++attempt) {
+    if (attempt > 1) console.print(fmt::format("torchtriage: it passed; attempt {} of {}", attempt, job.attempts));
+    remove_tree(folder.capture());
+    Classifier classifier = run_target(session, out);
+    if (interrupt_signal() != 0) return std::nullopt;
+    report.target.attempts = attempt;
+    capture = Capture(folder.capture());
+    failures = failures_of(std::move(classifier), capture, report.target, job);
+  }
+
   if (!capture.processes().empty()) {
     report.target.python = capture.processes()[0].interpreter.python;
     report.target.torch = capture.processes()[0].interpreter.torch;
   }
-  for (Failure& failure : failures_of(std::move(classifier), capture, report.target, job)) {
+  if (job.check_results) note_unchecked(session, capture);
+  for (Failure& failure : failures) {
     // Until it has been dealt with, so that `resume` finds it even after a SIGKILL.
     report.findings.push_back({.failure = std::move(failure),
                                .blame = Blame::unknown,
@@ -116,10 +140,22 @@ Report resume_job(const OutputFolder& folder, Effort effort, Console& console) {
     classifier.feed(read_file(folder.log()));
     const std::vector<Failure> failures = failures_of(std::move(classifier), capture, stored.target, session.job);
     for (Finding& finding : stored.findings) {
-      auto match = std::ranges::find(failures, finding.failure.signature, &Failure::signature);
-      if (match == failures.end()) match = std::ranges::find(failures, finding.failure.message, &Failure::message);
-      if (match == failures.end()) throw UsageError(damaged + "output.log does not show " + finding.failure.message);
+      const Failure known = finding.failure;
+      const auto likeness = [&](const Failure& one) {
+        return std::pair(one.signature == known.signature, one.message == known.message);
+      };
+      const auto match = std::ranges::max_element(failures, {}, likeness);
+      if (match == failures.end() || likeness(*match) == std::pair(false, false))
+        throw UsageError(damaged + "output.log does not show " + known.message);
       finding.failure = *match;
+      // What a second run or the generated code told is not in the log.
+      if (match->kernels.empty()) finding.failure.kernels = known.kernels;
+      if (known.difference) {
+        finding.failure.kind = known.kind;
+        finding.failure.next_step = next_step_for(known.kind);
+        finding.failure.phase = known.phase;
+        finding.failure.difference = known.difference;
+      }
       finding.log = "output.log";
       if (finding.blame) assign_blame(finding, {*finding.blame, finding.blame_reason});
       if (finding.repro) read_repro(folder.name(), *finding.repro);

@@ -23,6 +23,8 @@ struct Session {
   Workspace workspace;
   std::optional<Worker> worker;
   Report report;
+  /// What the live line says.
+  std::string activity;
 };
 
 /// Runs the user's command, relaying its stdout to `out`, and triages what fails. Returns nothing if it was interrupted

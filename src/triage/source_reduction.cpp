@@ -79,6 +79,22 @@ std::string backend_named_in(const Syntax& syntax) {
   return name;
 }
 
+Source read_form(WorkerTools& tools, const SourceForm& form) {
+  return {tools.parse(form.text + (form.modules.empty() ? "" : tools.merge(form.modules))), {}, form.files};
+}
+
+/// The functions and methods that it calls, but for those that every repro needs.
+std::set<std::string> ops_called(const Script& script) {
+  static const RE2 kCall(R"(\.(\w+)\()");
+  static const RE2 kScaffolding("compile|backward|grad|manual_seed|assert_close|ones|zeros|randn?|tensor|__init__");
+  std::set<std::string> names;
+  re2::StringPiece rest(script.text);
+  for (std::string name; RE2::FindAndConsume(&rest, kCall, &name);) {
+    if (!RE2::FullMatch(name, kScaffolding)) names.insert(name);
+  }
+  return names;
+}
+
 }  // namespace
 
 int count_statements(const Script& script) {
@@ -91,20 +107,27 @@ std::vector<std::string> packages_of(Trials& trials, const Script& script) {
   return syntax ? syntax->packages : std::vector<std::string>{};
 }
 
+Script whole_script(Trials& trials, const SourceForm& form) {
+  WorkerTools tools(trials);
+  const Source whole = read_form(tools, form);
+  return whole.base ? render(whole) : Script{};
+}
+
 std::optional<std::string> reduce_source(Trials& trials, const SourceForm& form, const MilestoneListener& listener) {
   WorkerTools tools(trials, form.last_call);
-  const Source start{tools.parse(form.text + (form.modules.empty() ? "" : tools.merge(form.modules))), {}, form.files};
+  const Source start = read_form(tools, form);
   if (!start.base) return std::nullopt;
   preload_libraries(trials, *start.base);
 
   bool muted = false;
   const auto tell = [&, before = count_statements(render(start))](const Source& best) {
     const Script script = render(best);
-    if (!muted) listener({script, form.name, before, count_statements(script)});
+    if (!muted) listener({script, form.name, before, count_statements(script), {}, ops_called(script)});
   };
   RenderingOracle<Source> oracle(trials);
   SourceSearch search(oracle, start, tell);
   SourceReducer reducer(search, tools);
+  if (trials.goal().hot_frame) reducer.keep_numbers();
   const std::vector<std::string> cheaper{trials.goal().passes_uncompiled ? "eager" : "",
                                          trials.goal().passes_uncompiled ? "aot_eager" : "eager"};
   if (!reducer.start(trials.goal().needs_inductor() ? std::vector<std::string>{} : cheaper)) return std::nullopt;

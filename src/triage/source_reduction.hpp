@@ -10,6 +10,9 @@ namespace torchtriage {
 /// if none is needed, or nothing if the form does not show the failure.
 std::optional<std::string> reduce_source(Trials& trials, const SourceForm& form, const MilestoneListener& listener);
 
+/// The form as it is. Empty if it is not Python.
+Script whole_script(Trials& trials, const SourceForm& form);
+
 /// What a script imports besides torch and the standard library, as "name==version".
 std::vector<std::string> packages_of(Trials& trials, const Script& script);
 

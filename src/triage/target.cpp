@@ -1,7 +1,14 @@
 #include "triage/target.hpp"
 
 #include <algorithm>
+#include <csignal>
+#include <fstream>
 
+#include <fmt/format.h>
+
+#include "capture/mismatch.hpp"
+#include "capture/samples.hpp"
+#include "classify/wording.hpp"
 #include "sandbox/interrupt.hpp"
 #include "support/text.hpp"
 #include "triage/log_file.hpp"
@@ -33,6 +40,53 @@ bool warm_worker(Session& session) {
   }
 }
 
+/// Asks every Python of the target for its stack, several times, just before the time limit. Other programs ignore
+/// the signal.
+class Sampler {
+ public:
+  explicit Sampler(Seconds limit)
+      : interval_(std::min(limit / (4 * kSamples), Seconds(0.5))), next_(limit - (kSamples + 1) * interval_) {}
+
+  void update(const Process& process, const fs::path& capture) {
+    if (taken_ == kSamples || std::chrono::steady_clock::now() - started_ < next_) return;
+    note_sampling(capture);
+    process.signal_all(SIGURG);
+    next_ += interval_;
+    ++taken_;
+  }
+
+ private:
+  static constexpr int kSamples = 8;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  Seconds interval_;
+  Seconds next_;
+  int taken_ = 0;
+};
+
+/// A slow program can happen to be compiling as its time runs out.
+void excuse_short_compile(Failure& failure, const LastMoments& moments, Seconds run) {
+  const double suspicious = std::min(20.0, run.count() / 4);
+  if (failure.kind != FailureClass::compile_hang || moments.compiling_for.value_or(suspicious) >= suspicious) return;
+  failure.kind = FailureClass::timeout;
+  failure.message = fmt::format("The time limit ran out, {:.0f} s into a compilation", *moments.compiling_for);
+  failure.next_step = next_step_for(failure.kind);
+  classification::sign(failure, "", "");
+}
+
+/// faulthandler quotes no code. In generated code, the line names the kernel that was running.
+void quote_code(Failure& failure) {
+  const auto quote = [](SourceLine& frame) {
+    std::ifstream file(frame.file);
+    std::string code;
+    for (int line = 0; line < frame.line && std::getline(file, code);) ++line;
+    if (file && frame.code.empty()) frame.code = one_line(code.erase(0, code.find_first_not_of(" \t")), 200);
+  };
+  if (failure.user_line) quote(*failure.user_line);
+  if (failure.stack.empty()) return;
+  quote(failure.stack.back());
+  if (failure.kernels.empty()) failure.kernels = classification::kernels_in(failure.stack.back().code);
+}
+
 }  // namespace
 
 Classifier run_target(Session& session, Console& out) {
@@ -47,6 +101,12 @@ Classifier run_target(Session& session, Console& out) {
     std::string& logs = command.environment["TORCH_LOGS"];
     if (!mentions(logs, "graph_breaks")) logs += logs.empty() ? "graph_breaks" : ",graph_breaks";
   }
+  if (job.check_results) command.environment["TORCHTRIAGE_CHECK"] = check_rule();
+  std::optional<Sampler> sampler;
+  if (job.timeout) {
+    command.environment["TORCHTRIAGE_SAMPLE"] = "1";
+    sampler.emplace(*job.timeout);
+  }
   fs::create_directories(session.folder.capture());
 
   LogFile log(session.folder.log(), {job.graph_breaks});
@@ -58,6 +118,7 @@ Classifier run_target(Session& session, Console& out) {
   bool warming = true;
   while (!(outcome = process.poll(std::chrono::milliseconds(100)))) {
     if (interrupt_signal() != 0) process.stop();
+    if (sampler) sampler->update(process, session.folder.capture());
     if (warming) warming = warm_worker(session);
   }
   session.report.target = {job.command, outcome->exit_code, outcome->signal, name_of(outcome->stop),
@@ -67,7 +128,13 @@ Classifier run_target(Session& session, Console& out) {
 
 std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, const Target& target, const Job& job) {
   for (const ProcessLog& process : capture.processes()) classifier.feed(process.stacks);
+  const auto moments = target.limit == "time" ? last_moments(capture) : std::nullopt;
+  if (moments) classifier.feed("\n" + std::string(moments->sample));
   std::vector<Failure> failures = classifier.finish(ending_of(target));
+  for (Failure& failure : failures) {
+    if (moments) excuse_short_compile(failure, *moments, Seconds(target.seconds.value_or(0)));
+    if (failure.fatal && failure.exception.empty()) quote_code(failure);
+  }
   if (!failures.empty() && failures[0].kind == FailureClass::unknown && target.limit.empty()) {
     if (const auto hidden = classify(capture.last_traceback()); !hidden.empty()) failures[0] = hidden[0];
   }
@@ -86,6 +153,11 @@ std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, 
       failures.push_back(quiet);
     }
   }
+  // One fault can show in every function of a model, and each would be minimized.
+  constexpr std::size_t kMostMismatches = 5;
+  const auto mismatches = mismatches_in(capture);
+  for (std::size_t i = 0; i < std::min(mismatches.size(), kMostMismatches); ++i)
+    failures.push_back(mismatches[i].failure);
   std::ranges::stable_partition(failures, &Failure::fatal);
   return failures;
 }

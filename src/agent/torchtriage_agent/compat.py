@@ -1,4 +1,4 @@
-"""Every use of PyTorch's private interfaces, for releases from 2.4 on."""
+"""PyTorch's private interfaces, for releases from 2.4 on. Those that only checking needs are in compat_checks."""
 
 from __future__ import annotations
 

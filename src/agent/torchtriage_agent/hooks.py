@@ -17,7 +17,9 @@ from .journal import never_failing
 Function = Callable[..., Any]
 FIRST_CALL_BYTES, FAILED_CALL_BYTES = 16 << 20, 256 << 20
 RERUN = "TORCHTRIAGE_CONTROL" in os.environ
-_graph_numbers = itertools.count(1)
+CHECKING = "TORCHTRIAGE_CHECK" in os.environ
+SAVED_CALL = int(os.environ.get("TORCHTRIAGE_SAVE", "0"))
+_graph_numbers, _saves = itertools.count(1), itertools.count(1)
 
 
 def _count_call() -> int:
@@ -53,6 +55,10 @@ def watch_calls(eval_frame: ModuleType) -> None:
     (compat.on_uncompiled_call if RERUN else compat.on_compiled_call)(eval_frame, _count_call)
     # A compiled function that logs a tensor reaches this one, which Dynamo would take for the user's.
     compat.hide_from_dynamo(eval_frame, notices.make_record)
+    if CHECKING:
+        from . import checks, compat_checks
+
+        compat_checks.around_outermost_calls(eval_frame, checks.check_call)
 
 
 def watch_frames(convert_frame: ModuleType) -> None:
@@ -80,14 +86,22 @@ def run_instead_of_minifying(repro: Any) -> None:
 
 def watch_graphs(output_graph: ModuleType) -> None:
     def compile_graph(original: Function, output: Any, module: Any, *rest: Any) -> Any:
-        number = 0
+        number, check = 0, None
         with never_failing("recording a graph"):
             if not compat.is_export(output):
                 number = _record_graph(output, module)
+            if number and CHECKING:
+                from .checks import GraphCheck
+
+                check = GraphCheck(output, module, number)
         if not number:
             return original(output, module, *rest)
         compiled = _watched(functools.partial(original, output, module), journal.COMPILING, number)(*rest)
-        return _watched(compiled, journal.FORWARD, number)
+        watched = _watched(compiled, journal.FORWARD, number)
+        if check is None:
+            return watched
+        check.prepare(output, rest[0] if rest else output.example_inputs())
+        return check.around(compiled, watched)
 
     compat.around_backend(output_graph, compile_graph)
 
@@ -177,6 +191,15 @@ def _record_failure(activity: int, number: int, error: BaseException, arguments:
     )
 
 
+def _record_arguments(number: int, arguments: Sequence[Any]) -> None:
+    from . import values
+
+    log = journal.current()
+    with compat.unobserved():
+        store = values.Store(log.folder, f"aimed{next(_saves)}", FAILED_CALL_BYTES)
+        log.write("arguments", graph=number, call=log.calls, arguments=values.describe_arguments(arguments, store))
+
+
 def _watched(function: Function, activity: int, number: int) -> Function:
     backward_watched = activity != journal.FORWARD
 
@@ -188,6 +211,9 @@ def _watched(function: Function, activity: int, number: int) -> Function:
             before = log.switch((activity, number))
         except OSError:
             pass
+        if SAVED_CALL and log and log.calls == SAVED_CALL and activity == journal.FORWARD:
+            with never_failing("recording the call that will fail"):
+                _record_arguments(number, args)
         try:
             result = function(*args, **kwargs)
         except Exception as error:

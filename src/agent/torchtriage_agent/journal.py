@@ -7,6 +7,7 @@ import faulthandler
 import json
 import mmap
 import os
+import signal
 import struct
 import tempfile
 import time
@@ -35,6 +36,9 @@ class Journal:
         self.activity = (IDLE, 0)
         if not faulthandler.is_enabled():
             faulthandler.enable(self.create("stacks"))
+        if "TORCHTRIAGE_SAMPLE" in os.environ:
+            faulthandler.register(signal.SIGURG, self.create("samples"), chain=True)
+            os.register_at_fork(after_in_child=lambda: faulthandler.unregister(signal.SIGURG))
         self.write("start", torch=str(torch.__version__), **interpreter.describe())
 
     def create(self, name: str) -> int:

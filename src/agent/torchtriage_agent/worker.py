@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import compat, control, merger, observer, settings, syntax, values
+from . import checks, compat, control, merger, observer, settings, syntax, values
 from .names import Names
 
 
@@ -64,9 +64,15 @@ def run_trial(request: dict[str, Any]) -> NoReturn:
         os.dup2(output, 2)
         os.environ.update(request["environment"])
         faulthandler.enable()
-        torch.manual_seed(1)  # the same for all trials, and not the seed that a repro sets if it needs one
+        # The same for all trials but repeated ones, and not the seed that a repro sets if it needs one.
+        torch.manual_seed(1 + request["attempt"])
         sys.argv = ["repro.py"]
         control.install()
+        if "TORCHTRIAGE_CHECK" in os.environ:
+            checks.check_in_trial()
+        if "sample_every" in request:
+            faulthandler.register(signal.SIGALRM, os.open(request["report"], os.O_WRONLY | os.O_CREAT))
+            signal.setitimer(signal.ITIMER_REAL, request["sample_every"], request["sample_every"])
         if "probe" in request:
             install_probe(request["probe"], request["report"])
         if "tool" in request:

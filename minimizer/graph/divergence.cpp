@@ -1,0 +1,79 @@
+#include "minimizer/graph/divergence.hpp"
+
+#include <set>
+
+namespace torchtriage {
+namespace {
+
+bool touches(const std::vector<ValueId>& values, const std::set<ValueId>& wanted) {
+  return std::ranges::any_of(values, [&](ValueId id) { return wanted.contains(id); });
+}
+
+}  // namespace
+
+Program with_checkpoints(const Program& program) {
+  constexpr int kLongestGap = 24;
+  const auto uses = count_uses(program);
+  Program probe = program;
+  int gap = 0;
+  for (const Op& op : program.ops) {
+    ++gap;
+    for (const ValueId id : op.results) {
+      const auto used = uses.find(id);
+      if (op.body != kMainBody || used == uses.end() || !program.values.at(id).is_tensor()) continue;
+      if (used->second == 1 && gap < kLongestGap) continue;
+      probe.exposed.push_back(id);
+      gap = 0;
+    }
+  }
+  return probe;
+}
+
+Suspects before_first_wrong(const Program& program, const std::vector<ValueId>& wrong) {
+  const std::set<ValueId> wrong_values(wrong.begin(), wrong.end());
+  const auto outputs = outputs_of(program);
+  const std::set<ValueId> seen(outputs.begin(), outputs.end());
+  const auto first = std::ranges::find_if(program.ops, [&](const Op& op) { return touches(op.results, wrong_values); });
+  if (first == program.ops.end()) return {};
+
+  std::vector<std::int64_t> group;
+  std::set<ValueId> wanted(first->results.begin(), first->results.end());
+  std::set<BodyId> bodies;
+  for (auto op = std::make_reverse_iterator(first + 1); op != program.ops.rend(); ++op) {
+    if (!touches(op->results, wanted) && !bodies.contains(op->body)) continue;
+    group.push_back(op->id);
+    for (const BodyId id : refs_of(*op, Expr::Kind::body)) bodies.insert(id);
+    for (const ValueId id : refs_of(*op)) {
+      if (!seen.contains(id)) wanted.insert(id);
+    }
+  }
+  return {group};
+}
+
+Suspects after_last_wrong(const Program& program, const std::vector<ValueId>& wrong) {
+  const std::set<ValueId> inputs(wrong.begin(), wrong.end());
+  const auto last = std::find_if(program.ops.rbegin(), program.ops.rend(),
+                                 [&](const Op& op) { return touches(refs_of(op), inputs); });
+  if (last == program.ops.rend()) return {};
+  Suspects suspects;
+  for (const std::ptrdiff_t count : {1, 8, 32}) {
+    std::vector<std::int64_t>& group = suspects.emplace_back();
+    const auto from = std::prev(last.base());
+    std::transform(from, from + std::min(count, program.ops.end() - from), std::back_inserter(group),
+                   [](const Op& op) { return op.id; });
+  }
+  return suspects;
+}
+
+Suspects around_writes(const Program& program) {
+  std::vector<std::int64_t> group;
+  std::set<ValueId> read;
+  for (auto op = program.ops.rbegin(); op != program.ops.rend(); ++op) {
+    const auto used = refs_of(*op);
+    if (mutates(*op)) read.insert(used.begin(), used.end());
+    if (mutates(*op) || touches(op->results, read)) group.push_back(op->id);
+  }
+  return group.empty() ? Suspects{} : Suspects{group};
+}
+
+}  // namespace torchtriage

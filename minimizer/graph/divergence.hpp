@@ -1,0 +1,21 @@
+#pragma once
+
+#include "minimizer/graph/passes.hpp"
+
+namespace torchtriage {
+
+/// The program with more of its values returned, to show where a wrong result begins. Returning a value can undo the
+/// fusion or the pattern that is at fault, so these are mostly the values that several ops read: the compiler tends to
+/// keep those in memory anyway.
+Program with_checkpoints(const Program& program);
+
+/// The ops between the first of the `wrong` outputs and the right ones before it.
+Suspects before_first_wrong(const Program& program, const std::vector<ValueId>& wrong);
+
+/// A wrong gradient spoils all that flow from it, so the fault lies soon after the last use of a `wrong` input.
+Suspects after_last_wrong(const Program& program, const std::vector<ValueId>& wrong);
+
+/// The ops that write to inputs, and those that they read from.
+Suspects around_writes(const Program& program);
+
+}  // namespace torchtriage

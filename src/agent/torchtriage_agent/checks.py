@@ -1,0 +1,191 @@
+"""Checks the results of compiled code while the target runs, and in a trial."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import sys
+import threading
+import traceback
+from typing import Any, Callable, Iterator, Sequence
+
+import torch
+
+from . import calls, comparison, compat, compat_checks, journal, references, settings, shadows, values
+from .names import is_installed
+from .shadows import Moment, Outcome, Uncheckable
+
+Function = Callable[..., Any]
+WRONG_CALL_BYTES = 256 << 20
+_current = threading.local()
+
+
+def _record(number: int, found: list[dict[str, Any]], **fields: Any) -> None:
+    frames = (pair for pair in traceback.walk_stack(None) if "torchtriage_agent" not in pair[0].f_code.co_filename)
+    own = [pair for pair in frames if not is_installed(pair[0].f_globals.get("__name__", ""))]
+    line = [list(frame) for frame in traceback.StackSummary.extract(iter(own[:1]))]
+    activity = journal.BACKWARD if found[0]["what"] == "gradient" else journal.FORWARD
+    log = journal.current()
+    log.write("mismatch", graph=number, activity=activity, call=log.calls, found=found, line=line, **fields)
+
+
+class GraphCheck:
+    """Made as a graph is compiled, since the compiler may change the graph that it is given."""
+
+    def __init__(self, output: Any, module: torch.fx.GraphModule, number: int) -> None:
+        self.number, self.active, self.twin = number, True, None
+        self.pure = compat_checks.traced_whole_without_effects(output)
+        self.function, self.backend = compat_checks.place_of(output), compat.backend_in(output)
+        self.sources = [compat.source_of(node)[0] for node in module.graph.nodes if node.op == "placeholder"]
+        # Before 2.5 the weights belong to the graph, and are no arguments of it.
+        self.state = dict((*module.named_parameters(), *module.named_buffers()))
+        self.module = compat_checks.copy_graph(module)
+        examples = shadows.flat([node.meta.get("example_value") for node in module.graph.nodes])
+        self.dtypes = comparison.dtypes_of(examples)
+
+    @contextlib.contextmanager
+    def _or_give_up(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.active = self.pure = False
+            reason = str(error) if isinstance(error, Uncheckable) else f"a run on copies raised {error!r}"
+            with contextlib.suppress(OSError):
+                journal.current().write("unchecked", graph=self.number, reason=reason[:300])
+
+    def _eager(self, *arguments: Any) -> Any:
+        count = len(arguments) - len(self.state)
+        if not self.state:
+            return self.module.forward(*arguments)
+        return torch.func.functional_call(self.module, dict(zip(self.state, arguments[count:])), arguments[:count])
+
+    def prepare(self, output: Any, examples: Sequence[Any]) -> None:
+        """Inductor draws other random numbers than eager, and CUDA graphs overwrite what they returned before. Such a
+        graph gets a twin without either, since changing the program's own would change what it computes."""
+        with self._or_give_up():
+            if compat_checks.has_collectives(self.module):
+                raise Uncheckable("it talks to other ranks")
+            arguments = [*compat.example_arguments(output), *self.state.values()]
+            drew = shadows.run(self._eager, arguments, Moment(), backward=False).drew
+            if compat_checks.needs_twin(output, drew):
+                if self.state:
+                    raise Uncheckable("before torch 2.5, modules that draw random numbers or use CUDA graphs cannot be")
+                self.twin = compat_checks.compile_twin(output, compat_checks.copy_graph(self.module), examples)
+            journal.current().write("checked", graph=self.number, random=drew)
+
+    def around(self, compiled: Function, watched: Function) -> Function:
+        def checked(*arguments: Any) -> Any:
+            getattr(_current, "graphs", []).append(self)
+            if self.active:
+                with self._or_give_up(), compat.unobserved():
+                    moment, before = Moment(), shadows.copies([*arguments, *self.state.values()])
+            outputs = watched(*arguments)
+            if self.active:
+                with self._or_give_up():
+                    real = Outcome(shadows.flat(outputs), [*arguments, *self.state.values()])
+                    self._check(self.twin or compiled, real, before, moment)
+            return outputs
+
+        return compat.standing_for(watched, checked)
+
+    def _check(self, compiled: Function, real: Outcome, before: list[Any], moment: Moment) -> None:
+        # The program's own backward pass may never come, so gradients are taken from a second call, on copies.
+        backward = not self.state and any(getattr(output, "requires_grad", False) for output in real.outputs)
+        got, eager = real, shadows.run(self._eager, before, moment, backward=backward)
+        if self.twin and eager.drew:
+            got = shadows.run(compiled, before, moment, backward=backward)
+        elif backward:
+            got.gradients = shadows.run(compiled, before, moment, backward=True).gradients
+        with shadows.unseen(moment):
+            mutated = any(torch.is_tensor(a) and not torch.equal(a, b) for a, b in zip(before, eager.inputs))
+            epsilon = comparison.epsilon_of(self.dtypes)
+        found = comparison.beyond_rounding(got, eager, self._eager, before, moment, epsilon)
+        if found and eager.drew and not self._draws_alike(compiled, before, moment):
+            others = [references.reseeded(self._eager, before, moment, backward)]
+            still = {(d["what"], d["index"]) for d in comparison.differences(got, eager, epsilon, None, others)}
+            found = [difference for difference in found if (difference["what"], difference["index"]) in still]
+            if not found:
+                raise Uncheckable("the compiler draws its random numbers in another order or layout")
+        self.pure = self.pure and not (found or mutated or eager.drew)
+        if self.pure and hasattr(_current, "graphs"):
+            _current.traced = {id(a): b for a, b in zip(real.outputs, eager.outputs) if torch.is_tensor(a)}
+        if found:
+            self.active = False
+            names = [*self.sources, *self.state]
+            for difference in found:
+                difference["name"] = "" if difference["what"] == "output" else names[difference["index"]]
+            with compat.unobserved():
+                store = values.Store(journal.current().folder, f"wrong{self.number}", WRONG_CALL_BYTES)
+                saved = values.describe_arguments(before[: len(self.sources)], store)
+            _record(self.number, found, function=self.function, arguments=saved, random=eager.drew, epsilon=epsilon)
+
+    def _draws_alike(self, compiled: Function, before: list[Any], moment: Moment) -> bool:
+        with contextlib.suppress(Exception):
+            return references.draws(compiled, before, moment) == references.draws(self._eager, before, moment)
+        return False
+
+
+def check_call(function: Function, compiled: Function, args: Any, kwargs: Any) -> Any:
+    """A graph can be run right and still be traced wrong. That shows against the Python function itself, which can be
+    called a second time where Dynamo found that it does nothing but compute."""
+    graphs: list[GraphCheck] = []
+    _current.graphs = graphs
+    try:
+        result = compiled(*args, **kwargs)
+        if len(graphs) == 1 and graphs[0].pure:
+            with journal.never_failing("checking a call"):
+                _check_tracing(graphs[0], function, args, kwargs, result)
+    finally:
+        vars(_current).clear()
+    return result
+
+
+def _check_tracing(graph: GraphCheck, function: Function, args: Any, kwargs: Any, result: Any) -> None:
+    # With eager's values in place of the graph's, rounding plays no part.
+    got = Outcome([_current.traced.get(id(value), value) for value in shadows.flat(result)], ())
+    with shadows.unseen(Moment()):
+        epsilon = comparison.epsilon_of(graph.dtypes)
+        try:
+            with compat_checks.as_if_compiling():
+                expected = Outcome(shadows.flat(function(*args, **kwargs)), ())
+        except Exception:
+            graph.pure = False
+            return
+        found = comparison.differences(got, expected, epsilon)
+        if found:
+            with compat_checks.as_if_compiling(), references.Poisoned():
+                again = Outcome(shadows.flat(function(*args, **kwargs)), ())
+            found = comparison.differences(got, expected, epsilon, None, [again])
+    if found:
+        graph.pure = False
+        calls.record_call(function, args, kwargs, functools.partial(settings.compile_options, *graph.backend))
+        _record(0, found, function=graph.function, random=False, epsilon=epsilon)
+
+
+def check_in_trial() -> None:
+    """Makes torch.compile print how each call's results differ from those of the function that it was given."""
+    original = torch.compile
+
+    def checking_compile(function: Function, **options: Any) -> Function:
+        compiled = original(function, **options)
+
+        @functools.wraps(function)
+        def call(*arguments: Any) -> Any:
+            moment, before = Moment(), shadows.copies(arguments)
+            result = compiled(*arguments)
+            got = Outcome(shadows.flat(result), arguments)
+            backward = comparison.rule()["backward"] > 0
+            eager = shadows.run(function, before, moment, backward=backward)
+            if backward:
+                got.gradients = shadows.run(compiled, before, moment, backward=True).gradients
+            epsilon = comparison.epsilon_of(references.dtypes_used(function, before, moment))
+            found = comparison.beyond_rounding(got, eager, function, before, moment, epsilon)
+            if eager.drew and options.get("backend", "inductor") == "inductor" and not compat_checks.draws_like_eager():
+                found = []
+            print("torchtriage differences:", json.dumps(found), file=sys.stderr)
+            return result
+
+        return call
+
+    torch.compile = checking_compile

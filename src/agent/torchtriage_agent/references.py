@@ -1,0 +1,111 @@
+"""Further eager runs of a call, which show how much of a difference rounding can explain."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from typing import Any, Callable, Sequence
+
+import torch
+
+from . import compat_checks, shadows
+from .shadows import Moment, Outcome
+
+WIDER = {torch.float32: torch.float64, torch.bfloat16: torch.float64, torch.float16: torch.float64}
+WIDER[torch.complex64] = torch.complex128
+NUDGED_PAIRS = 3
+
+
+def _widen(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.to(WIDER[value.dtype]) if value.dtype in WIDER else value
+    return WIDER.get(value, value) if isinstance(value, torch.dtype) else value
+
+
+class _Float64(torch.overrides.TorchFunctionMode):
+    """Turns the casts and factories inside the function to float64 as well."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name in ("float", "half", "bfloat16"):
+            func = torch.Tensor.double
+        elif name in ("rand_like", "randn_like"):  # which numbers are drawn depends on the dtype
+            kwargs = {"dtype": torch.float32, **kwargs}
+        elif name not in ("rand", "randn"):
+            args, kwargs = [_widen(value) for value in args], {key: _widen(value) for key, value in kwargs.items()}
+        result = func(*args, **kwargs)
+        return _widen(result) if isinstance(result, torch.Tensor) else result
+
+
+class Poisoned(torch.overrides.TorchFunctionMode):
+    """Fills uninitialized memory, so that what is left of it in a result shows as unreliable."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor) and "empty" in getattr(func, "__name__", ""):
+            result.detach().fill_(torch.nan if result.is_floating_point() or result.is_complex() else 101)
+        return result
+
+
+def _nudge(seed: int, step: float, memory: torch.Tensor) -> torch.Tensor:
+    """Moves each element by about `step` of itself. Round numbers stay: a program means them exactly."""
+    noise = torch.rand(memory.shape, generator=torch.Generator().manual_seed(seed), device="cpu")
+    sixteenths = memory.abs() * 16
+    moved = memory * (1 + (2 * noise.to(memory.device, torch.float64) - 1) * step)
+    return torch.where(sixteenths == sixteenths.round(), memory, moved.to(memory.dtype))
+
+
+def rounded_otherwise(
+    function: Callable[..., Any], arguments: Sequence[Any], moment: Moment, backward: bool, epsilon: float
+) -> tuple[Outcome | None, list[Outcome]]:
+    """The call in float64, if it can be made so, and with inputs that are nudged both ways by their rounding error.
+
+    Float64 alone misses a ReLU or an argmax that is about to tip over, where one rounding error changes a whole value.
+    """
+    run = functools.partial(shadows.run, function, arguments, moment, backward=backward)
+    exact, nudged = None, []
+    with contextlib.suppress(Exception):
+        exact = run(change=_widen, mode=_Float64())
+    step = epsilon if epsilon > 1e-4 else 16 * epsilon
+    for seed in range(NUDGED_PAIRS):
+        for sign in (1, -1):
+            with contextlib.suppress(Exception):
+                nudged.append(run(change=functools.partial(_nudge, seed, sign * step), mode=Poisoned()))
+    return exact, nudged
+
+
+def draws(function: Callable[..., Any], arguments: Sequence[Any], moment: Moment) -> list[Any]:
+    """The shape and layout of each random tensor that a call draws, in order."""
+    found = []
+
+    def note(call: Callable[[], Any]) -> Any:
+        before, result = Moment(), call()
+        if not before.same_generators(Moment()):
+            tensor = shadows.flat(result)[0]
+            found.append([(size, step) for size, step in zip(tensor.shape, tensor.stride()) if size > 1])
+        return result
+
+    shadows.run(function, arguments, moment, backward=False, mode=compat_checks.around_random_ops(note))
+    return found
+
+
+def reseeded(function: Callable[..., Any], arguments: Sequence[Any], moment: Moment, backward: bool) -> Outcome:
+    with shadows.unseen(moment):
+        torch.default_generator.manual_seed(0x5EED)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed(0x5EED)
+        other = Moment()
+    return shadows.run(function, arguments, other, backward=backward)
+
+
+def dtypes_used(function: Callable[..., Any], arguments: Sequence[Any], moment: Moment) -> set[torch.dtype]:
+    found = {value.dtype for value in arguments if isinstance(value, torch.Tensor)}
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            result = func(*args, **(kwargs or {}))
+            found.update(value.dtype for value in shadows.flat(result) if isinstance(value, torch.Tensor))
+            return result
+
+    shadows.run(function, arguments, moment, backward=False, mode=Watch())
+    return found

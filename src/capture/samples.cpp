@@ -1,0 +1,94 @@
+#include "capture/samples.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+
+#include <nlohmann/json.hpp>
+#include <re2/re2.h>
+
+#include "support/text.hpp"
+
+namespace torchtriage {
+namespace {
+
+using nlohmann::json;
+
+Failure read_sample(std::string_view sample) { return classify(sample, Ending{.timed_out = true}).at(0); }
+
+/// When the compiler last began something new.
+double last_progress(const ProcessLog& process) {
+  double time = 0;
+  for (const char* kind : {"start", "call", "graph", "aten"}) {
+    const json* event = process.last(kind, [](const json& record) { return record.value("backward", true); });
+    if (event != nullptr) time = std::max(time, event->at("time").get<double>());
+  }
+  return time;
+}
+
+}  // namespace
+
+std::vector<std::string_view> samples_in(std::string_view text) {
+  static const RE2 kHeading(R"((?:Current thread|Thread) (0x\w+))");
+  std::vector<std::string_view> samples;
+  std::set<std::string> threads;
+  std::size_t start = 0;
+  for (const std::string_view line : lines_of(text)) {
+    std::string thread;
+    if (!RE2::PartialMatch(re2::StringPiece(line.data(), line.size()), kHeading, &thread)) continue;
+    if (threads.insert(thread).second) continue;
+    const auto at = static_cast<std::size_t>(line.data() - text.data());
+    samples.push_back(text.substr(start, at - start));
+    start = at;
+    threads = {thread};
+  }
+  if (!threads.empty()) samples.push_back(text.substr(start));
+  return samples;
+}
+
+int samples_inside(std::string_view samples, const SourceLine& frame) {
+  const RE2 pattern(RE2::QuoteMeta(frame.file) + R"(", line \S+ in )" + RE2::QuoteMeta(frame.function) + "\n");
+  return static_cast<int>(std::ranges::count_if(samples_in(samples), [&](std::string_view sample) {
+    return RE2::PartialMatch(re2::StringPiece(sample.data(), sample.size()), pattern);
+  }));
+}
+
+std::optional<SourceLine> hot_frame(std::string_view samples) {
+  const auto all = samples_in(samples);
+  if (all.empty()) return std::nullopt;
+  const std::vector<SourceLine> stack = read_sample(all.back()).stack;
+  std::optional<SourceLine> hottest;
+  int most = 0;
+  for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
+    const bool of_the_compiler =
+        frame->file.find("/torch/") != std::string::npos || frame->file.find("/triton/") != std::string::npos;
+    if (const int count = of_the_compiler ? samples_inside(samples, *frame) : 0; count > most) {
+      most = count;
+      hottest = *frame;
+    }
+  }
+  return hottest;
+}
+
+std::optional<LastMoments> last_moments(const Capture& capture) {
+  const fs::path note = capture.folder() / "sampled";
+  const double now = fs::exists(note) ? std::strtod(read_file(note).c_str(), nullptr) : 0;
+  std::optional<LastMoments> best;
+  for (const ProcessLog& process : capture.processes()) {
+    const auto samples = samples_in(process.samples);
+    if (samples.empty()) continue;
+    LastMoments moments{&process, samples.back(), std::nullopt};
+    if (read_sample(moments.sample).kind == FailureClass::compile_hang)
+      moments.compiling_for = now - last_progress(process);
+    const auto rank = [](const LastMoments& one) { return std::pair(one.compiling_for, one.process->calls); };
+    if (!best || rank(moments) > rank(*best)) best = moments;
+  }
+  return best;
+}
+
+void note_sampling(const fs::path& folder) {
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+  write_file(folder / "sampled", std::to_string(now.count()));
+}
+
+}  // namespace torchtriage

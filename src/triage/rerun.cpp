@@ -1,0 +1,50 @@
+#include "triage/rerun.hpp"
+
+#include "sandbox/interrupt.hpp"
+#include "sandbox/protection.hpp"
+
+namespace torchtriage {
+
+Command rerun_command(const Workspace& workspace, const Job& job, const Interpreter& interpreter,
+                      const fs::path& capture, Seconds limit) {
+  Isolation isolation = workspace.isolation(interpreter);
+  isolation.disposable.push_back(job.folder);
+  for (const char* name : {"TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"}) {
+    const auto cache = interpreter.environment.find(name);
+    if (cache != interpreter.environment.end() && fs::is_directory(job.folder / cache->second))
+      isolation.disposable.push_back(job.folder / cache->second);
+  }
+  Command command{
+      job.command, workspace.with_agent(current_environment()), job.folder, {limit, job.memory, job.max_output}, isolation};
+  command.environment["TORCHTRIAGE_CAPTURE"] = capture;
+  return command;
+}
+
+std::string rerun_obstacle(const Job& job) {
+  if (!available_protection().files) return "without a sandbox, a rerun could overwrite your files";
+  return fs::is_directory(job.folder) ? "" : "the program's folder is gone: " + job.folder.string();
+}
+
+std::optional<Capture> look_again(Session& session, const Interpreter& interpreter, const std::string& name,
+                                  const Environment& variables) {
+  const fs::path kept = session.folder.state() / name;
+  if (fs::exists(kept)) return Capture(kept);
+  if (!rerun_obstacle(session.job).empty()) return std::nullopt;
+
+  // Checking makes each call up to four times, and one that differs a dozen times.
+  const Seconds limit = 10 * Seconds(session.report.target.seconds.value_or(0)) + std::chrono::minutes(2);
+  const fs::path capture = session.workspace.new_folder("rerun");
+  Command command = rerun_command(session.workspace, session.job, interpreter, capture, limit);
+  for (const auto& [variable, value] : variables) command.environment[variable] = value;
+  for (Process process(command, {}); !process.poll(std::chrono::milliseconds(100)); session.workspace.tick()) {
+    if (interrupt_signal() != 0) throw SearchStopped(true);
+  }
+  const fs::path partial = kept.string() + ".partial";
+  remove_tree(partial);
+  fs::copy(capture, partial, fs::copy_options::recursive);
+  fs::rename(partial, kept);
+  remove_tree(capture);
+  return Capture(kept);
+}
+
+}  // namespace torchtriage
