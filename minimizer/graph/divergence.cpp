@@ -55,14 +55,20 @@ Suspects after_last_wrong(const Program& program, const std::vector<ValueId>& wr
   const auto last = std::find_if(program.ops.rbegin(), program.ops.rend(),
                                  [&](const Op& op) { return touches(refs_of(op), inputs); });
   if (last == program.ops.rend()) return {};
-  Suspects suspects;
-  for (const std::ptrdiff_t count : {1, 8, 32}) {
-    std::vector<std::int64_t>& group = suspects.emplace_back();
-    const auto from = std::prev(last.base());
-    std::transform(from, from + std::min(count, program.ops.end() - from), std::back_inserter(group),
-                   [](const Op& op) { return op.id; });
+  const auto all = inputs_of(program);
+  std::set<ValueId> right;
+  for (const ValueId id : all) {
+    if (program.values.at(id).requires_grad && !inputs.contains(id)) right.insert(id);
   }
-  return suspects;
+  std::vector<std::int64_t> group{last->id};
+  std::set<ValueId> reached(last->results.begin(), last->results.end());
+  for (auto op = last.base(); op != program.ops.end(); ++op) {
+    if (!touches(refs_of(*op), reached)) continue;
+    group.push_back(op->id);
+    // An op that gives an input the right gradient was given the right one.
+    if (!touches(refs_of(*op), right)) reached.insert(op->results.begin(), op->results.end());
+  }
+  return {{last->id}, group};
 }
 
 Suspects around_writes(const Program& program) {

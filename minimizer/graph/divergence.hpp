@@ -12,7 +12,8 @@ Program with_checkpoints(const Program& program);
 /// The ops between the first of the `wrong` outputs and the right ones before it.
 Suspects before_first_wrong(const Program& program, const std::vector<ValueId>& wrong);
 
-/// A wrong gradient spoils all that flow from it, so the fault lies soon after the last use of a `wrong` input.
+/// A wrong gradient spoils all that flow from it, so the fault lies between the last use of a `wrong` input and the
+/// next uses of inputs whose gradients are right.
 Suspects after_last_wrong(const Program& program, const std::vector<ValueId>& wrong);
 
 /// The ops that write to inputs, and those that they read from.

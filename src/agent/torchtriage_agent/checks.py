@@ -22,9 +22,14 @@ _current = threading.local()
 
 
 def _record(number: int, found: list[dict[str, Any]], **fields: Any) -> None:
-    frames = (pair for pair in traceback.walk_stack(None) if "torchtriage_agent" not in pair[0].f_code.co_filename)
-    own = [pair for pair in frames if not is_installed(pair[0].f_globals.get("__name__", ""))]
-    line = [list(frame) for frame in traceback.StackSummary.extract(iter(own[:1]))]
+    callers: list[Any] = []
+    for frame, number_of_line in traceback.walk_stack(sys._getframe()):
+        module = frame.f_globals.get("__name__", "")
+        if module == "torch._dynamo.eval_frame":
+            callers.clear()
+        elif not is_installed(module) and not module.startswith("torchtriage_agent"):
+            callers.append((frame, number_of_line))
+    line = [list(frame) for frame in traceback.StackSummary.extract(iter(callers[:1]))]
     activity = journal.BACKWARD if found[0]["what"] == "gradient" else journal.FORWARD
     log = journal.current()
     log.write("mismatch", graph=number, activity=activity, call=log.calls, found=found, line=line, **fields)
