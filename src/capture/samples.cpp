@@ -14,7 +14,14 @@ namespace {
 
 using nlohmann::json;
 
-Failure read_sample(std::string_view sample) { return classify(sample, Ending{.timed_out = true}).at(0); }
+/// faulthandler marks where it left frames out, and the agent has added those.
+std::string whole(std::string_view sample) {
+  std::string text(sample);
+  RE2::GlobalReplace(&text, R"(\n  \.\.\.\n)", "\n");
+  return text;
+}
+
+Failure read_sample(std::string_view sample) { return classify(whole(sample), Ending{.timed_out = true}).at(0); }
 
 /// When the compiler last began something new.
 double last_progress(const ProcessLog& process) {
@@ -35,7 +42,8 @@ std::vector<std::string_view> samples_in(std::string_view text) {
   std::size_t start = 0;
   for (const std::string_view line : lines_of(text)) {
     std::string thread;
-    if (!RE2::PartialMatch(re2::StringPiece(line.data(), line.size()), kHeading, &thread)) continue;
+    if (line.starts_with(' ') || !RE2::PartialMatch(re2::StringPiece(line.data(), line.size()), kHeading, &thread))
+      continue;
     if (threads.insert(thread).second) continue;
     const auto at = static_cast<std::size_t>(line.data() - text.data());
     samples.push_back(text.substr(start, at - start));
@@ -77,7 +85,7 @@ std::optional<LastMoments> last_moments(const Capture& capture) {
   for (const ProcessLog& process : capture.processes()) {
     const auto samples = samples_in(process.samples);
     if (samples.empty()) continue;
-    LastMoments moments{&process, samples.back(), std::nullopt};
+    LastMoments moments{&process, whole(samples.back()), std::nullopt};
     if (read_sample(moments.sample).kind == FailureClass::compile_hang)
       moments.compiling_for = now - last_progress(process);
     const auto rank = [](const LastMoments& one) { return std::pair(one.compiling_for, one.process->calls); };

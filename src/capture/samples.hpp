@@ -16,7 +16,7 @@ int samples_inside(std::string_view samples, const SourceLine& frame);
 /// What a program was doing as its time ran out.
 struct LastMoments {
   const ProcessLog* process = nullptr;
-  std::string_view sample;
+  std::string sample;
   /// If it was in the compiler: for how long it had been at that one function or graph.
   std::optional<double> compiling_for;
 };

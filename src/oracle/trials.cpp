@@ -129,6 +129,7 @@ void Trials::advance() {
         Ruling ruling = goal_.judge(trial->script, *result);
         if (!trial->compiled && ruling.verdict != Verdict::timed_out) ruling.verdict = Verdict::invalid;
         if (ruling.verdict == Verdict::same) first_run_ = std::max(first_run_.value_or(Seconds{}), trial->first_run);
+        if (ruling.verdict == Verdict::same && goal_.hot_frame) hang_limit_ = 2 * result->elapsed;
         cache_.add(trial->key, ruling);
         trial = queue_.erase(trial);
         continue;
@@ -141,9 +142,10 @@ void Trials::advance() {
   for (Trial& trial : queue_) {
     if (trial.run || running >= limits_.jobs || !worker_.ready()) continue;
     const bool first = first_run_ && trial.first_run == Seconds{};
-    const Seconds limit =
+    Seconds limit =
         first ? std::min(limits_.each, 10 * *first_run_ + std::chrono::seconds(trial.compiled ? 60 : 10))
               : limits_.each;
+    if (trial.compiled) limit = std::min(limit, hang_limit_.value_or(limit));
     Worker::Task task =
         trial.compiled ? goal_.task_for(trial.script) : Worker::Task{Worker::Mode::uncompiled, goal_.control()};
     task.attempt = trial.attempt;

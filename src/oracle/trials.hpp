@@ -64,6 +64,7 @@ class Trials final : public Oracle<Script> {
   void aim_at(Goal goal) {
     goal_ = std::move(goal);
     first_run_.reset();
+    hang_limit_.reset();
   }
   [[nodiscard]] const Goal& goal() const { return goal_; }
   [[nodiscard]] Seconds limit() const { return limits_.each; }
@@ -99,6 +100,8 @@ class Trials final : public Oracle<Script> {
   std::chrono::steady_clock::time_point deadline_ = std::chrono::steady_clock::time_point::max();
   /// How long the first run of a failing script has taken at most. An edit can make a loop endless.
   std::optional<Seconds> first_run_;
+  /// An edit can also move a hang elsewhere. A smaller program gets to the right place sooner than the last one did.
+  std::optional<Seconds> hang_limit_;
   std::list<Trial> queue_;
   std::set<std::string> started_;
   std::set<std::string> judged_;

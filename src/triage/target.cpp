@@ -129,7 +129,7 @@ Classifier run_target(Session& session, Console& out) {
 std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, const Target& target, const Job& job) {
   for (const ProcessLog& process : capture.processes()) classifier.feed(process.stacks);
   const auto moments = target.limit == "time" ? last_moments(capture) : std::nullopt;
-  if (moments) classifier.feed("\n" + std::string(moments->sample));
+  if (moments) classifier.feed("\n" + moments->sample);
   std::vector<Failure> failures = classifier.finish(ending_of(target));
   for (Failure& failure : failures) {
     if (moments) excuse_short_compile(failure, *moments, Seconds(target.seconds.value_or(0)));

@@ -16,7 +16,7 @@ from typing import Any, Iterator
 
 import torch
 
-from . import interpreter
+from . import interpreter, sampling
 
 IDLE, COMPILING, FORWARD, BACKWARD = range(4)
 STATUS = struct.Struct("<qqq")  # activity, graph, calls of compiled functions
@@ -37,8 +37,7 @@ class Journal:
         if not faulthandler.is_enabled():
             faulthandler.enable(self.create("stacks"))
         if "TORCHTRIAGE_SAMPLE" in os.environ:
-            faulthandler.register(signal.SIGURG, self.create("samples"), chain=True)
-            os.register_at_fork(after_in_child=lambda: faulthandler.unregister(signal.SIGURG))
+            sampling.on_signal(signal.SIGURG, self.create("samples"))
         self.write("start", torch=str(torch.__version__), **interpreter.describe())
 
     def create(self, name: str) -> int:

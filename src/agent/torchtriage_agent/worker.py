@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import checks, compat, control, merger, observer, settings, syntax, values
+from . import checks, compat, control, merger, observer, sampling, settings, syntax, values
 from .names import Names
 
 
@@ -71,7 +71,7 @@ def run_trial(request: dict[str, Any]) -> NoReturn:
         if "TORCHTRIAGE_CHECK" in os.environ:
             checks.check_in_trial()
         if "sample_every" in request:
-            faulthandler.register(signal.SIGALRM, os.open(request["report"], os.O_WRONLY | os.O_CREAT))
+            sampling.on_signal(signal.SIGALRM, os.open(request["report"], os.O_WRONLY | os.O_CREAT))
             signal.setitimer(signal.ITIMER_REAL, request["sample_every"], request["sample_every"])
         if "probe" in request:
             install_probe(request["probe"], request["report"])
