@@ -114,7 +114,8 @@ Program keep_ops(const Program& program, std::vector<bool> keep) {
                .definitions = program.definitions,
                .comparison = program.comparison,
                .past = program.past,
-               .loop = program.loop};
+               .loop = program.loop,
+               .waits_for_gpu = program.waits_for_gpu};
   std::unordered_set<ValueId> needed;
   const auto take = [&](ValueId id) { return kept.values.try_emplace(id, program.values.at(id)).first; };
   const auto use = [&](const Expr& expr) {

@@ -124,6 +124,8 @@ struct Program {
   std::optional<Comparison> comparison;
   Past past = Past::none;
   std::optional<Loop> loop;
+  /// A fault in a kernel is only reported to a program that waits for it.
+  bool waits_for_gpu = false;
 
   bool operator==(const Program&) const = default;
 };

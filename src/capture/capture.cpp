@@ -113,7 +113,7 @@ std::optional<Site> Capture::locate(const Failure& failure) const {
   const auto of_graph = [&](const json& event) { return event.at("graph") == site->graph; };
   const json* graph = site->process->last("graph", of_graph);
   site->from_cache = graph != nullptr && graph->at("options").at("backend") == R"("inductor")" &&
-                     site->process->last("aten", of_graph) == nullptr;
+                     !graph->contains("exported") && site->process->last("aten", of_graph) == nullptr;
   return site;
 }
 

@@ -6,6 +6,7 @@
 #include "capture/mismatch.hpp"
 #include "capture/suspects.hpp"
 #include "emit/graph_script.hpp"
+#include "emit/templates.hpp"
 #include "minimizer/graph/divergence.hpp"
 
 namespace torchtriage {
@@ -38,7 +39,9 @@ const json* failing_arguments(const Site& site, const json& graph) {
   if (const json* aimed = last_event(site, "arguments")) return &aimed->at("arguments");
   // The failing call may have changed its arguments before it failed, so the first call's are better if it is that
   // call, and if all of them were saved.
-  const bool recorded = site.failed != nullptr && site.failed->contains("arguments");
+  // A poisoned CUDA context gives no data.
+  const auto has_data = [](const json& argument) { return argument.contains("file"); };
+  const bool recorded = site.failed != nullptr && std::ranges::any_of(site.failed->value("arguments", json()), has_data);
   return recorded && !is_saved_first_call(site, graph) ? &site.failed->at("arguments") : nullptr;
 }
 
@@ -180,7 +183,7 @@ GraphForm aten_form(const Site& site, const Failure& failure, const Settings& de
 bool lacks_data(const Site& site, const Failure& failure) {
   const json* graph = last_event(site, "graph");
   return shows_while_running(failure) && graph != nullptr && failing_arguments(site, *graph) == nullptr &&
-         !is_saved_first_call(site, *graph);
+         site.call != graph->at("call");
 }
 
 std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, const Settings& defaults) {
@@ -201,12 +204,19 @@ std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, con
   const auto add_dynamo = [&](Data data) {
     if (dynamo != nullptr) add([&] { return dynamo_form(site, failure, defaults, *dynamo, data); });
   };
-  if (while_running) add_dynamo(Data::real);
-  if (site.mismatch == nullptr) add_dynamo(Data::synthetic);
+  add_dynamo(while_running ? Data::real : Data::synthetic);
   if (aten != nullptr)
     add([&] { return aten_form(site, failure, defaults, dynamo == nullptr ? *aten : *dynamo, *aten); });
   // But made-up data may be invalid, as for a Cholesky factorization.
   if (!while_running) add_dynamo(Data::real);
+  // A saved model failed in AOTInductor, whose trials take ten times as long as those that share its code generation.
+  if (dynamo != nullptr && dynamo->contains("exported")) {
+    GraphForm& form = forms.emplace_back(GraphForm(forms.at(0)));
+    form.program.arguments["backend"] = "aot_inductor";
+    std::string backend = fill_template("aot_inductor.py.in");
+    backend.pop_back();
+    form.program.definitions.push_back({"aot_inductor", backend});
+  }
   return forms;
 }
 

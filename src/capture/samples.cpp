@@ -61,6 +61,12 @@ int samples_inside(std::string_view samples, const SourceLine& frame) {
   }));
 }
 
+int samples_at_work(std::string_view samples) {
+  return static_cast<int>(std::ranges::count_if(samples_in(samples), [](std::string_view sample) {
+    return sample.find("/subprocess.py\"") == std::string_view::npos;
+  }));
+}
+
 std::optional<SourceLine> hot_frame(std::string_view samples) {
   const auto all = samples_in(samples);
   if (all.empty()) return std::nullopt;

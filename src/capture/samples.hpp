@@ -13,6 +13,9 @@ std::optional<SourceLine> hot_frame(std::string_view samples);
 /// How many of the samples are inside the frame's function.
 int samples_inside(std::string_view samples, const SourceLine& frame);
 
+/// How many are not of a process that waits for another, as for the C++ compiler.
+int samples_at_work(std::string_view samples);
+
 /// What a program was doing as its time ran out.
 struct LastMoments {
   const ProcessLog* process = nullptr;

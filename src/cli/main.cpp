@@ -17,6 +17,7 @@ constexpr const char* kExamples = R"(Examples:
   torchtriage run -- python train.py --epochs 1     run, classify, minimize, write a repro
   torchtriage run --budget 120 -- pytest test_a.py  spend at most two minutes on minimizing
   torchtriage run --check-results -- python a.py    find a wrong result that nothing reports
+  torchtriage run model.pt2                         the same for an exported program
   torchtriage resume torchtriage-out                carry on after Ctrl-C or a spent budget
   torchtriage verify torchtriage-out --python nightly/bin/python
   torchtriage classify job.log                      name the failure in a saved log
@@ -57,6 +58,7 @@ void add_effort(CLI::App& command, Effort& effort, bool& json) {
   command.add_option("--jobs", effort.jobs, "Trials at once (default: the cores, at most 8). The result is the same")
       ->check(CLI::Range(1U, kMostJobs))
       ->option_text("N");
+  command.add_flag("--no-cpp", effort.no_cpp, "Write no C++ repro");
   command.add_flag("--json", json, "Print the report on stdout, and everything else on stderr");
 }
 
@@ -73,6 +75,7 @@ int dispatch(int argc, char** argv) {
   std::optional<fs::path> out;
   std::string folder;
   std::string python;
+  std::string inputs;
   std::vector<std::string> names;
 
   CLI::App& run = *app.add_subcommand("run", "Run a command; classify, minimize and reproduce its failure");
@@ -95,9 +98,9 @@ int dispatch(int argc, char** argv) {
       ->option_text("N");
   run.add_flag("--graph-breaks", job.graph_breaks, "Count graph breaks as failures");
   run.add_flag("--allow-network", job.allow_network, "Let reruns and trials reach the network");
-  run.add_flag("--no-cpp")->description("Write no C++ repro");
-  run.add_option("COMMAND", names, "The command, after --");
-  run.positionals_at_end();
+  run.add_option("--python", python, "For a saved model: the interpreter (default: python)")->option_text("PATH");
+  run.add_option("--inputs", inputs, "For a saved model: a tuple of inputs, saved by torch.save")->option_text("FILE");
+  run.add_option("COMMAND", names, "The command, after --; or a saved model, MODEL.pt2");
 
   CLI::App& resume = *app.add_subcommand("resume", "Carry on an interrupted minimization");
   resume.add_option("DIR", folder, "The output folder of a run")->required();
@@ -139,8 +142,13 @@ int dispatch(int argc, char** argv) {
     return kBadUsage;
   }
   job.command.assign(dashes == end ? end : dashes + 1, end);
-  if (job.command.empty() || !names.empty())
+  if (job.command.empty() && names.size() == 1 && names[0].ends_with(".pt2")) {
+    job.model = {names[0], python, inputs};
+  } else if (job.command.empty() || !names.empty()) {
     throw UsageError("put the command after --, as in: torchtriage run -- python train.py");
+  } else if (!python.empty() || !inputs.empty()) {
+    throw UsageError("--python and --inputs go with a saved model, as in: torchtriage run MODEL.pt2");
+  }
   return command_run(job, out, effort, json);
 }
 

@@ -2,6 +2,7 @@
 #include "report/summary.hpp"
 #include "sandbox/interrupt.hpp"
 #include "support/errors.hpp"
+#include "triage/saved_model.hpp"
 #include "triage/session.hpp"
 
 namespace torchtriage {
@@ -19,14 +20,15 @@ int conclude(const Report& report, const OutputFolder& folder, Console& out, Con
 
 int command_run(Job job, const std::optional<fs::path>& out_name, Effort effort, bool json) {
   job.folder = fs::current_path();
+  Console out(stdout);
+  Console err(stderr);
+  if (job.model) prepare_saved_model(job, err);
   if (!find_program(job.command.at(0), current_environment(), job.folder)) {
     const bool is_script = job.command[0].ends_with(".py");
     throw UsageError("cannot run " + job.command[0] + ": no such program, or it is not executable" +
                      (is_script ? ". Put the interpreter first: torchtriage run -- python " + job.command[0] : ""));
   }
   const OutputFolder folder = OutputFolder::create(out_name);
-  Console out(stdout);
-  Console err(stderr);
   const auto report = run_job(folder, job, effort, json ? err : out, err);
   if (report) return conclude(*report, folder, out, err, json);
   err.print("torchtriage: interrupted before the program ended; its output is in " +

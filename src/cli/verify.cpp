@@ -6,6 +6,7 @@
 #include "oracle/trials.hpp"
 #include "report/console.hpp"
 #include "support/errors.hpp"
+#include "triage/gpu.hpp"
 #include "triage/output_folder.hpp"
 
 namespace torchtriage {
@@ -30,6 +31,7 @@ Interpreter find_interpreter(Workspace& workspace, const std::string& python) {
 /// The signature is taken anew from what the repro printed, since this release may spell it differently.
 Goal goal_of(const Finding& finding, const fs::path& repro) {
   Goal goal{finding.failure.signature, finding.failure.kind, finding.blame == Blame::compiler, {.graph_breaks = true}};
+  goal.words = cuda_fault_in(finding.failure);
   if (const fs::path log = fs::path(repro).replace_extension(".log"); fs::exists(log)) {
     const auto failures = classify(read_file(log), std::nullopt, goal.options);
     const bool known = std::ranges::count(failures, goal.signature, &Failure::signature) > 0;

@@ -46,6 +46,7 @@ class ScriptWriter {
                                  fmt::arg("definitions", above), fmt::arg("parameters", join(parameters_, ", ")),
                                  fmt::arg("body", body), fmt::arg("calls", calls));
     script_.measurable = compares();
+    script_.ops = std::ssize(program_.ops) * (program_.loop ? program_.loop->rounds : 1);
     return std::move(script_);
   }
 
@@ -255,6 +256,7 @@ class ScriptWriter {
       }
     }
     append(lines, indented(step, loops.size()));
+    if (program_.waits_for_gpu) lines.emplace_back("torch.cuda.synchronize()");
     return lines;
   }
 

@@ -17,6 +17,8 @@ struct Script {
   bool owns_files = false;
   /// It compares a function of nothing but its arguments, so the agent can measure each call against float64.
   bool measurable = false;
+  /// How many ops it gives the compiler, or 0 if that is not known.
+  std::int64_t ops = 0;
 
   bool operator==(const Script&) const = default;
 };

@@ -86,6 +86,11 @@ bool Goal::accepts_control(const RunResult& uncompiled) const {
   return note && note->cause == gradient_cause;
 }
 
+bool Goal::is_same(const Failure& failure) const {
+  return failure.signature == signature || (kind == FailureClass::wrong_result && is_failed_comparison(failure)) ||
+         (!words.empty() && failure.message.find(words) != std::string::npos) || (!gist.empty() && failure.gist == gist);
+}
+
 Worker::Task Goal::task_for(const Script& script) const {
   Worker::Task task{Worker::Mode::compiled};
   if (difference && script.measurable) task.check = check_rule(runs_backward(script));
@@ -93,16 +98,19 @@ Worker::Task Goal::task_for(const Script& script) const {
   return task;
 }
 
-bool Goal::has_hung(std::string_view samples) const {
-  return hot_frame && samples_inside(samples, *hot_frame) * kSampleInterval >= patience;
+bool Goal::has_hung(const Script& script, std::string_view samples) const {
+  if (!hot_frame) return false;
+  // What blows up one stage of the compiler often holds up the stages before it too.
+  constexpr Seconds kGenerousTimePerOp{0.04};
+  const Seconds too_long = 3 * patience / 2 + script.ops * kGenerousTimePerOp;
+  return samples_inside(samples, *hot_frame) * kSampleInterval >= patience ||
+         (script.ops > 0 && samples_at_work(samples) * kSampleInterval >= too_long);
 }
 
 Ruling Goal::judge(const Script& script, const RunResult& compiled) const {
-  if (has_hung(compiled.report)) return {Verdict::same};
+  if (has_hung(script, compiled.report)) return {Verdict::same};
   const auto failures = classify(compiled.output, compiled.ending, options);
-  const auto same = std::ranges::find_if(failures, [&](const Failure& failure) {
-    return failure.signature == signature || (kind == FailureClass::wrong_result && is_failed_comparison(failure));
-  });
+  const auto same = std::ranges::find_if(failures, [this](const Failure& failure) { return is_same(failure); });
   if (same == failures.end()) {
     if (compiled.ending.timed_out) return {Verdict::timed_out};
     return failures.empty() ? Ruling{Verdict::passes} : Ruling{Verdict::other_failure, failures[0].message};

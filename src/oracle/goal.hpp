@@ -46,6 +46,10 @@ struct Goal {
   ClassifyOptions options;
   /// Almost any broken program lacks a gradient, so the user's repro must lose it in the way that the program did.
   std::string gradient_cause;
+  /// Where the signature depends on who noticed the failure: words of its message that mark it, or its gist.
+  std::string words;
+  std::string gist;
+  bool in_a_kernel = false;
   /// For a crash: the pass that it came in.
   std::optional<Phase> phase;
   /// For a wrong result: how it was wrong, if that was measured, and the least that a comparison must print.
@@ -55,16 +59,17 @@ struct Goal {
   std::optional<SourceLine> hot_frame;
   Seconds patience{3};
 
+  [[nodiscard]] bool is_same(const Failure& failure) const;
   /// How a trial runs the script compiled.
   [[nodiscard]] Worker::Task task_for(const Script& script) const;
   /// Whether a trial has hung for long enough, going by its samples so far.
-  [[nodiscard]] bool has_hung(std::string_view samples) const;
+  [[nodiscard]] bool has_hung(const Script& script, std::string_view samples) const;
   [[nodiscard]] Ruling judge(const Script& script, const RunResult& compiled) const;
   /// Differs between goals that may judge one script differently.
   [[nodiscard]] std::string key() const;
 
   [[nodiscard]] bool needs_inductor() const {
-    return kind == FailureClass::inductor_error || kind == FailureClass::codegen_error ||
+    return in_a_kernel || kind == FailureClass::inductor_error || kind == FailureClass::codegen_error ||
            kind == FailureClass::codegen_segfault;
   }
 

@@ -87,7 +87,7 @@ RunResult Trials::run(const Script& script, const Worker::Task& task) {
     while (true) {
       advance();
       pump();
-      if (task.sample_every > Seconds{} && goal_.has_hung(worker_.report_so_far(id))) worker_.kill(id);
+      if (task.sample_every > Seconds{} && goal_.has_hung(script, worker_.report_so_far(id))) worker_.kill(id);
       if (auto result = worker_.take(id)) return std::move(*result);
     }
   } catch (const SearchStopped&) {
@@ -121,7 +121,7 @@ void Trials::pump() {
 void Trials::advance() {
   unsigned running = 0;
   for (auto trial = queue_.begin(); trial != queue_.end();) {
-    if (trial->run && goal_.hot_frame && goal_.has_hung(worker_.report_so_far(*trial->run))) worker_.kill(*trial->run);
+    if (trial->run && goal_.hot_frame && goal_.has_hung(trial->script, worker_.report_so_far(*trial->run))) worker_.kill(*trial->run);
     if (const auto result = trial->run ? worker_.take(*trial->run) : std::nullopt) {
       trial->run.reset();
       if (trial->first_run == Seconds{}) trial->first_run = result->elapsed;

@@ -61,6 +61,8 @@ class Trials final : public Oracle<Script> {
   /// From this moment on, waiting for a run throws SearchStopped.
   void stop_at(std::chrono::steady_clock::time_point deadline) { deadline_ = deadline; }
 
+  void limit_jobs(unsigned jobs) { limits_.jobs = jobs; }
+
   void aim_at(Goal goal) {
     goal_ = std::move(goal);
     first_run_.reset();

@@ -8,9 +8,10 @@
 namespace torchtriage {
 namespace {
 
+constexpr std::uint64_t kMostOutput = 64U << 20U;
+
 Command fresh_command(Workspace& workspace, const Interpreter& interpreter, const Script& script, Seconds limit,
                       const fs::path& toolchain_cache) {
-  constexpr std::uint64_t kMostOutput = 64U << 20U;
   Command command = workspace.python_command(interpreter, {"-X", "faulthandler", "repro.py"});
   command.folder = workspace.stage(script);
   const fs::path cache = command.folder.parent_path() / "cache";
@@ -90,14 +91,30 @@ Verification verify(Workspace& workspace, const Interpreter& interpreter, const 
   return result;
 }
 
+RunResult run_to_end(Workspace& workspace, const Command& command) {
+  FreshRun run(command);
+  for (; !run.done(); workspace.tick()) {
+    if (interrupt_signal() != 0) throw SearchStopped(true);
+  }
+  return run.result();
+}
+
+RunResult run_shell(Workspace& workspace, const Interpreter& interpreter, const fs::path& folder,
+                    const std::string& line, Seconds limit) {
+  Command command = workspace.python_command(interpreter, {"-c", line});
+  command.argv[0] = "/bin/sh";
+  command.folder = folder;
+  command.limits.time = limit;
+  command.limits.output = kMostOutput;
+  return run_to_end(workspace, command);
+}
+
 fs::path capture_script(Workspace& workspace, const Worker& worker, const Script& script, Seconds limit) {
   Command command = fresh_command(workspace, worker.interpreter(), script, limit, worker.cache());
   fs::path capture = workspace.new_folder("capture");
   command.environment = workspace.with_agent(std::move(command.environment));
   command.environment["TORCHTRIAGE_CAPTURE"] = capture;
-  for (FreshRun run(command); !run.done(); workspace.tick()) {
-    if (interrupt_signal() != 0) throw SearchStopped(true);
-  }
+  run_to_end(workspace, command);
   return capture;
 }
 

@@ -21,6 +21,12 @@ struct Verification {
 Verification verify(Workspace& workspace, const Interpreter& interpreter, const Script& script, const Goal& goal,
                     Seconds limit, int most_runs, const fs::path& toolchain_cache = {});
 
+/// Runs a command to its end. Throws SearchStopped on an interrupt.
+RunResult run_to_end(Workspace& workspace, const Command& command);
+/// The same for a line of shell, in the sandbox and the interpreter's environment.
+RunResult run_shell(Workspace& workspace, const Interpreter& interpreter, const fs::path& folder,
+                    const std::string& line, Seconds limit);
+
 /// Runs a script under the agent, as if it were a target. Returns the capture folder.
 fs::path capture_script(Workspace& workspace, const Worker& worker, const Script& script, Seconds limit);
 

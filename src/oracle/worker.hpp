@@ -30,8 +30,8 @@ class WorkerError : public std::runtime_error {
 /// A warm interpreter in the sandbox that runs any number of scripts at once, each in a child of its own.
 class Worker {
  public:
-  /// All but the first run without compilation. docs/protocol.md describes them.
-  enum class Mode { compiled, uncompiled, probe, saving_probe, observe, parse, merge };
+  /// All but the first two run without compilation. docs/protocol.md describes them.
+  enum class Mode { compiled, trace, trace_uncompiled, uncompiled, probe, saving_probe, observe, parse, merge };
   struct Task {
     Mode mode;
     /// TORCHTRIAGE_CONTROL, for a run without compilation.

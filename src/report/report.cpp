@@ -50,9 +50,26 @@ Json cause_json(const Cause& cause) {
 Json repro_json(const Repro& repro) {
   Json origins = Json::array();
   std::ranges::transform(repro.origins, std::back_inserter(origins), line_json);
-  return {{"python", repro.python}, {"verified", repro.verified}, {"form", repro.form},
-          {"needs", repro.needs},   {"origins", origins},         {"files", repro.files},
-          {"cpp", nullptr},         {"cpp_build", nullptr},       {"cpp_run", nullptr}, {"ops", repro.ops}};
+  const NativeFile cpp = repro.cpp.value_or(NativeFile{});
+  const NativeFile kernel = repro.kernel.value_or(NativeFile{});
+  return {{"python", repro.python},
+          {"verified", repro.verified},
+          {"form", repro.form},
+          {"needs", repro.needs},
+          {"origins", origins},
+          {"files", repro.files},
+          {"ops", repro.ops},
+          {"cpp", or_null(cpp.path)},
+          {"cpp_build", or_null(cpp.build)},
+          {"cpp_run", or_null(cpp.run)},
+          {"no_cpp", or_null(repro.no_cpp)},
+          {"kernel", or_null(kernel.path)},
+          {"kernel_run", or_null(kernel.run)}};
+}
+
+std::optional<NativeFile> read_native(const Json& repro, const std::string& key) {
+  const auto field = [&](const char* suffix) { return text_field(repro, (key + suffix).c_str()); };
+  return field("").empty() ? std::nullopt : std::optional(NativeFile{field(""), field("_build"), field("_run")});
 }
 
 Json difference_json(const Difference& difference) {
@@ -115,6 +132,7 @@ Json finding_json(const Finding& finding) {
           {"stack", stack},
           {"difference", or_null(failure.difference, difference_json)},
           {"flaky", or_null(finding.flaky, flaky_json)},
+          {"also_on_cpu", or_null(finding.also_on_cpu)},
           {"next_step", failure.next_step},
           {"blame_reason", or_null(finding.blame_reason)},
           {"first_failing_backend", or_null(finding.backend)},
@@ -145,6 +163,7 @@ Finding read_finding(const Json& json) {
   for (std::size_t i = 0; i < kBlames.size(); ++i) {
     if (json.at("blame") == kBlames.at(i)) finding.blame = static_cast<Blame>(i);
   }
+  finding.also_on_cpu = optional_field<bool>(json, "also_on_cpu");
   finding.blame_reason = text_field(json, "blame_reason");
   finding.backend = text_field(json, "first_failing_backend");
   finding.unfinished = text_field(json, "unfinished");
@@ -153,11 +172,17 @@ Finding read_finding(const Json& json) {
     for (const Json& line : repro->at("origins")) finding.repro->origins.push_back(read_line(line));
     finding.repro->files = repro->at("files");
     finding.repro->ops = repro->value("ops", finding.repro->ops);
+    finding.repro->cpp = read_native(*repro, "cpp");
+    finding.repro->kernel = read_native(*repro, "kernel");
+    finding.repro->no_cpp = text_field(*repro, "no_cpp");
     // These names get written to and removed, so they may not lead out of the folder.
     const auto leads_out = [](const std::string& name) {
-      return name.empty() || name[0] == '/' || name.find("..") != std::string::npos || name == ".";
+      return name.empty() || name[0] == '/' || name.back() == '/' || name.find("..") != std::string::npos ||
+             name == "." || name.ends_with("/.");
     };
-    if (leads_out(finding.repro->python) || std::ranges::any_of(finding.repro->files, leads_out)) {
+    if (leads_out(finding.repro->python) || std::ranges::any_of(finding.repro->files, leads_out) ||
+        leads_out(finding.repro->cpp.value_or(NativeFile{"none"}).path) ||
+        leads_out(finding.repro->kernel.value_or(NativeFile{"none"}).path)) {
       throw UsageError("it is damaged: a repro's files lie outside the folder");
     }
   }

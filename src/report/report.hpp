@@ -15,6 +15,14 @@ std::string_view name_of(Blame blame);
 
 inline bool is_graph_form(std::string_view form) { return form == "dynamo" || form == "aten"; }
 
+/// A repro that does without the compiler's Python. Its commands work in a folder that holds it alone.
+struct NativeFile {
+  std::string path;
+  std::string build;
+  /// Empty where the build is what fails.
+  std::string run;
+};
+
 struct Repro {
   /// Relative to the output folder.
   std::string python;
@@ -29,6 +37,11 @@ struct Repro {
   std::vector<std::string> files;
   /// The names of the ops that are left in it, sorted.
   std::vector<std::string> ops;
+  std::optional<NativeFile> cpp;
+  /// Why there is none.
+  std::string no_cpp;
+  /// A Triton kernel, or PTX.
+  std::optional<NativeFile> kernel;
 };
 
 /// How often the repro of a failure that does not show every time failed.
@@ -58,7 +71,7 @@ struct Obstacle {
 /// The step of the program that led to the failure, where that is not the line that raised.
 struct Cause {
   /// For a lost gradient: no_grad, detach, integer, frozen, nothing or compiled_region. Else mutation, guard,
-  /// growth, rounding or random.
+  /// growth, rounding, random or memory.
   std::string kind;
   std::string text;
   std::optional<SourceLine> line;
@@ -80,6 +93,8 @@ struct Finding {
   /// The log that it was read from.
   std::string log;
   std::optional<Flakiness> flaky;
+  /// For a repro on a GPU.
+  std::optional<bool> also_on_cpu;
 };
 
 /// A hash of the signature; for a failure without a telling message, of its minimized ops.

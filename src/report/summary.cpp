@@ -98,6 +98,10 @@ void print_result(Console& console, const Finding& finding, const fs::path& fold
                             reduction.ops_after, counted(reduction.ops_before, is_graph ? "op" : "statement"),
                             counted(reduction.trials, "trial")));
     print_script(console, file);
+    if (finding.repro->cpp) print_field(console, "C++", (folder / finding.repro->cpp->path).string());
+    if (finding.repro->kernel) print_field(console, "kernel", (folder / finding.repro->kernel->path).string());
+    if (!finding.repro->kernel) print_field(console, "no C++", finding.repro->no_cpp);
+    if (finding.also_on_cpu) print_field(console, "on a CPU", *finding.also_on_cpu ? "fails too" : "does not show");
   }
   if (finding.obstacle) {
     print_field(console, finding.repro ? "problem" : "no repro",

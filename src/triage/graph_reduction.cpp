@@ -82,21 +82,22 @@ std::string outgrow_the_limit(GraphSearch& search, Trials& trials) {
   if (!program.loop || !goal.hot_frame) return "";
   const std::int64_t original = program.loop->rounds;
   std::vector<Growth> points;
-  for (std::int64_t rounds = std::max<std::int64_t>(original / 8, 3);; rounds = rounds * 4 / 3 + 1) {
+  for (std::int64_t rounds = std::max<std::int64_t>(original / 4, 2);; rounds = rounds * 4 / 3 + 1) {
     program.loop->rounds = rounds = std::min(rounds, original);
     const Script script = render(program);
     const std::string samples = trials.run(script, goal.task_for(script)).report;
-    const Seconds time = samples_inside(samples, *goal.hot_frame) * kSampleInterval;
-    if (time > Seconds{}) points.push_back({rounds, time.count()});
-    if (goal.has_hung(samples) || rounds == original) break;
+    // Below a second, the time is mostly what any compilation takes.
+    const Seconds time = samples_at_work(samples) * kSampleInterval;
+    if (time <= std::chrono::seconds(1)) points.clear();
+    points.push_back({rounds, std::max(time, kSampleInterval).count()});
+    if (goal.has_hung(script, samples) || rounds == original) break;
   }
   if (points.size() < 2 || points.front().seconds >= points.back().seconds) return "";
   const std::int64_t enough = rounds_for(kMargin * kHangLimit.count(), points.front(), points.back());
   program.loop->rounds = std::min(enough, static_cast<std::int64_t>(kMargin) * original);
   search.first(1, [&](std::size_t) { return program; });
-  return fmt::format("the time spent in {} grows with the rounds of the loop: {} s at {}, {} s or more at {}",
-                     goal.hot_frame->function, points.front().seconds, points.front().rounds, points.back().seconds,
-                     points.back().rounds);
+  return fmt::format("compile time grows with the rounds of the loop: {} s for {}, and {} s or more for {}",
+                     points.front().seconds, points.front().rounds, points.back().seconds, points.back().rounds);
 }
 
 }  // namespace

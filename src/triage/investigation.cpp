@@ -8,6 +8,8 @@
 #include "sandbox/protection.hpp"
 #include "support/text.hpp"
 #include "triage/cause.hpp"
+#include "triage/gpu.hpp"
+#include "triage/native_repro.hpp"
 #include "triage/reducer.hpp"
 #include "triage/rerun.hpp"
 
@@ -54,6 +56,11 @@ class Investigation {
     try {
       search();
       deliver();
+      if (finding_.repro && finding_.repro->verified) {
+        session_.save();
+        examine_on_gpu(session_, finding_, trials_);
+        add_native_repro(session_, finding_, trials_);
+      }
     } catch (const SearchStopped&) {
       finding_.unfinished = "interrupted";
     } catch (const WorkerError& error) {
@@ -72,7 +79,9 @@ class Investigation {
   void search() {
     session_.activity = "starting a worker";
     trials_.wait_for_worker();
+    if (!cuda_fault_in(failure_).empty()) find_faulting_launch();
     read_forms();
+    trials_.limit_jobs(jobs_that_fit(session_.effort.jobs, forms_.graphs));
     if (!failure_.fatal && !failure_.difference) finding_.cause = fallback_cause(failure_, forms_.graphs);
     if (environment_is_to_blame()) return;
 
@@ -117,6 +126,10 @@ class Investigation {
     Goal goal{failure_.signature, failure_.kind, finding_.blame != Blame::user, {session_.job.graph_breaks}};
     if (!goal.passes_uncompiled && failure_.kind == FailureClass::missing_grad_fn && finding_.cause)
       goal.gradient_cause = finding_.cause->kind;
+    goal.in_a_kernel = !failure_.kernels.empty();
+    goal.words = cuda_fault_in(failure_);
+    // A saved model failed in AOTInductor and a C++ runner, and its repro may get there by another way.
+    if (session_.job.model) goal.gist = failure_.gist;
     if (failure_.kind == FailureClass::compile_hang) goal.hot_frame = hot_frame(site_.process->samples);
     if (failure_.kind == FailureClass::runtime_crash && is_textless(failure_)) goal.phase = failure_.phase;
     if (failure_.kind == FailureClass::wrong_result) {
@@ -132,6 +145,7 @@ class Investigation {
   void read_forms() {
     const Settings& defaults = trials_.worker().settings();
     forms_ = {graph_forms(site_, failure_, defaults), {}, site_.graph != 0};
+    for (GraphForm& form : forms_.graphs) form.program.waits_for_gpu = !cuda_fault_in(failure_).empty();
     // The user's own code only runs again where it can do no harm.
     if (!available_protection().files) return;
     reducer_.surviving_faults("reading the source", [&] { forms_.sources = source_forms(site_, failure_, defaults); });
@@ -143,6 +157,18 @@ class Investigation {
     site_ = site;
     site_.from_cache = !lowered && Capture::uses_inductor(capture_.folder());
     read_forms();
+  }
+
+  /// Launches do not wait for their kernels, so the call that reported a fault need not be the one that caused it.
+  void find_faulting_launch() {
+    session_.activity = "running the program again with CUDA_LAUNCH_BLOCKING=1";
+    second_ = look_again(session_, site_.process->interpreter, "blocking", {{"CUDA_LAUNCH_BLOCKING", "1"}});
+    const auto seen = second_ ? classify(second_->last_traceback()) : std::vector<Failure>{};
+    if (!second_ || seen.empty() || cuda_fault_in(seen[0]) != cuda_fault_in(failure_)) return;
+    Failure& failure = finding_.failure;
+    failure.phase = seen[0].phase;
+    failure.kernels = seen[0].kernels;
+    if (const auto site = second_->locate(seen[0])) move_to(*site);
   }
 
   /// The program noticed that something is wrong, but not which call made it so.
@@ -173,9 +199,13 @@ class Investigation {
     if (reducer_.reduce({{forms_.graphs.front()}, {}})) return true;
     const std::string call = std::to_string(site_.call);
     session_.activity = "running the program again, to save the arguments of call " + call;
-    second_ = look_again(session_, site_.process->interpreter, "call-" + call, {{"TORCHTRIAGE_SAVE", call}});
-    const auto site = second_ ? second_->locate(failure_) : std::nullopt;
-    if (site && site->graph != 0 && site->call == site_.call) move_to(*site);
+    aimed_ = look_again(session_, site_.process->interpreter, "call-" + call, {{"TORCHTRIAGE_SAVE", call}});
+    // The run is the same up to there, whichever call goes on to report the failure.
+    for (const ProcessLog& process : aimed_ ? std::span(aimed_->processes()) : std::span<const ProcessLog>{}) {
+      if (process.find("arguments").empty()) continue;
+      move_to({&process, site_.graph, site_.activity, site_.call});
+      break;
+    }
     return false;
   }
 
@@ -233,8 +263,9 @@ class Investigation {
 
   Session& session_;
   const Capture& capture_;
-  /// That of a second run. `site_` may point into it.
+  /// Those of reruns. `site_` may point into them.
   std::optional<Capture> second_;
+  std::optional<Capture> aimed_;
   Site first_site_;
   Site site_;
   Finding& finding_;
@@ -257,6 +288,14 @@ Seconds investigate(Session& session, const Capture& capture, VerdictCache& cach
       kind == FailureClass::timeout || kind == FailureClass::out_of_memory ||
       (kind != FailureClass::compile_hang && finding.failure.fatal && finding.failure.exception.empty() &&
        !session.report.target.limit.empty());
+  if (session.job.model && !session.job.check_results && !hit_limit) {
+    assign_blame(finding, {Blame::unknown, "a compiled package holds no program to run eagerly"});
+    if (kind == FailureClass::user_error) finding.failure.kind = FailureClass::runtime_error;
+    finding.failure.next_step = "Run torchtriage on the file that torch.export.save wrote, to get a repro.";
+    finding.obstacle = {"capture", "a compiled package holds no graph"};
+    finding.unfinished.clear();
+    return {};
+  }
   const bool compiled = site && (site->call > 0 || site->graph != 0);
   if (site && !hit_limit && (compiled || kind == FailureClass::missing_grad_fn)) {
     return Investigation(session, capture, *site, cache, index, budget).run();

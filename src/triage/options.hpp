@@ -10,6 +10,13 @@
 
 namespace torchtriage {
 
+struct SavedModel {
+  fs::path file;
+  std::string python;
+  /// Empty for those that the file holds or describes.
+  fs::path inputs;
+};
+
 /// What was run, and how its output is read. It is stored, so that `resume` works on the same thing.
 struct Job {
   std::vector<std::string> command;
@@ -22,12 +29,15 @@ struct Job {
   bool check_results = false;
   /// How often to run it at most, for as long as it passes.
   int attempts = 1;
+  /// Then the command is the agent's, and even its first run is in the sandbox.
+  std::optional<SavedModel> model;
 };
 
 /// How much to spend on minimizing this time.
 struct Effort {
   Seconds budget{600};
   unsigned jobs = 1;
+  bool no_cpp = false;
 };
 
 }  // namespace torchtriage

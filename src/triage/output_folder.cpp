@@ -83,6 +83,7 @@ void OutputFolder::write_job(const Job& job) const {
               {"allow_network", job.allow_network},
               {"check_results", job.check_results}};
   if (job.memory) stored["memory"] = *job.memory;
+  if (job.model) stored["model"] = job.model->file;
   write_file(state() / "job.json", stored.dump(2, ' ', false, json::error_handler_t::replace));
 }
 
@@ -97,6 +98,7 @@ Job OutputFolder::read_job() const {
             .allow_network = stored.at("allow_network"),
             .check_results = stored.value("check_results", false)};
     if (stored.contains("memory")) job.memory = stored["memory"].get<std::uint64_t>();
+    if (stored.contains("model")) job.model = SavedModel{stored["model"].get<std::string>()};
     return job;
   } catch (const json::exception& error) {
     throw UsageError(file.string() + " is damaged: " + error.what());
@@ -122,6 +124,11 @@ std::string OutputFolder::write_repro(std::size_t index, const Script& script,
       fs::copy_file(source, path_ / folder / name, fs::copy_options::overwrite_existing);
     }
   }
+  // They were made from the repro that this one replaces.
+  if (previous && previous->cpp) remove_tree(path_ / before / "CMakeLists.txt");
+  for (const auto& native : previous ? std::vector{previous->cpp, previous->kernel} : std::vector<std::optional<NativeFile>>{}) {
+    if (native) remove_tree(path_ / before / fs::path(native->path).filename());
+  }
   write_file(path_ / folder / "repro.py", script.text);
   if (before != folder) {
     std::error_code not_empty;
@@ -133,6 +140,12 @@ std::string OutputFolder::write_repro(std::size_t index, const Script& script,
 
 void OutputFolder::write_repro_log(const std::string& repro, std::string_view output) const {
   write_file((path_ / repro).replace_extension(".log"), output);
+}
+
+std::string OutputFolder::write_beside(const std::string& repro, const std::string& name, std::string_view text) const {
+  const fs::path file = fs::path(repro).replace_filename(name);
+  write_file(path_ / file, text);
+  return file;
 }
 
 Script read_repro(const fs::path& folder, const Repro& repro) {

@@ -10,6 +10,7 @@
 #include "sandbox/protection.hpp"
 #include "support/errors.hpp"
 #include "triage/investigation.hpp"
+#include "triage/saved_model.hpp"
 #include "triage/target.hpp"
 
 namespace torchtriage {
@@ -105,6 +106,7 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
     report.target.python = capture.processes()[0].interpreter.python;
     report.target.torch = capture.processes()[0].interpreter.torch;
   }
+  reject_unusable_model(job, capture);
   if (job.check_results) note_unchecked(session, capture);
   for (Failure& failure : failures) {
     // Until it has been dealt with, so that `resume` finds it even after a SIGKILL.

@@ -9,6 +9,7 @@
 #include "capture/mismatch.hpp"
 #include "capture/samples.hpp"
 #include "classify/wording.hpp"
+#include "oracle/toolchain_cache.hpp"
 #include "sandbox/interrupt.hpp"
 #include "support/text.hpp"
 #include "triage/log_file.hpp"
@@ -94,6 +95,13 @@ Classifier run_target(Session& session, Console& out) {
   Command command{job.command,  session.workspace.with_agent(current_environment()),
                   job.folder,   {job.timeout, job.memory, job.max_output},
                   std::nullopt, Input::inherited};
+  if (job.model) {
+    command.isolation = session.workspace.isolation({});
+    command.isolation->shared.push_back(session.folder.capture());
+    command.input = Input::none;
+    command.environment["TORCHINDUCTOR_CACHE_DIR"] = session.workspace.new_folder("cache");
+    copy_toolchain_cache(stored_toolchain_cache(job.command.at(0)), command.environment["TORCHINDUCTOR_CACHE_DIR"]);
+  }
   command.environment["TORCHTRIAGE_CAPTURE"] = session.folder.capture();
   // Its output goes through a pipe now, where Python would hold it back and lose it in a crash.
   command.environment.try_emplace("PYTHONUNBUFFERED", "1");

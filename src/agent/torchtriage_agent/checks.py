@@ -35,6 +35,12 @@ def _record(number: int, found: list[dict[str, Any]], **fields: Any) -> None:
     log.write("mismatch", graph=number, activity=activity, call=log.calls, found=found, line=line, **fields)
 
 
+def record_wrong_call(number: int, found: list[dict[str, Any]], arguments: Sequence[Any], **fields: Any) -> None:
+    with compat.unobserved():
+        store = values.Store(journal.current().folder, f"wrong{number}", WRONG_CALL_BYTES)
+        _record(number, found, arguments=values.describe_arguments(arguments, store), **fields)
+
+
 class GraphCheck:
     """Made as a graph is compiled, since the compiler may change the graph that it is given."""
 
@@ -120,10 +126,8 @@ class GraphCheck:
             names = [*self.sources, *self.state]
             for difference in found:
                 difference["name"] = "" if difference["what"] == "output" else names[difference["index"]]
-            with compat.unobserved():
-                store = values.Store(journal.current().folder, f"wrong{self.number}", WRONG_CALL_BYTES)
-                saved = values.describe_arguments(before[: len(self.sources)], store)
-            _record(self.number, found, function=self.function, arguments=saved, random=eager.drew, epsilon=epsilon)
+            arguments = before[: len(self.sources)]
+            record_wrong_call(self.number, found, arguments, function=self.function, random=eager.drew, epsilon=epsilon)
 
     def _draws_alike(self, compiled: Function, before: list[Any], moment: Moment) -> bool:
         with contextlib.suppress(Exception):

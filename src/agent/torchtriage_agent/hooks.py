@@ -74,7 +74,7 @@ def watch_frames(convert_frame: ModuleType) -> None:
             if recorded != (log.pid, log.calls) and (call := compat.outermost_compiled_call()):
                 recorded = log.pid, log.calls
                 calls.record_call(*call, functools.partial(settings.compile_options, backend, fullgraph))
-        return _watched(run, journal.COMPILING, 0)()
+        return watched(run, journal.COMPILING, 0)()
 
     compat.around_tracing(convert_frame, trace)
 
@@ -96,12 +96,12 @@ def watch_graphs(output_graph: ModuleType) -> None:
                 check = GraphCheck(output, module, number)
         if not number:
             return original(output, module, *rest)
-        compiled = _watched(functools.partial(original, output, module), journal.COMPILING, number)(*rest)
-        watched = _watched(compiled, journal.FORWARD, number)
+        compiled = watched(functools.partial(original, output, module), journal.COMPILING, number)(*rest)
+        running = watched(compiled, journal.FORWARD, number)
         if check is None:
-            return watched
+            return running
         check.prepare(output, rest[0] if rest else output.example_inputs())
-        return check.around(compiled, watched)
+        return check.around(compiled, running)
 
     compat.around_backend(output_graph, compile_graph)
 
@@ -200,10 +200,10 @@ def _record_arguments(number: int, arguments: Sequence[Any]) -> None:
         log.write("arguments", graph=number, call=log.calls, arguments=values.describe_arguments(arguments, store))
 
 
-def _watched(function: Function, activity: int, number: int) -> Function:
+def watched(function: Function, activity: int, number: int) -> Function:
     backward_watched = activity != journal.FORWARD
 
-    def watched(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
         nonlocal backward_watched
         log = None
         try:
@@ -227,7 +227,7 @@ def _watched(function: Function, activity: int, number: int) -> Function:
         if not backward_watched:
             backward_watched = True
             with never_failing("hooking a backward graph"):
-                compat.wrap_backward(result, lambda backward: _watched(backward, journal.BACKWARD, number))
+                compat.wrap_backward(result, lambda backward: watched(backward, journal.BACKWARD, number))
         return result
 
-    return compat.standing_for(function, watched)
+    return compat.standing_for(function, call)

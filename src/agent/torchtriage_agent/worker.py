@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import checks, compat, control, merger, observer, sampling, settings, syntax, values
+from . import checks, compat, compat_native, control, merger, observer, sampling, settings, syntax, tracing, values
 from .names import Names
 
 
@@ -32,6 +32,8 @@ def warm_up(backend: str) -> None:
             torch.compile(lambda x: (x @ x).erfinv() * 0.8125, backend=backend)(torch.ones(3, 3))
             torch.compile(lambda x: x[1:].t(), backend="eager", dynamic=True)(torch.ones(3, 4))  # loads more of SymPy
         compat.forget_compilations()
+    elif backend == "inductor":
+        compat_native.import_inductor()
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
     gc.freeze()
 
@@ -42,12 +44,13 @@ def fork() -> int:
         return os.fork()
 
 
-def autograd_survives_fork() -> bool:
+def survives_fork() -> bool:
+    """Whether a child can use autograd and CUDA."""
     pid = fork()
     if pid == 0:
         try:
             torch.ones(1, requires_grad=True).sum().backward()
-            os._exit(0)
+            os._exit(0 if compat_native.cuda_survives_fork() else 1)
         finally:
             os._exit(1)
     return os.waitpid(pid, 0)[1] == 0
@@ -75,7 +78,9 @@ def run_trial(request: dict[str, Any]) -> NoReturn:
             signal.setitimer(signal.ITIMER_REAL, request["sample_every"], request["sample_every"])
         if "probe" in request:
             install_probe(request["probe"], request["report"])
-        if "tool" in request:
+        if request.get("tool") == "trace":
+            tracing.run(request["report"])
+        elif "tool" in request:
             run_tool(request)
         else:
             runpy.run_path(os.path.abspath("repro.py"), run_name="__main__")
@@ -141,7 +146,7 @@ def serve(answers: int) -> None:
                     for statement in request["imports"]:
                         with contextlib.suppress(Exception):
                             exec(statement, {})
-                    answer(ready=True, forks=autograd_survives_fork(), settings=defaults, torch=str(torch.__version__))
+                    answer(ready=True, forks=survives_fork(), settings=defaults, torch=str(torch.__version__))
                     continue
                 if "kill" in request:
                     for pid in [pid for pid, number in children.items() if number == request["kill"]]:

@@ -44,8 +44,8 @@ TEST(Goal, AHangIsTimeSpentWhereTheProgramSpentIt) {
   const auto hot = hot_frame(sample("load") + sample("store") + sample("load"));
   EXPECT_EQ(hot.value_or(SourceLine{}).function, "run_node");
   const Goal goal{.hot_frame = hot, .patience = 2 * kSampleInterval};
-  EXPECT_FALSE(goal.has_hung(sample("load")));
-  EXPECT_TRUE(goal.has_hung(sample("load") + sample("store")));
+  EXPECT_FALSE(goal.has_hung({}, sample("load")));
+  EXPECT_TRUE(goal.has_hung({}, sample("load") + sample("store")));
 }
 
 TEST(Goal, ACrashInTheOtherPassIsAnotherCrash) {

@@ -1,0 +1,124 @@
+"""The target of `torchtriage run MODEL.pt2`: compiles an exported program, and runs the package in a C++ program."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import zipfile
+from typing import Any, NoReturn, Sequence
+
+import torch
+
+from . import checks, comparison, compat_native, hooks, journal, settings, shadows, values
+from .graphs import GraphWriter
+from .shadows import Moment, Outcome
+
+DYNAMIC_SIZE = 8
+
+
+def refuse(reason: str) -> NoReturn:
+    journal.current().write("refused", reason=reason)
+    sys.exit(2)
+
+
+def run_package(runner: str, package: str, inputs: Sequence[Any]) -> list[Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        files = [os.path.join(folder, name) for name in ("inputs", "outputs", "error")]
+        torch.save(tuple(value.detach() for value in inputs if torch.is_tensor(value)), files[0])
+        status = subprocess.run([runner, package, *files], check=False).returncode
+        if status < 0:  # dying of the same signal leaves the same record as a crash in this process
+            os.kill(os.getpid(), signal.Signals(-status))
+        if status != 0:
+            with open(files[2], errors="replace") as file:
+                raise RuntimeError(file.read())
+        return list(torch.load(files[1], weights_only=False))
+
+
+def inputs_in_wrapper(package: str) -> list[torch.Tensor]:
+    """A package holds no example, but its source checks the dtype, sizes and device of each input."""
+    with zipfile.ZipFile(package) as archive:
+        source = "".join(archive.read(name).decode(errors="replace") for name in archive.namelist() if name.endswith(".cpp"))
+        device = "cuda" if any(name.endswith(".cubin") for name in archive.namelist()) else "cpu"
+    inputs = []
+    for check in re.split(r"void check_input_\d+\(", source)[1:]:
+        text = check.partition("\n}\n")[0]
+        exact = {int(dim): int(size) for size, dim in re.findall(r"\((\d+) != \w+_size\[(\d+)\]", text)}
+        least = {int(dim): int(size) for dim, size in re.findall(r"_size\[(\d+)\] < (\d+)", text)}
+        most = {int(dim): int(size) for dim, size in re.findall(r"_size\[(\d+)\] > (\d+)", text)}
+        dims = range(max([*exact, *least, *most], default=-1) + 1)
+        sizes = [exact.get(d, min(max(least.get(d, 0), DYNAMIC_SIZE), most.get(d, sys.maxsize))) for d in dims]
+        dtype = getattr(torch, re.findall(r"aoti_torch_dtype_(\w+)\(\)", text)[0])
+        inputs.append((torch.randn if dtype.is_floating_point else torch.zeros)(sizes, dtype=dtype, device=device))
+    if not inputs:
+        refuse("the package does not say what inputs it takes. Save a tuple of them with torch.save, and pass --inputs")
+    return inputs
+
+
+def record_graph(module: torch.fx.GraphModule, arguments: Sequence[Any]) -> None:
+    log, writer = journal.current(), GraphWriter()
+    graph = writer.describe(module)
+    for node in graph["nodes"]:
+        if node["op"] == "placeholder":
+            node["source"] = node["name"]
+    log.create_marker("inductor")
+    saved = values.describe_arguments(arguments, values.Store(log.folder, "graph1", hooks.FAILED_CALL_BYTES))
+    fields = {"frame": 0, "scalars": {}, "options": {"backend": '"inductor"'}, "contexts": ["torch.no_grad()"]}
+    log.write("graph", graph=1, call=1, arguments=saved, settings=settings.statements(writer.names), exported=True, **fields, **graph)
+
+
+def check_program(runner: str, model: str, given: Any) -> None:
+    try:
+        program = torch.export.load(model)
+    except Exception as error:
+        refuse(f"torch {torch.__version__} cannot load it: {error}")
+    if given is None and program.example_inputs is None:
+        refuse("it holds no example inputs. Save a tuple of them with torch.save, and pass --inputs")
+    if given is not None:
+        program.example_inputs = (tuple(given), {})
+    arguments = compat_native.lifted_inputs(program, *program.example_inputs)
+    signature, moment = program.graph_signature, Moment()
+
+    def eager(*inputs: Any) -> list[Any]:
+        outputs = zip(program.graph_module(*inputs), signature.output_specs)
+        return [output for output, spec in outputs if spec.kind.name == "USER_OUTPUT" and torch.is_tensor(output)]
+
+    expected = shadows.run(eager, arguments, moment, backward=False)
+    if os.environ.get("TORCHDYNAMO_DISABLE") == "1":
+        return
+    record_graph(program.graph_module, arguments)
+    inputs = [value for value, spec in zip(arguments, signature.input_specs) if spec.kind.name == "USER_INPUT"]
+    with tempfile.TemporaryDirectory() as folder:
+        compile_it = hooks.watched(compat_native.compile_ahead_of_time, journal.COMPILING, 1)
+        package = compile_it(program, os.path.join(folder, "model.pt2"))
+        got = hooks.watched(lambda *_: run_package(runner, package, inputs), journal.FORWARD, 1)(*arguments)
+    if expected.drew:
+        journal.current().write("unchecked", graph=1, reason="a compiled package draws other random numbers than eager")
+        return
+    examples = shadows.flat([node.meta.get("val") for node in program.graph.nodes])
+    epsilon = comparison.epsilon_of(comparison.dtypes_of(examples))
+    found = comparison.beyond_rounding(Outcome(got, ()), expected, eager, arguments, moment, epsilon)
+    if found:
+        checks.record_wrong_call(1, found, arguments, function=model, random=False, epsilon=epsilon)
+
+
+def main() -> None:
+    kind, runner, model, inputs = sys.argv[1:]
+    log = journal.current()
+    log.calls = 1
+    log.switch(log.activity)
+    try:
+        given = torch.load(inputs, weights_only=True) if inputs else None
+    except Exception as error:
+        refuse(f"its --inputs cannot be loaded: {str(error).splitlines()[0]}")
+    given = (given,) if torch.is_tensor(given) else given
+    with torch.no_grad():
+        if kind == "program":
+            check_program(runner, model, given)
+        else:
+            run = functools.partial(run_package, runner, model, inputs_in_wrapper(model) if given is None else given)
+            hooks.watched(run, journal.FORWARD, 0)()

@@ -1,0 +1,178 @@
+#include "triage/native_repro.hpp"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include "native/build.hpp"
+#include "native/cpp_program.hpp"
+#include "native/triton_program.hpp"
+#include "oracle/verify.hpp"
+#include "support/text.hpp"
+
+namespace torchtriage {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::chrono::minutes kBuildLimit{10};
+
+bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+/// A shell reports a signal as a status above 128.
+bool crashed(const RunResult& run) {
+  constexpr int kShellSignalBase = 128;
+  return !run.ending.timed_out && (run.ending.signal || run.ending.exit_code > kShellSignalBase);
+}
+
+std::string first_error(const std::string& output) {
+  static const RE2 kError(R"((?:error|fatal) *: (.*))");
+  std::string error;
+  RE2::PartialMatch(output, kError, &error);
+  return error;
+}
+
+class NativeRepro {
+ public:
+  NativeRepro(Session& session, Finding& finding, Repro& repro, Trials& trials)
+      : session_(session), finding_(finding), failure_(finding.failure), repro_(repro), trials_(trials) {}
+
+  void make() {
+    const bool of_the_toolchain =
+        failure_.kind == FailureClass::codegen_error || failure_.kind == FailureClass::codegen_segfault;
+    const bool by_itself = finding_.blame == Blame::user && failure_.fatal;
+    if (!of_the_toolchain && !by_itself && failure_.kind != FailureClass::wrong_result &&
+        failure_.kind != FailureClass::runtime_crash && failure_.kind != FailureClass::runtime_error) {
+      throw NotNative("the fault lies in the compiler's Python code, before or outside any kernel");
+    }
+    session_.activity = "tracing the repro for C++";
+    const Script script = read_repro(session_.folder.name(), repro_);
+    traced_ = trials_.run(script, {by_itself ? Worker::Mode::trace_uncompiled : Worker::Mode::trace});
+    trace_ = read_trace(traced_.report);
+    session_.activity = "building and running the repro without Python";
+    if (of_the_toolchain) return toolchain();
+    const auto steps = steps_to_failure(trace_);
+    if (std::ranges::none_of(steps, is_triton_kernel)) return program(steps);
+    triton(triton_program(steps));
+  }
+
+ private:
+  void toolchain() {
+    const bool in_triton = !trace_.definitions.empty() && !contains(failure_.exception, "Cpp");
+    const bool in_ptxas = contains(traced_.output, "ptxas") || contains(traced_.output, "PTX");
+    if (in_triton && !in_ptxas) return triton(triton_launch(trace_.definitions.back()));
+    if (trace_.commands.empty()) throw NotNative("no command of the toolchain was run");
+    const json& command = trace_.commands.back();
+    const std::string name = in_triton ? "repro.ptx" : "repro.cpp";
+    const std::string build = replayed_command(command, name, in_triton ? "repro.cubin" : "repro.so");
+    const std::string text = command.at("text");
+    const std::string source = header("//", build) + (in_triton ? text : without_python(text, trace_.install));
+    const RunResult run = in_a_folder(name, source, build);
+    const bool same = failure_.kind == FailureClass::codegen_segfault
+                          ? crashed(run) || contains(run.output, "internal compiler error")
+                          : !first_error(run.output).empty() && contains(traced_.output, first_error(run.output));
+    if (run.passed() || !same) throw NotNative("the toolchain's command did not fail in the same way by itself");
+    if (in_triton) return keep_kernel(name, source, build);
+    keep_cpp(source, libtorch_build(trace_.install, &command, false), {.build = build});
+  }
+
+  void program(const std::vector<json>& steps) {
+    const auto is_kernel = [](const json& step) { return step.at("event") == "kernel"; };
+    const bool kernels = std::ranges::any_of(steps, is_kernel) && !trace_.commands.empty();
+    const Build build =
+        libtorch_build(trace_.install, kernels ? &trace_.commands.back() : nullptr, contains(json(steps).dump(), "\"cuda"));
+    const std::string command = build_command(build, "repro.cpp", "repro");
+    std::string error;
+    for (const Spelling spelling : {Spelling::plain, Spelling::exact}) {
+      const std::string source = header("//", command + " && ./repro") + cpp_program(trace_, steps, spelling);
+      const RunResult built = in_a_folder("repro.cpp", source, command);
+      if (!built.passed()) {
+        error = first_error(built.output);
+        continue;
+      }
+      if (!shows_failure(shell("./repro"))) throw NotNative("the same calls do not fail in the same way from C++");
+      return keep_cpp(source, build, {.build = command, .run = "./repro"});
+    }
+    throw NotNative("the C++ did not build: " + one_line(error, 200));
+  }
+
+  void triton(const std::string& text) {
+    const std::string source = header("#", "python kernel.py") + text;
+    const std::string python = shell_quote(trials_.worker().interpreter().python);
+    const RunResult run = in_a_folder("kernel.py", source, "CUDA_LAUNCH_BLOCKING=1 " + python + " kernel.py");
+    const auto failures = classify(run.output, run.ending);
+    const auto is_same = [&](const Failure& found) {
+      return found.gist == failure_.gist || trials_.goal().is_same(found) ||
+             (found.exception == failure_.exception && found.exception != "RuntimeError");
+    };
+    if (std::ranges::none_of(failures, is_same)) throw NotNative("its Triton kernel did not fail by itself");
+    keep_kernel("kernel.py", source, "python kernel.py");
+  }
+
+  [[nodiscard]] bool shows_failure(const RunResult& run) const {
+    if (failure_.kind == FailureClass::wrong_result) return run.ending.exit_code == 1 && contains(run.output, "Mismatch.");
+    // Python's libraries can turn one signal into another, so any counts.
+    if (failure_.exception.empty()) return crashed(run);
+    const auto raised = classify(traced_.output, traced_.ending);
+    if (raised.empty() || run.passed()) return false;
+    constexpr std::size_t kOpening = 60;
+    const std::string& message = raised[0].message;
+    return contains(run.output, message.substr(std::min(message.find(": ") + 2, message.size()), kOpening));
+  }
+
+  [[nodiscard]] std::string header(std::string_view comment, const std::string& command) const {
+    // The full stops keep a backslash at the end from joining the next line to the comment.
+    return fmt::format("{0} {1} with torch {2}.\n{0} In Python: {3}.\n{0} {4}\n", comment, name_of(failure_.kind),
+                       one_line(trials_.worker().interpreter().torch, 100), one_line(failure_.message, 300),
+                       one_line(command, command.size()));
+  }
+
+  RunResult in_a_folder(const std::string& name, const std::string& text, const std::string& command) {
+    folder_ = session_.workspace.new_folder("native");
+    write_file(folder_ / name, text);
+    return shell(command);
+  }
+
+  RunResult shell(const std::string& line) {
+    return run_shell(session_.workspace, trials_.worker().interpreter(), folder_, line, kBuildLimit);
+  }
+
+  void keep_cpp(const std::string& source, const Build& build, NativeFile file) {
+    file.path = session_.folder.write_beside(repro_.python, "repro.cpp", source);
+    std::ignore = session_.folder.write_beside(repro_.python, "CMakeLists.txt",
+                                               cmake_project(trace_.install, build, !file.run.empty()));
+    repro_.cpp = std::move(file);
+  }
+
+  void keep_kernel(const std::string& name, const std::string& source, const std::string& command) {
+    repro_.kernel = {.path = session_.folder.write_beside(repro_.python, name, source), .run = command};
+    repro_.no_cpp = "the fault lies in GPU code: see " + repro_.kernel->path;
+  }
+
+  Session& session_;
+  const Finding& finding_;
+  const Failure& failure_;
+  Repro& repro_;
+  Trials& trials_;
+  RunResult traced_;
+  Trace trace_;
+  fs::path folder_;
+};
+
+}  // namespace
+
+void add_native_repro(Session& session, Finding& finding, Trials& trials) {
+  if (!finding.repro || !finding.repro->verified) return;
+  Repro& repro = *finding.repro;
+  try {
+    if (session.effort.no_cpp) throw NotNative("--no-cpp was given");
+    NativeRepro(session, finding, repro, trials).make();
+  } catch (const NotNative& why) {
+    repro.no_cpp = why.what();
+  } catch (const std::logic_error& error) {
+    repro.no_cpp = std::string("torchtriage could not write it: ") + error.what();
+  } catch (const json::exception& error) {
+    repro.no_cpp = std::string("torchtriage could not read its trace: ") + error.what();
+  }
+}
+
+}  // namespace torchtriage
