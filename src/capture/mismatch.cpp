@@ -71,6 +71,8 @@ std::string power_of_ten_below(double value) {
 std::string check_rule(bool backward) {
   return json{{"floor", 1e-3},
               {"margin", 4},
+              {"unstable", 8},
+              {"margin_if_unstable", 16},
               {"no_digits", 0.25},
               {"margin_without_digits", 100},
               {"backward", static_cast<int>(backward)}}

@@ -84,7 +84,10 @@ std::optional<Phase> phase_of(const Stack& stack) {
 std::optional<SourceLine> user_line_of(const Stack& stack) {
   for (const Origin wanted : {Origin::user, Origin::library}) {
     for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
-      if (origin_of(*frame) == wanted) return *frame;
+      // PyTorch makes methods with exec(), and `python -c` has the same file name.
+      const bool made = frame->file == "<string>" && std::next(frame) != stack.rend() &&
+                        origin_of(*std::next(frame)) == Origin::torch && stack.front().file != "<string>";
+      if (origin_of(*frame) == wanted && !made) return *frame;
     }
   }
   return std::nullopt;

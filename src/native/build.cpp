@@ -13,7 +13,9 @@ using nlohmann::json;
 using Words = std::vector<std::string>;
 
 std::string shell_line(Words words) {
-  std::ranges::transform(words, words.begin(), shell_quote);
+  // An equals sign is only special in the first word.
+  static const RE2 kFlag(R"(-[\w=,.+/-]+)");
+  for (std::string& word : words) word = RE2::FullMatch(word, kFlag) ? word : shell_quote(word);
   return join(words, " ");
 }
 

@@ -146,6 +146,7 @@ class Writer {
     for (const json& arg : args) {
       const std::string name = arg.at("name");
       if (makes && (name == "layout" || name == "device" || name == "pin_memory")) continue;
+      if (name == "memory_format" && arg.at("value") == json{{"memory_format", "preserve_format"}}) continue;
       if (arg.at("keyword") == true && arg.at("writes") == true) {
         outs.push_back(value(arg.at("value")));
       } else if (makes && name == "dtype") {
@@ -165,8 +166,10 @@ class Writer {
     const std::string name = step.at("name");
     if (step.at("namespace") != "aten")
       throw NotNative("it calls " + step["namespace"].get<std::string>() + "::" + name + ", which ATen does not have");
-    if (trace_.install.at("autograd") == true && step.at("grad") != std::exchange(grad_, step.at("grad")))
+    if (trace_.install.at("autograd") == true && step.at("grad") != std::exchange(grad_, step.at("grad"))) {
+      includes_.emplace("#include <ATen/core/grad_mode.h>");
       body_.push_back(fmt::format("at::GradMode::set_enabled({});", grad_));
+    }
 
     const json& args = step.at("args");
     const auto is_out = [](const json& arg) { return arg.at("keyword") == true && arg.at("writes") == true; };

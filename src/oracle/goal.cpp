@@ -88,7 +88,7 @@ bool Goal::accepts_control(const RunResult& uncompiled) const {
 
 bool Goal::is_same(const Failure& failure) const {
   return failure.signature == signature || (kind == FailureClass::wrong_result && is_failed_comparison(failure)) ||
-         (!words.empty() && failure.message.find(words) != std::string::npos) || (!gist.empty() && failure.gist == gist);
+         (!words.empty() && RE2::PartialMatch(failure.message, words)) || (!gist.empty() && failure.gist == gist);
 }
 
 Worker::Task Goal::task_for(const Script& script) const {

@@ -51,11 +51,12 @@ std::optional<Cause> sanitize(Session& session, const Interpreter& interpreter, 
 }  // namespace
 
 std::string cuda_fault_in(const Failure& failure) {
-  static const RE2 kFault(
-      "(illegal memory access|device-side assert|misaligned address|illegal instruction|unspecified launch failure)");
-  std::string words;
-  if (failure.kind == FailureClass::runtime_crash) RE2::PartialMatch(failure.message, kFault, &words);
-  return words;
+  // Which of the first three a stray address brings about depends on where it happens to point.
+  for (const char* pattern : {"illegal memory access|misaligned address|on global/shared address space",
+                              "device-side assert", "illegal instruction|invalid program counter", "launch failure"}) {
+    if (failure.kind == FailureClass::runtime_crash && RE2::PartialMatch(failure.message, pattern)) return pattern;
+  }
+  return "";
 }
 
 unsigned jobs_that_fit(unsigned jobs, const std::vector<GraphForm>& graphs) {

@@ -5,7 +5,7 @@
 
 namespace torchtriage {
 
-/// The words by which CUDA names an error that poisons its context, if the failure is one. Such an error is reported
+/// A pattern for how CUDA names an error that poisons its context, if the failure is one. Such an error is reported
 /// by whichever call comes next, so nothing else about it is to be trusted.
 std::string cuda_fault_in(const Failure& failure);
 

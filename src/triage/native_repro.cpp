@@ -89,7 +89,10 @@ class NativeRepro {
         error = first_error(built.output);
         continue;
       }
-      if (!shows_failure(shell("./repro"))) throw NotNative("the same calls do not fail in the same way from C++");
+      if (const RunResult run = shell("./repro"); !shows_failure(run)) {
+        throw NotNative(run.passed() ? "the same calls pass when C++ makes them"
+                                     : "the C++ fails in another way: " + one_line(run.output, 200));
+      }
       return keep_cpp(source, build, {.build = command, .run = "./repro"});
     }
     throw NotNative("the C++ did not build: " + one_line(error, 200));
@@ -120,8 +123,8 @@ class NativeRepro {
   }
 
   [[nodiscard]] std::string header(std::string_view comment, const std::string& command) const {
-    // The full stops keep a backslash at the end from joining the next line to the comment.
-    return fmt::format("{0} {1} with torch {2}.\n{0} In Python: {3}.\n{0} {4}\n", comment, name_of(failure_.kind),
+    // The brackets keep a backslash at the end from joining the next line to the comment.
+    return fmt::format("{0} {1} with torch {2}.\n{0} (In Python: {3})\n{0} {4}\n", comment, name_of(failure_.kind),
                        one_line(trials_.worker().interpreter().torch, 100), one_line(failure_.message, 300),
                        one_line(command, command.size()));
   }

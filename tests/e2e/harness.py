@@ -76,6 +76,18 @@ class Triage:
         lines = (self.out / failure["repro"]["python"]).read_text().splitlines(keepends=True)
         return "".join(line for line in lines if not line.startswith("#"))
 
+    def cpp(self, index=0):
+        repro = self.report["failures"][index]["repro"]
+        assert repro["cpp"], repro["no_cpp"]
+        return (self.out / repro["cpp"]).read_text()
+
+    def run_cpp(self, index, folder, source):
+        """Builds and runs a source with the commands of a C++ repro."""
+        repro = self.report["failures"][index]["repro"]
+        (folder / "repro.cpp").write_text(source)
+        command = " && ".join(filter(None, (repro["cpp_build"], repro["cpp_run"])))
+        return subprocess.run(["sh", "-c", command], cwd=folder, capture_output=True, text=True)
+
     def statements(self, index=0):
         return len([line for line in self.code(index).splitlines() if line])
 
@@ -87,7 +99,8 @@ class Triage:
             return subprocess.run([PYTHON, "repro.py"], cwd=alone, env=environment, capture_output=True, text=True)
 
 
-def triage(folder, command, *options, out="out", **variables):
+def triage(folder, command, *options, out="out", cpp=False, **variables):
     # One cache for all tests of a pytest process, since Inductor's first probes of the toolchain are slow.
     environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(folder.parent / "cache"), **variables}
-    return Triage(tool("run", "--out", out, *options, "--", *command, folder=folder, env=environment), folder / out)
+    options = [*options, *([] if cpp else ["--no-cpp"]), *(["--", *command] if command else [])]
+    return Triage(tool("run", "--out", out, *options, folder=folder, env=environment), folder / out)

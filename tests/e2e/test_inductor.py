@@ -1,5 +1,6 @@
 """Failures of the real compiler stack."""
 
+import re
 import shlex
 
 import pytest
@@ -41,10 +42,15 @@ def suite(tmp_path_factory):
             opaque = torch.compiler.allow_in_graph(lambda x: x.relu().abs())
             with torch._inductor.config.patch({"cpp.inject_relu_bug_TESTING_ONLY": "compile_error"}):
                 torch.compile(lambda x: opaque(x + 1))(torch.randn(4))
+
+        def test_accuracy():
+            f, x = lambda x: x.exp().relu().sum(0), torch.randn(3, 4)
+            with torch._inductor.config.patch({"cpp.inject_relu_bug_TESTING_ONLY": "accuracy"}):
+                torch.testing.assert_close(torch.compile(f)(x), f(x))
     """
     folder = tmp_path_factory.mktemp("suite")
     write_program(folder, program, name="test_suite.py")
-    return triage(folder, [PYTHON, "-m", "pytest", "-q", "test_suite.py"])
+    return triage(folder, [PYTHON, "-m", "pytest", "-q", "test_suite.py"], cpp=True)
 
 
 def test_a_kernel_that_throws_is_found_in_a_deep_model(suite):
@@ -65,6 +71,28 @@ def test_the_aten_graph_serves_where_the_dynamo_graph_cannot_be_written(suite):
     index = suite.find("C++ compile error")
     assert suite.verdict_on(index) == ("codegen_error", "compiler", "forward")
     assert "return torch.ops.aten.relu.default(x)" in suite.code(index)
+
+
+def test_the_cpp_of_a_wrong_result_passes_once_its_kernel_is_mended(suite, tmp_path):
+    index = suite.find("not close")
+    assert suite.verdict_on(index) == ("wrong_result", "compiler", "forward")
+    source = suite.cpp(index)
+    assert len(source.splitlines()) <= 150 and "at::relu(" in source
+    mended, count = re.subn(r"(auto tmp1 = )tmp0 \+ .*;", r"\1at::vec::clamp_min(tmp0, decltype(tmp0)(0));", source)
+    assert count == 1, source
+    assert suite.run_cpp(index, tmp_path, mended).returncode == 0
+
+
+def test_the_cpp_of_a_kernel_that_throws_or_does_not_compile(suite, tmp_path):
+    assert "unhandled error" in suite.cpp(suite.find("unhandled error"))
+    index = suite.find("C++ compile error")
+    assert "Python.h" not in suite.cpp(index) and suite.report["failures"][index]["repro"]["cpp_run"] is None
+    assert "error:" in suite.run_cpp(index, tmp_path, suite.cpp(index)).stderr
+
+
+def test_a_fault_in_a_python_pass_gets_no_cpp(suite):
+    repro = suite.report["failures"][suite.find("planted fault")]["repro"]
+    assert repro["cpp"] is None and "Python" in repro["no_cpp"]
 
 
 def test_a_compiler_that_crashes(tmp_path):

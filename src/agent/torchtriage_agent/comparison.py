@@ -10,7 +10,7 @@ from typing import Any, Callable, Sequence
 
 import torch
 
-from . import references, shadows
+from . import compat_checks, references, shadows
 from .shadows import Moment, Outcome
 
 Function = Callable[..., Any]
@@ -30,6 +30,9 @@ def dtypes_of(values: Sequence[Any]) -> set[torch.dtype]:
 def epsilon_of(dtypes: set[torch.dtype]) -> float:
     """That of the coarsest floating-point type."""
     inexact = [dtype for dtype in dtypes if dtype.is_floating_point or dtype.is_complex]
+    # On a GPU, convolutions round float32 to as few digits as float16 has, and so may products.
+    if torch.float32 in dtypes and torch.cuda.is_initialized() and compat_checks.may_use_tf32():
+        inexact.append(torch.float16)
     return max(torch.finfo(dtype).eps for dtype in inexact or [torch.float32])
 
 
@@ -65,7 +68,7 @@ def _attributes(got: Any, eager: Any, with_gradient: bool) -> dict[str, Any] | N
     return None
 
 
-def _values(got: Any, eager: Any, others: Sequence[Any], exact: Any, floor: float) -> dict[str, Any] | None:
+def _values(got: Any, eager: Any, others: Sequence[Any], exact: Any, epsilon: float) -> dict[str, Any] | None:
     got, eager = _wide(got), _wide(eager)
     others = [_wide(other) for other in others if isinstance(other, (torch.Tensor, float))]
     others = [other for other in others if other.shape == eager.shape]
@@ -80,8 +83,12 @@ def _values(got: Any, eager: Any, others: Sequence[Any], exact: Any, floor: floa
             errors = torch.minimum(gap, _gap(got, _wide(exact))) / scale
         else:
             errors = gap / scale
-        margin = rule()["margin"] if rounding < rule()["no_digits"] else rule()["margin_without_digits"]
-        wrong = errors > max(floor, margin * rounding)
+        margin = rule()["margin"]
+        if rounding > rule()["unstable"] * references.step_for(epsilon):
+            margin = rule()["margin_if_unstable"]
+        if rounding > rule()["no_digits"]:
+            margin = rule()["margin_without_digits"]
+        wrong = errors > max(rule()["floor"], rule()["margin"] * epsilon, margin * rounding)
         error = errors.max().item()
     else:
         wrong, gap = got != eager, (got.double() - eager.double()).abs()
@@ -115,7 +122,6 @@ def differences(
 ) -> list[dict[str, Any]]:
     """Each value that is further from eager than the other runs explain. Gradients count if all else is right."""
     found: list[dict[str, Any]] = []
-    floor = max(rule()["floor"], rule()["margin"] * epsilon)
     if len(got.outputs) != len(eager.outputs):
         counts = {"got": f"{len(got.outputs)} values", "expected": f"{len(eager.outputs)} values"}
         return [{"what": "output", "index": 0, "kind": "shape", **counts}]
@@ -127,7 +133,7 @@ def differences(
             if not difference and not _identical(a, b):
                 runs = (exact, *nudged)
                 others = [getattr(r, part)[index] if r and index < len(getattr(r, part)) else None for r in runs]
-                difference = _values(a, b, others, others[0], floor)
+                difference = _values(a, b, others, others[0], epsilon)
             if difference:
                 found.append({"what": what, "index": index, **difference})
     return found

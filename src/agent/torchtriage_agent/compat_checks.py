@@ -108,6 +108,13 @@ def draws_like_eager() -> bool:
     return bool(importlib.import_module("torch._inductor.config").fallback_random)
 
 
+def may_use_tf32() -> bool:
+    try:
+        return bool(torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32)
+    except RuntimeError:  # the program has used the newer settings, which these cannot express
+        return True
+
+
 def needs_twin(output: Any, drew: bool) -> bool:
     options = _inductor_options(output)
     if options is None:

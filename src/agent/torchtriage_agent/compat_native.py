@@ -10,7 +10,7 @@ from typing import Any, Callable, Iterator
 
 import torch
 
-from . import compat
+from . import compat, compat_checks
 
 Function = Callable[..., Any]
 
@@ -71,17 +71,15 @@ def on_ops(hook: Function) -> Iterator[None]:
             return hook(func, args, kwargs or {})
 
     mode = Mode()
-    initialize = compat.eval_frame().OptimizeContext.__init__
 
-    def leave() -> Callable[[], Any]:
+    def call_without_mode(function: Function, compiled: Function, args: Any, kwargs: Any) -> Any:
         if not torch._C._len_torch_dispatch_stack():
-            return lambda: None
+            return compiled(*args, **kwargs)
         mode.__exit__(None, None, None)
-        return mode.__enter__
-
-    def initialize_leaving(self: Any, *args: Any, **kwargs: Any) -> None:
-        initialize(self, *args, **kwargs)
-        self.enter_exit_hooks.insert(0, leave)
+        try:
+            return compiled(*args, **kwargs)
+        finally:
+            mode.__enter__()
 
     def compile_graph(original: Function, *arguments: Any) -> Function:
         compiled = original(*arguments)
@@ -92,7 +90,7 @@ def on_ops(hook: Function) -> Iterator[None]:
 
         return compat.standing_for(compiled, traced)
 
-    compat.eval_frame().OptimizeContext.__init__ = initialize_leaving
+    compat_checks.around_outermost_calls(compat.eval_frame(), call_without_mode)
     compat.around_backend(importlib.import_module("torch._dynamo.output_graph"), compile_graph)
     # Generated code allocates through these, past the dispatcher.
     for device in ("cpu", "cuda"):

@@ -47,6 +47,11 @@ class Poisoned(torch.overrides.TorchFunctionMode):
         return result
 
 
+def step_for(epsilon: float) -> float:
+    """How far inputs are nudged. The finer types can afford more than a rounding error."""
+    return epsilon if epsilon > 1e-4 else 16 * epsilon
+
+
 def _nudge(seed: int, step: float, memory: torch.Tensor) -> torch.Tensor:
     """Moves each element by about `step` of itself. Round numbers stay: a program means them exactly."""
     noise = torch.rand(memory.shape, generator=torch.Generator().manual_seed(seed), device="cpu")
@@ -66,11 +71,10 @@ def rounded_otherwise(
     exact, nudged = None, []
     with contextlib.suppress(Exception):
         exact = run(change=_widen, mode=_Float64())
-    step = epsilon if epsilon > 1e-4 else 16 * epsilon
     for seed in range(NUDGED_PAIRS):
         for sign in (1, -1):
             with contextlib.suppress(Exception):
-                nudged.append(run(change=functools.partial(_nudge, seed, sign * step), mode=Poisoned()))
+                nudged.append(run(change=functools.partial(_nudge, seed, sign * step_for(epsilon)), mode=Poisoned()))
     return exact, nudged
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 import faulthandler
+import functools
 import gc
 import json
 import os
@@ -22,11 +23,19 @@ from . import checks, compat, compat_native, control, merger, observer, sampling
 from .names import Names
 
 
+@functools.lru_cache(maxsize=None)
+def has_gpu() -> bool:
+    """Asked without initializing CUDA, which a forked child could not use after that."""
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    try:
+        return bool(torch.cuda.is_available())
+    finally:
+        del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
+
+
 def warm_up(backend: str) -> None:
     """Pays once for the imports and toolchain probes of a first compilation."""
-    # A compilation initializes CUDA where there is a GPU, and a forked child could not use it after that.
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    if not torch.cuda.is_available():
+    if not has_gpu():  # a compilation would initialize it
         with contextlib.suppress(Exception):
             # Nor may it need gradients: autograd refuses to run in a child once its threads have started.
             torch.compile(lambda x: (x @ x).erfinv() * 0.8125, backend=backend)(torch.ones(3, 3))
@@ -34,7 +43,6 @@ def warm_up(backend: str) -> None:
         compat.forget_compilations()
     elif backend == "inductor":
         compat_native.import_inductor()
-    del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
     gc.freeze()
 
 
@@ -46,11 +54,12 @@ def fork() -> int:
 
 def survives_fork() -> bool:
     """Whether a child can use autograd and CUDA."""
+    gpu = has_gpu()
     pid = fork()
     if pid == 0:
         try:
             torch.ones(1, requires_grad=True).sum().backward()
-            os._exit(0 if compat_native.cuda_survives_fork() else 1)
+            os._exit(int(gpu and not compat_native.cuda_survives_fork()))
         finally:
             os._exit(1)
     return os.waitpid(pid, 0)[1] == 0

@@ -1,0 +1,75 @@
+"""Failures on a real GPU. Without one these tests are skipped."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+
+from harness import PYTHON, triage
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+PROGRAMS = Path(__file__).with_name("programs.py")
+
+
+def on_gpu(folder, *arguments, **variables):
+    return triage(folder, [PYTHON, PROGRAMS, *arguments], "--jobs", "4", cpp=True, **variables)
+
+
+def kernel_of(result):
+    repro = result.failure["repro"]
+    assert repro["kernel"], repro["no_cpp"]
+    return (result.out / repro["kernel"]).read_text()
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [("compile_error", "codegen_error"), ("runtime_error", "runtime_crash"), ("accuracy", "wrong_result")],
+)
+def test_a_broken_kernel(tmp_path, fault, kind):
+    result = on_gpu(tmp_path, "broken_relu", fault)
+    assert result.verdict == (kind, "compiler", "forward")
+    assert "relu" in result.code() and result.failure["repro"]["ops"] == ["relu"]
+    assert result.failure["also_on_cpu"] is False
+    assert "@triton.jit" in kernel_of(result) and "torch.compile" not in kernel_of(result)
+
+
+def test_ptxas_dies_in_the_backward_pass(tmp_path):
+    import triton
+
+    real = shlex.quote(str(Path(triton.__file__).parent / "backends/nvidia/bin/ptxas"))
+    wrapper = tmp_path / "ptxas"
+    wrapper.write_text(f"""#!/bin/sh
+for file in "$@"; do
+  case "$file" in *.ptx) grep -q 'atom\\.' "$file" && kill -SEGV $$ ;; esac
+done
+exec {real} "$@"
+""")
+    wrapper.chmod(0o755)
+    result = on_gpu(tmp_path, "recommend", TRITON_PTXAS_PATH=str(wrapper))
+    assert result.verdict == ("codegen_segfault", "compiler", "backward")
+    assert ".backward()" in result.code() and result.failure["reduction"]["ops_after"] == 1
+    assert "atom." in kernel_of(result)
+    command = result.failure["repro"]["kernel_run"]
+    assert subprocess.run(["sh", "-c", command], cwd=result.out).returncode in (-11, 139)
+
+
+def test_an_access_out_of_bounds(tmp_path):
+    result = on_gpu(tmp_path, "out_of_bounds")
+    assert result.verdict == ("runtime_crash", "compiler", "forward")
+    assert "embedding" in result.code() and result.failure["repro"]["ops"] == ["embedding"]
+    assert "100000000" in kernel_of(result)
+    if shutil.which("compute-sanitizer"):
+        assert "Invalid __global__ read" in result.failure["cause"]["text"]
+
+
+def test_cuda_graphs_are_skipped_for_a_mutated_input(tmp_path):
+    result = on_gpu(tmp_path, "mutated_input")
+    assert result.verdict[:2] == ("mutation_fallback", "compiler")
+    assert "total" in result.failure["cause"]["text"]
+    assert ".add_(" in result.code() and "reduce-overhead" in result.code()
