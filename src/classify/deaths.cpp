@@ -93,6 +93,7 @@ struct Clues {
   const Excerpt* death = nullptr;
   const Signal* reported = nullptr;
   const Excerpt* last_words = nullptr;
+  const Excerpt* thrown = nullptr;
 };
 
 Clues gather(const std::vector<Excerpt>& excerpts) {
@@ -106,6 +107,8 @@ Clues gather(const std::vector<Excerpt>& excerpts) {
       }
     } else if (excerpt.notice != nullptr && excerpt.notice->role == NoticeRole::last_words) {
       if (clues.last_words == nullptr) clues.last_words = &excerpt;
+    } else if (excerpt.notice != nullptr && excerpt.notice->role == NoticeRole::thrown) {
+      if (clues.thrown == nullptr) clues.thrown = &excerpt;
     } else if (excerpt.notice != nullptr && excerpt.notice->role == NoticeRole::death) {
       const auto found = excerpt.notice->line.match(first_line(excerpt.text));
       const Signal* signal = found.size() > 1 ? signal_called(found[1]) : nullptr;
@@ -165,7 +168,32 @@ const Signal* fatal_signal(const Clues& clues, const std::optional<Ending>& endi
   return signal;
 }
 
+/// In a C++ program, an abort is how an exception ends it. The rules for Python's exceptions name this one too.
+std::optional<Finding> uncaught(const Clues& clues) {
+  if (clues.thrown == nullptr || clues.last_words == nullptr || clues.crash_dump != nullptr ||
+      clues.last_words->notice->kind != FailureClass::runtime_crash) {
+    return std::nullopt;
+  }
+  const std::string type(clues.thrown->notice->line.match(first_line(clues.thrown->text)).back());
+  const std::string words(clues.last_words->notice->line.match(first_line(clues.last_words->text)).back());
+  auto finding = diagnose_traceback("Traceback (most recent call last):\nRuntimeError: " + words + "\n", false);
+  if (!finding) return std::nullopt;
+  Failure& failure = finding->failure;
+  if (!is_specific(failure.kind)) {
+    failure.kind = clues.thrown->notice->kind;
+    failure.next_step = "Run it under gdb with `catch throw` to see the call that raised.";
+  }
+  failure.exception = type;
+  failure.message = clip(type + ": " + words, kLongestMessage);
+  failure.evidence.clear();
+  add_evidence(failure, clues.thrown);
+  add_evidence(failure, clues.last_words);
+  sign(failure, "", failure.gist);
+  return Finding{failure, Standing::symptom, kEndOfLog};
+}
+
 Finding crash(const Signal& signal, const Clues& clues) {
+  if (const auto raised = signal.number == SIGABRT ? uncaught(clues) : std::nullopt) return *raised;
   const Dump dump = read_dump(clues.crash_dump, true);
   const Excerpt* last_words = signal.number == SIGABRT ? clues.last_words : nullptr;
   FailureClass kind = last_words != nullptr ? last_words->notice->kind : FailureClass::runtime_crash;

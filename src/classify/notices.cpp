@@ -45,7 +45,9 @@ std::optional<Finding> diagnose_notice(const Excerpt& excerpt) {
   const NoticeRule& rule = *excerpt.notice;
   const std::string_view text = excerpt.text;
   const auto found = rule.line.match(first_line(text));
-  if (found.empty() || rule.role == NoticeRole::death || rule.role == NoticeRole::last_words) return std::nullopt;
+  const bool of_a_death =
+      rule.role == NoticeRole::death || rule.role == NoticeRole::last_words || rule.role == NoticeRole::thrown;
+  if (found.empty() || of_a_death) return std::nullopt;
   const std::string_view words = found.size() > 1 ? found[1] : found[0];
 
   Finding finding{{}, rule.role == NoticeRole::victim ? Standing::victim : Standing::hint};

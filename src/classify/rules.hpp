@@ -37,6 +37,8 @@ enum class NoticeRole {
   death,
   /// What native code wrote before it aborted.
   last_words,
+  /// The type of a LibTorch exception that nothing caught. Its message follows as last words.
+  thrown,
   /// A failure that a better report may follow or precede.
   hint,
   /// A process gave up waiting for another.
