@@ -82,7 +82,8 @@ bool remove_ops(GraphSearch& search) {
 bool bypass_ops(GraphSearch& search) {
   for (bool changed = false;; changed = true) {
     const Program& program = search.best();
-    const auto uses = count_uses(program);
+    auto uses = count_uses(program);
+    for (const auto& [input, result] : program.loop.value_or(Loop{}).carried) ++uses[result];
     std::vector<std::pair<const Op*, ValueId>> shortcuts;
     for (const Op& op : program.ops) {
       if (op.results.size() != 1 || !uses.contains(op.results[0])) continue;

@@ -149,6 +149,8 @@ void replace_uses(Program& program, ValueId from, const Expr& to) {
   };
   for (Op& op : program.ops) walk_args(op, replace);
   for (auto& [id, body] : program.bodies) walk(body.result, replace);
+  if (!program.loop || to.kind != Expr::Kind::value) return;
+  for (auto& [input, result] : program.loop->carried) result = result == from ? to.number : result;
 }
 
 bool is_valid(const Program& program) {

@@ -73,6 +73,8 @@ std::string check_rule(bool backward) {
               {"margin", 4},
               {"unstable", 8},
               {"margin_if_unstable", 16},
+              {"mean_floor", 0.05},
+              {"mean_margin", 8},
               {"no_digits", 0.25},
               {"margin_without_digits", 100},
               {"backward", static_cast<int>(backward)}}
@@ -116,7 +118,7 @@ std::vector<Mismatch> mismatches_in(const Capture& capture) {
   std::ranges::stable_sort(found, {}, [](const Mismatch& one) { return one.site.mismatch->at("time").get<double>(); });
   std::set<std::string> seen;
   std::erase_if(found, [&](const Mismatch& one) {
-    return !seen.insert(one.site.mismatch->at("function").dump() + one.failure.signature).second;
+    return !seen.insert(one.site.mismatch->at("function").dump() + one.site.mismatch->at("line").dump() + one.failure.signature).second;
   });
   return found;
 }

@@ -46,7 +46,6 @@ void check_python(Checklist& list, const fs::path& python) {
   Workspace workspace({});
   Command command =
       workspace.python_command({.python = python}, {"-c", "from torchtriage_agent.machine import main; main()"});
-  command.environment = workspace.with_agent(std::move(command.environment));
   command.limits.time = std::chrono::minutes(5);
   std::string printed;
   std::string errors;

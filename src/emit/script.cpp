@@ -1,6 +1,7 @@
 #include "emit/script.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include "emit/templates.hpp"
 #include "support/text.hpp"
@@ -14,7 +15,12 @@ Script with_time_limit(Script script, int seconds) {
   // Before the statement at the left margin that first compiles, or holds a statement that does.
   std::size_t at = std::min(text.find("torch.compile("), text.find("@torch.compile"));
   if (at == std::string::npos) at = std::min(text.find("torch.export."), text.size());
-  while (at > 0 && (text[at - 1] != '\n' || text[at] == ' ' || text[at] == '\n')) --at;
+  const auto starts_statement = [&](std::size_t place) {
+    static const RE2 kContinuation(R"(^([ \n)\]}]|(else|elif|except|finally)\b))");
+    const bool decorated = place > 1 && text[text.rfind('\n', place - 2) + 1] == '@';
+    return text[place - 1] == '\n' && !decorated && !RE2::PartialMatch(text.substr(place, 9), kContinuation);
+  };
+  while (at > 0 && !starts_statement(at)) --at;
   std::string timer = fill_template("time_limit.py.in", fmt::arg("seconds", seconds));
   text.insert(at, at == 0 ? "import torch\n" + timer : timer);
   text.insert(0, text.starts_with("import torch") ? "import faulthandler\n\n" : "import faulthandler\n");

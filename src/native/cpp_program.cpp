@@ -120,14 +120,14 @@ class Writer {
   }
 
   std::string declare(const json& results, bool as_list, const std::string& stem = "t") {
-    const auto is_known = [&](const json& result) { return names_.contains(result.at("tensor")); };
+    const auto is_known = [&](const json& result) { return result.is_null() || names_.contains(result.at("tensor")); };
     if (std::ranges::all_of(results, is_known)) return "";
     const auto fresh = [&] { return stem + std::to_string(++counts_[stem]); };
     Words names;
     const std::string whole = as_list ? fresh() : "";
     for (const json& result : results) {
       names.push_back(as_list ? fmt::format("{}[{}]", whole, names.size()) : fresh());
-      names_.try_emplace(result.at("tensor"), names.back());
+      if (!result.is_null()) names_.try_emplace(result.at("tensor"), names.back());
     }
     if (as_list || names.size() == 1) return "auto " + (as_list ? whole : names[0]) + " = ";
     return "auto [" + join(names, ", ") + "] = ";
@@ -171,7 +171,10 @@ class Writer {
       body_.push_back(fmt::format("at::GradMode::set_enabled({});", grad_));
     }
 
-    const json& args = step.at("args");
+    json args = step.at("args");
+    for (json& arg : args) {
+      if (arg.at("name") == "dtype" && !dtype_by_default(step).empty()) arg["value"] = {{"dtype", dtype_by_default(step)}};
+    }
     const auto is_out = [](const json& arg) { return arg.at("keyword") == true && arg.at("writes") == true; };
     std::string call;
     if (spelling_ == Spelling::exact) {
@@ -204,6 +207,12 @@ class Writer {
       source = fmt::format("at::tensor(std::vector<{}>{{{}}}).to({}).view({})",
                            dtype.find("float") == std::string::npos ? "int64_t" : "double", join(elements, ", "),
                            options(dtype, described.at("device")), sizes);
+      Value layout{.strides = described.at("strides")};
+      for (const std::int64_t size : described["sizes"]) layout.dims.push_back({size});
+      if (!is_contiguous(layout)) {
+        source = fmt::format("at::empty_strided({}, {}, {}).copy_({})", sizes, list(described["strides"], "List[int]"),
+                             options(dtype, described["device"]), source);
+      }
     } else {
       throw NotNative("it needs a tensor that is too large to write out");
     }
@@ -236,13 +245,21 @@ class Writer {
 
   void autograd(const json& step) {
     const json& args = step.at("args");
-    if (step["event"] == "backward") {
-      body_.push_back(value(args.at(0)) + ".backward(" + (args.at(1).is_null() ? "" : value(args[1])) + ");");
+    const json& flags = step.at("flags");
+    if (step["event"] == "backward" && args.at(0).size() == 1 && args.at(1).empty() && args.at(2).empty() &&
+        flags.at(0) == false) {
+      body_.push_back(value(args[0][0]) + ".backward();");
       return;
     }
     includes_.emplace("#include <torch/autograd.h>");
-    const std::string call = fmt::format("torch::autograd::grad({}, {});", value(args.at(0)), value(args.at(1)));
-    body_.push_back(declare(step.value("results", json::array()), true) + call);
+    const std::string outputs = value(args.at(0));
+    const std::string rest = fmt::format("{}, {}, {}", value(args.at(1)), flags.at(0).dump(), flags.at(1).dump());
+    const std::string inputs = value(args.at(2));
+    body_.push_back(step["event"] == "backward"
+                        ? fmt::format("torch::autograd::backward({}, {}, {});", outputs, rest, inputs)
+                        : fmt::format("{}torch::autograd::grad({}, {}, {}, {});",
+                                      declare(step.value("results", json::array()), true), outputs, inputs, rest,
+                                      flags.at(2).dump()));
   }
 
   void compare(const json& step) {

@@ -51,6 +51,17 @@ bool is_alias(const json& step, bool autograd) {
 
 bool is_triton_kernel(const json& step) { return step.contains("parameters"); }
 
+std::string dtype_by_default(const json& step) {
+  bool is_factory = false;
+  for (const json& arg : step.at("args")) {
+    if (arg.at("value").contains("tensor") || (arg.at("name") == "dtype" && !arg["value"].is_null())) return "";
+    is_factory = is_factory || arg["name"] == "pin_memory";
+  }
+  const json results = step.value("results", json::array());
+  const std::string dtype = is_factory && !results.empty() ? results[0].at("dtype") : "";
+  return dtype == "float32" ? "" : dtype;
+}
+
 Trace read_trace(std::string_view report) {
   Trace trace;
   for (const std::string_view line : lines_of(report)) {
@@ -58,6 +69,8 @@ Trace read_trace(std::string_view report) {
     const std::string kind = event.is_object() ? event.value("event", "") : "";
     if (kind == "start") {
       trace.install = std::move(event);
+    } else if (kind == "unwritable") {
+      throw NotNative(event.at("reason").get<std::string>());
     } else if (kind == "done") {
       trace.steps.back().update({{"results", event.at("results")}, {"list", event.at("list")}});
     } else if (!kind.empty()) {

@@ -31,6 +31,9 @@ Trace read_trace(std::string_view report);
 /// The step that failed, last, and the steps that it depends on. Throws NotNative if the failure came between steps.
 std::vector<nlohmann::json> steps_to_failure(const Trace& trace);
 
+/// The dtype of a factory's result, if that came from a default other than float32.
+std::string dtype_by_default(const nlohmann::json& step);
+
 bool is_triton_kernel(const nlohmann::json& step);
 
 }  // namespace torchtriage

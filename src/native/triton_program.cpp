@@ -68,6 +68,10 @@ class Writer {
     Words names;
     bool any_new = false;
     for (const json& result : step.value("results", json::array())) {
+      if (result.is_null()) {
+        names.emplace_back("_");
+        continue;
+      }
       const auto [entry, is_new] = names_.try_emplace(result.at("tensor"), "t" + std::to_string(names_.size() + 1));
       names.push_back(entry->second);
       any_new = any_new || is_new;
@@ -83,6 +87,7 @@ class Writer {
       skipped = skipped || usual || arg.at("keyword") == true;
       if (!usual) words.push_back((skipped ? arg["name"].get<std::string>() + "=" : "") + value(arg.at("value")));
     }
+    if (const std::string dtype = dtype_by_default(step); !dtype.empty()) words.push_back("dtype=torch." + dtype);
     const std::string name = step.at("namespace").get<std::string>() + "." + step.at("name").get<std::string>();
     body_.push_back(fmt::format("{}torch.ops.{}({})", declare(step), name, join(words, ", ")));
   }
@@ -97,9 +102,10 @@ class Writer {
     } else if (step.contains("elements")) {
       Words elements;
       for (const json& element : step["elements"]) elements.push_back(number(element));
-      source = fmt::format("torch.tensor([{}], dtype=torch.{}, device={}).view({})", join(elements, ", "),
-                           described.at("dtype").get<std::string>(), value(described.at("device")),
-                           value(described.at("sizes")));
+      source = fmt::format("torch.empty_strided({0}, {1}, {2}).copy_(torch.tensor([{3}], {2}).view({0}))",
+                           value(described.at("sizes")), value(described.at("strides")),
+                           "dtype=torch." + described.at("dtype").get<std::string>() + ", device=" + value(described.at("device")),
+                           join(elements, ", "));
     } else {
       throw NotNative("it needs a tensor that is too large to write out");
     }
@@ -108,8 +114,13 @@ class Writer {
 
   void kernel(const json& step) {
     if (!is_triton_kernel(step)) throw NotNative("it runs both C++ and Triton kernels");
-    const std::string source = plain_kernel(step.at("source"));
-    if (kernels_.find(source) == std::string::npos) kernels_ += source;
+    if (!RE2::FullMatch(step.at("grid").get<std::string>(), "Grid[123]D"))
+      throw NotNative("its kernel is launched on a grid that torchtriage cannot write");
+    const auto [known, is_new] = kernel_names_.try_emplace(step.at("source"), step.at("name"));
+    if (is_new) {
+      while (mentions(kernels_, known->second)) known->second += "_";
+      kernels_ += replace_word(plain_kernel(known->first), step["name"].get<std::string>(), known->second);
+    }
     const json& constants = step.at("constants");
     Words words;
     Words grid;
@@ -124,11 +135,12 @@ class Writer {
       const auto block = constants.value(std::string(1, static_cast<char>(std::toupper(parameter[0]))) + "BLOCK", 1);
       grid.insert(grid.begin(), std::to_string((argument.get<std::int64_t>() + block - 1) / block));
     }
-    body_.push_back(fmt::format("{}[({},)]({}, num_warps={})", step.at("name").get<std::string>(), join(grid, ", "),
+    body_.push_back(fmt::format("{}[({},)]({}, num_warps={}, debug=True, sanitize_overflow=False)", known->second, join(grid, ", "),
                                 join(words, ", "), step.at("warps").dump()));
   }
 
   std::string kernels_;
+  std::map<std::string, std::string> kernel_names_;
   Lines body_;
   std::map<std::int64_t, std::string> names_;
 };

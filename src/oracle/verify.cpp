@@ -53,7 +53,6 @@ Verification verify(Workspace& workspace, const Interpreter& interpreter, const 
     command.environment["TORCHDYNAMO_DISABLE"] = "1";
     if (!goal.control().empty()) {
       command.argv = {interpreter.python, "-c", "from torchtriage_agent.control import main; main()"};
-      command.environment = workspace.with_agent(std::move(command.environment));
       command.environment["TORCHTRIAGE_CONTROL"] = goal.control();
     }
     uncompiled.emplace(command);
@@ -112,7 +111,6 @@ RunResult run_shell(Workspace& workspace, const Interpreter& interpreter, const 
 fs::path capture_script(Workspace& workspace, const Worker& worker, const Script& script, Seconds limit) {
   Command command = fresh_command(workspace, worker.interpreter(), script, limit, worker.cache());
   fs::path capture = workspace.new_folder("capture");
-  command.environment = workspace.with_agent(std::move(command.environment));
   command.environment["TORCHTRIAGE_CAPTURE"] = capture;
   run_to_end(workspace, command);
   return capture;

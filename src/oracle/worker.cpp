@@ -33,7 +33,6 @@ Worker::Worker(Workspace& workspace, Interpreter interpreter, unsigned jobs)
 void Worker::launch() {
   Command command =
       workspace_.python_command(interpreter_, {"-c", "from torchtriage_agent.worker import main; main()"});
-  command.environment = workspace_.with_agent(std::move(command.environment));
   command.environment["TORCHINDUCTOR_CACHE_DIR"] = cache_;
   // Trials run side by side already, and a pool's threads would not survive the fork.
   command.environment["TORCHINDUCTOR_COMPILE_THREADS"] = "1";
@@ -126,6 +125,7 @@ Worker::RunId Worker::start(const Script& script, const Task& task, Seconds limi
   if (mode == Mode::trace || mode == Mode::trace_uncompiled) request["tool"] = "trace";
   // A kernel from that cache would be launched without being compiled.
   if (mode == Mode::trace) request["environment"]["TRITON_CACHE_DIR"] = folder / "triton";
+  if (request.contains("tool")) request["environment"]["CUDA_LAUNCH_BLOCKING"] = "1";
   if (!task.check.empty()) request["environment"]["TORCHTRIAGE_CHECK"] = task.check;
   if (task.sample_every > Seconds{}) request["sample_every"] = task.sample_every.count();
   if (mode >= Mode::observe)

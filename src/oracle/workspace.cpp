@@ -41,6 +41,8 @@ Command Workspace::python_command(const Interpreter& interpreter, std::vector<st
   for (const auto& [name, value] : interpreter.environment) command.environment[name] = value;
   std::erase_if(command.environment, [](const auto& entry) { return is_torch_variable(entry.first); });
   command.environment["TRITON_CACHE_DIR"] = shared() / "triton";
+  command.environment = with_agent(std::move(command.environment));
+  command.environment["TORCHTRIAGE_THROWAWAY"] = "1";
   command.limits.memory = rules_.memory;
   command.isolation = isolation(interpreter);
   return command;

@@ -57,9 +57,12 @@ class Investigation {
       search();
       deliver();
       if (finding_.repro && finding_.repro->verified) {
+        // Until these are done, so that `resume` does them even after a SIGKILL.
+        const std::string unfinished = std::exchange(finding_.unfinished, "interrupted");
         session_.save();
         examine_on_gpu(session_, finding_, trials_);
         add_native_repro(session_, finding_, trials_);
+        finding_.unfinished = unfinished;
       }
     } catch (const SearchStopped&) {
       finding_.unfinished = "interrupted";
@@ -181,7 +184,8 @@ class Investigation {
     const auto mismatches = mismatches_in(*second_);
     if (mismatches.empty()) {
       if (failure_.kind != FailureClass::wrong_result) return;
-      finding_.cause = unexplained_difference(*second_);
+      const auto got_there = [&](const ProcessLog& log) { return log.calls >= site_.call; };
+      if (std::ranges::any_of(second_->processes(), got_there)) finding_.cause = unexplained_difference(*second_);
       return read_forms();
     }
     const Mismatch& wrong = likeliest(mismatches, failure_);

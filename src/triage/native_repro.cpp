@@ -1,5 +1,7 @@
 #include "triage/native_repro.hpp"
 
+#include <csignal>
+
 #include <fmt/format.h>
 #include <re2/re2.h>
 
@@ -18,10 +20,11 @@ constexpr std::chrono::minutes kBuildLimit{10};
 
 bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
-/// A shell reports a signal as a status above 128.
+/// A shell reports a signal as 128 plus its number. A kill is no crash.
 bool crashed(const RunResult& run) {
   constexpr int kShellSignalBase = 128;
-  return !run.ending.timed_out && (run.ending.signal || run.ending.exit_code > kShellSignalBase);
+  const int signal = run.ending.signal.value_or(run.ending.exit_code.value_or(0) - kShellSignalBase);
+  return std::set{SIGSEGV, SIGABRT, SIGFPE, SIGBUS, SIGILL, SIGTRAP}.contains(signal);
 }
 
 std::string first_error(const std::string& output) {
@@ -37,25 +40,35 @@ class NativeRepro {
       : session_(session), finding_(finding), failure_(finding.failure), repro_(repro), trials_(trials) {}
 
   void make() {
-    const bool of_the_toolchain =
-        failure_.kind == FailureClass::codegen_error || failure_.kind == FailureClass::codegen_segfault;
     const bool by_itself = finding_.blame == Blame::user && failure_.fatal;
-    if (!of_the_toolchain && !by_itself && failure_.kind != FailureClass::wrong_result &&
+    if (!of_the_toolchain() && !by_itself && failure_.kind != FailureClass::wrong_result &&
         failure_.kind != FailureClass::runtime_crash && failure_.kind != FailureClass::runtime_error) {
       throw NotNative("the fault lies in the compiler's Python code, before or outside any kernel");
     }
     session_.activity = "tracing the repro for C++";
     const Script script = read_repro(session_.folder.name(), repro_);
     traced_ = trials_.run(script, {by_itself ? Worker::Mode::trace_uncompiled : Worker::Mode::trace});
+    raised_ = classify(traced_.output, traced_.ending);
+    if (std::ranges::none_of(raised_, [&](const Failure& found) { return is_same(found); }))
+      throw NotNative("the repro does not fail in the same way while it is traced");
     trace_ = read_trace(traced_.report);
     session_.activity = "building and running the repro without Python";
-    if (of_the_toolchain) return toolchain();
+    if (of_the_toolchain()) return toolchain();
     const auto steps = steps_to_failure(trace_);
     if (std::ranges::none_of(steps, is_triton_kernel)) return program(steps);
     triton(triton_program(steps));
   }
 
  private:
+  [[nodiscard]] bool of_the_toolchain() const {
+    return failure_.kind == FailureClass::codegen_error || failure_.kind == FailureClass::codegen_segfault;
+  }
+
+  /// Tracing adds frames, which can change a signature.
+  [[nodiscard]] bool is_same(const Failure& found) const {
+    return found.gist == failure_.gist || trials_.goal().is_same(found);
+  }
+
   void toolchain() {
     const bool in_triton = !trace_.definitions.empty() && !contains(failure_.exception, "Cpp");
     const bool in_ptxas = contains(traced_.output, "ptxas") || contains(traced_.output, "PTX");
@@ -103,11 +116,13 @@ class NativeRepro {
     const std::string python = shell_quote(trials_.worker().interpreter().python);
     const RunResult run = in_a_folder("kernel.py", source, "CUDA_LAUNCH_BLOCKING=1 " + python + " kernel.py");
     const auto failures = classify(run.output, run.ending);
-    const auto is_same = [&](const Failure& found) {
-      return found.gist == failure_.gist || trials_.goal().is_same(found) ||
-             (found.exception == failure_.exception && found.exception != "RuntimeError");
+    // Inductor wraps an error of Triton's in words of its own, and the last line is the error.
+    const auto alike = [&](const Failure& found) {
+      const std::string words = found.message.substr(std::min(found.message.rfind(": ") + 2, found.message.size()));
+      return is_same(found) || (of_the_toolchain() && contains(traced_.output, found.exception) &&
+                                contains(traced_.output, words));
     };
-    if (std::ranges::none_of(failures, is_same)) throw NotNative("its Triton kernel did not fail by itself");
+    if (std::ranges::none_of(failures, alike)) throw NotNative("its Triton kernel did not fail by itself");
     keep_kernel("kernel.py", source, "python kernel.py");
   }
 
@@ -115,10 +130,9 @@ class NativeRepro {
     if (failure_.kind == FailureClass::wrong_result) return run.ending.exit_code == 1 && contains(run.output, "Mismatch.");
     // Python's libraries can turn one signal into another, so any counts.
     if (failure_.exception.empty()) return crashed(run);
-    const auto raised = classify(traced_.output, traced_.ending);
-    if (raised.empty() || run.passed()) return false;
+    if (run.passed()) return false;
     constexpr std::size_t kOpening = 60;
-    const std::string& message = raised[0].message;
+    const std::string& message = raised_.at(0).message;
     return contains(run.output, message.substr(std::min(message.find(": ") + 2, message.size()), kOpening));
   }
 
@@ -157,6 +171,7 @@ class NativeRepro {
   Repro& repro_;
   Trials& trials_;
   RunResult traced_;
+  std::vector<Failure> raised_;
   Trace trace_;
   fs::path folder_;
 };
@@ -171,6 +186,8 @@ void add_native_repro(Session& session, Finding& finding, Trials& trials) {
     NativeRepro(session, finding, repro, trials).make();
   } catch (const NotNative& why) {
     repro.no_cpp = why.what();
+  } catch (const WorkerError& error) {
+    repro.no_cpp = error.what();
   } catch (const std::logic_error& error) {
     repro.no_cpp = std::string("torchtriage could not write it: ") + error.what();
   } catch (const json::exception& error) {

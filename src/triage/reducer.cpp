@@ -27,20 +27,21 @@ Reducer::Reducer(Session& session, Finding& finding, Trials& trials, Delivery& d
 bool Reducer::reduce(const Forms& forms) {
   if (!try_forms(forms)) return false;
   if (trials_.goal().hot_frame) return true;
-  if (const Rate few = rate_of(delivery_.best()->script, kSteadyRuns); few.failed == few.runs) return true;
+  const Rate few = rate_of(delivery_.best()->script, kSteadyRuns);
+  if (few.failed == few.runs) return true;
   Rate rate = rate_of(delivery_.best()->script, kMeasuringRuns);
   // Then something unrelated failed in its place, once. What the search began with still has the real thing.
   if (rate.failed == 0) rate = rate_of(delivery_.first()->script, kMeasuringRuns);
-  reduce_with_repeats(forms, rate);
+  reduce_with_repeats(forms, out_of_budget_ ? Rate{few.failed + 1, few.runs + 1} : rate);
   return true;
 }
 
 bool Reducer::reduce_if_flaky(const Forms& forms) {
   const Seconds one_run(session_.report.target.seconds.value_or(0));
-  if (trials_.goal().hot_frame || kRetries * one_run / session_.effort.jobs > budget_ - spent_) return false;
+  if (trials_.goal().hot_frame) return false;
   std::vector<Script> scripts;
   if (!forms.graphs.empty() && is_valid(forms.graphs[0].program)) scripts.push_back(render(forms.graphs[0].program));
-  if (!forms.sources.empty())
+  if (!forms.sources.empty() && kRetries * one_run / session_.effort.jobs < budget_ - spent_)
     attempt("reading the program", [&] { scripts.push_back(whole_script(trials_, forms.sources.back())); });
   for (const Script& script : scripts) {
     if (rate_of(script, kRetries, 1).failed > 0) return reduce_with_repeats(forms, rate_of(script, kMeasuringRuns));

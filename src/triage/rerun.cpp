@@ -17,6 +17,7 @@ Command rerun_command(const Workspace& workspace, const Job& job, const Interpre
   Command command{
       job.command, workspace.with_agent(current_environment()), job.folder, {limit, job.memory, job.max_output}, isolation};
   command.environment["TORCHTRIAGE_CAPTURE"] = capture;
+  command.environment["TORCHTRIAGE_THROWAWAY"] = "1";
   return command;
 }
 

@@ -24,7 +24,6 @@ constexpr std::chrono::minutes kLimit{20};
 json inspect(Workspace& workspace, const Interpreter& interpreter, const SavedModel& model) {
   Command command = workspace.python_command(
       interpreter, {"-c", "from torchtriage_agent.archive import main; main()", fs::absolute(model.file)});
-  command.environment = workspace.with_agent(std::move(command.environment));
   const RunResult run = run_to_end(workspace, command);
   for (const std::string_view line : lines_of(run.output)) {
     json found = json::parse(line, nullptr, false);
@@ -36,8 +35,10 @@ json inspect(Workspace& workspace, const Interpreter& interpreter, const SavedMo
 
 fs::path runner_for(Workspace& workspace, const Interpreter& interpreter, const json& install, Console& console) {
   const std::string source(repro_templates().at("aoti_runner.cpp.in"));
-  const std::string command =
-      build_command(libtorch_build(install, nullptr, install.at("cuda") == true), "runner.cpp", "runner");
+  Build build = libtorch_build(install, nullptr, install.at("cuda") == true);
+  // Then the search path also serves the model's library, which is loaded later.
+  build.link_flags.emplace_back("-Wl,--disable-new-dtags");
+  const std::string command = build_command(build, "runner.cpp", "runner");
   fs::path cache = stored_toolchain_cache(interpreter.python);
   if (cache.empty()) throw UsageError("there is nowhere to keep the C++ runner: set HOME or XDG_CACHE_HOME");
   fs::path runner = cache / ("runner-" + stable_hash(source + command + install.at("torch").dump()));

@@ -61,7 +61,7 @@ def test_a_hang_becomes_a_loop_that_stops_itself(tmp_path):
     result = triage(tmp_path, write_program(tmp_path, program), "--timeout", "20")
     assert result.verdict == ("compile_hang", "compiler", "forward")
     assert result.failure["cause"]["kind"] == "growth"
-    assert "):\n        x = x.sin()\n    return x\n" in result.code()
+    assert "for _ in range(" in result.code() and result.failure["repro"]["ops"] == ["sin"]
     assert "faulthandler.dump_traceback_later(30, exit=True)" in result.code()
 
 

@@ -49,9 +49,6 @@ def unasserted(tmp_path_factory):
         def detaches(x):
             return x.sqrt()
 
-        def traced(x):
-            return x + (1 if torch.compiler.is_dynamo_compiling() else 2)
-
         torch.manual_seed(0)
         compiled = torch.compile(late, backend=backend)
         for step in range(4):
@@ -61,7 +58,6 @@ def unasserted(tmp_path_factory):
         torch.compile(learns, backend=backend)(torch.randn(3, 4), torch.randn(4, 5, requires_grad=True))
         torch.compile(writes, backend=backend)(torch.zeros(6), torch.randn(6))
         torch.compile(detaches, backend=backend)(torch.ones(3, requires_grad=True))
-        torch.compile(traced, backend="eager")(torch.ones(3))
     """
     folder = tmp_path_factory.mktemp("unasserted")
     return triage(folder, write_program(folder, MISCOMPILING, program), "--check-results")
@@ -92,13 +88,38 @@ def test_a_lost_requires_grad(unasserted):
     assert "return out.requires_grad" in unasserted.code(unasserted.find("wrong requires_grad"))
 
 
-def test_a_function_that_is_traced_wrongly(unasserted):
-    index = unasserted.find("2 where eager gives 3")
-    assert "is_dynamo_compiling" in unasserted.code(index) and "assert_close" in unasserted.code(index)
+def test_what_is_wrong_and_what_only_looks_so(tmp_path):
+    program = """
+        def scaled(graph, inputs):
+            return lambda *args: [out * 3 if out.numel() > 8 else out for out in graph(*args)]
+
+        grows = torch.compile(lambda x: x + 1, backend=scaled)
+        for size in (4, 16):
+            grows(torch.ones(size))
+        torch.compile(lambda x: torch.where(x > 0.3, x, 0), backend=scaled)(torch.randn(64, 64).bfloat16())
+
+        unguarded = {"guard_filter_fn": lambda guards: [False] * len(guards)}
+        stale = torch.compile(lambda x, n: x + n, backend="eager", options=unguarded)
+        for n in (1, 2):
+            stale(torch.ones(2), n)
+
+        @torch.compiler.assume_constant_result
+        def once():
+            print("called")
+            return 2
+
+        torch.compile(lambda x: x * once(), backend="eager")(torch.ones(2))
+        torch.compile(lambda x: x + torch.compiler.is_dynamo_compiling(), backend="eager")(torch.ones(2))
+    """
+    result = triage(tmp_path, write_program(tmp_path, MISCOMPILING, program), "--check-results", "--budget", "0.001")
+    lines = [failure["user_line"]["code"] for failure in result.report["failures"]]
+    assert [line[:24] for line in lines] == ["grows(torch.ones(size))", "torch.compile(lambda x: ", "stale(torch.ones(2), n)"]
+    assert "where" in lines[1] and result.report["notes"] == []
+    assert result.process.stdout.count("called") == 1
 
 
 def test_different_wrong_results_have_different_fingerprints(unasserted):
-    assert len({failure["fingerprint"] for failure in unasserted.report["failures"]}) == 5
+    assert len({failure["fingerprint"] for failure in unasserted.report["failures"]}) == 4
 
 
 def test_the_call_behind_a_failed_comparison_is_found(tmp_path):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib.util
 import os
 import sys
@@ -19,23 +21,27 @@ HOOKS = {
     "torch._dynamo.repro.after_aot": "run_instead_of_minifying",
     "torch._dynamo.repro.after_dynamo": "run_instead_of_minifying",
     "torch._dynamo.eval_frame": "watch_calls",
+    "torch._dynamo.variables.functions": "watch_constants",
     "torch._dynamo.output_graph": "watch_graphs",
     "torch._inductor.compile_fx": "watch_aten_graphs",
     "torch._inductor.codegen.wrapper": "watch_kernels",
 }
+# The garbage collector finds nothing in these imports, and takes a third of their time.
+LARGE = ("torch", "torch._dynamo", "torch._inductor.compile_fx")
 
 
 class PatchingFinder:
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+    def __init__(self, folder: str, throwaway: bool) -> None:
+        self.folder, self.throwaway = folder, throwaway
         self.finding: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name == "torch":
+        if name == "torch" and self.folder:
             from . import interpreter
 
             interpreter.announce(self.folder)
-        if name not in HOOKS or name in self.finding:
+        hook = HOOKS.get(name) if self.folder else None
+        if (hook is None and name not in LARGE) or name in self.finding:
             return None
         self.finding.add(name)
         try:
@@ -49,21 +55,35 @@ class PatchingFinder:
 
         def execute_and_patch(module: ModuleType) -> None:
             del loader.exec_module
-            execute(module)
-            from . import hooks, journal
+            pause = name in LARGE and gc.isenabled()
+            if pause:
+                gc.disable()
+            try:
+                execute(module)
+            finally:
+                if pause and self.throwaway:
+                    gc.freeze()
+                if pause:
+                    gc.enable()
+            if hook:
+                from . import hooks, journal
 
-            with journal.never_failing("hooking " + name):
-                getattr(hooks, HOOKS[name])(module)
+                with journal.never_failing("hooking " + name):
+                    getattr(hooks, hook)(module)
 
         loader.exec_module = execute_and_patch
         return spec
 
 
 def install() -> None:
-    folder = os.environ.get("TORCHTRIAGE_CAPTURE")
+    """In a throwaway process, which is any but the user's own run, no garbage is worth collecting at the end."""
+    folder, throwaway = os.environ.get("TORCHTRIAGE_CAPTURE", ""), "TORCHTRIAGE_THROWAWAY" in os.environ
     if folder:
         try:
             os.close(os.open(os.path.join(folder, "loaded"), os.O_CREAT, 0o600))
         except OSError:
             return
-        sys.meta_path.insert(0, PatchingFinder(folder))
+    if throwaway:
+        atexit.register(gc.freeze)
+    if folder or throwaway:
+        sys.meta_path.insert(0, PatchingFinder(folder, throwaway))

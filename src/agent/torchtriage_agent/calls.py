@@ -64,7 +64,9 @@ def _write_call(event: str, function: Any, args: Any, kwargs: Any, options: Call
 
 def _file_of(name: str) -> str:
     module = sys.modules.get(name)
-    path = vars(module).get("__file__") if inspect.ismodule(module) else None
+    fields = vars(module) if inspect.ismodule(module) else {}
+    # Python takes __file__ from the main module once its script has ended.
+    path = fields.get("__file__") or (name == "__main__" and getattr(fields.get("__loader__"), "path", None))
     return path if isinstance(path, str) and path.endswith(".py") else ""
 
 

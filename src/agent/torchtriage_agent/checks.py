@@ -45,7 +45,7 @@ class GraphCheck:
     """Made as a graph is compiled, since the compiler may change the graph that it is given."""
 
     def __init__(self, output: Any, module: torch.fx.GraphModule, number: int) -> None:
-        self.number, self.active, self.twin = number, True, None
+        self.number, self.active, self.twin, self.told = number, True, None, ""
         self.pure = compat_checks.traced_whole_without_effects(output)
         self.function, self.backend = compat_checks.place_of(output), compat.backend_in(output)
         self.sources = [compat.source_of(node)[0] for node in module.graph.nodes if node.op == "placeholder"]
@@ -61,7 +61,11 @@ class GraphCheck:
             yield
         except Exception as error:
             self.active = self.pure = False
-            reason = str(error) if isinstance(error, Uncheckable) else f"a run on copies raised {error!r}"
+            self._tell(str(error) if isinstance(error, Uncheckable) else f"a run on copies raised {error!r}")
+
+    def _tell(self, reason: str) -> None:
+        if reason != self.told:
+            self.told = reason
             with contextlib.suppress(OSError):
                 journal.current().write("unchecked", graph=self.number, reason=reason[:300])
 
@@ -77,7 +81,7 @@ class GraphCheck:
         with self._or_give_up():
             if compat_checks.has_collectives(self.module):
                 raise Uncheckable("it talks to other ranks")
-            arguments = [*compat.example_arguments(output), *self.state.values()]
+            arguments = [compat.hint_of(value)[0] for value in (*compat.example_arguments(output), *self.state.values())]
             drew = shadows.run(self._eager, arguments, Moment(), backward=False).drew
             if compat_checks.needs_twin(output, drew):
                 if self.state:
@@ -102,7 +106,10 @@ class GraphCheck:
 
     def _check(self, compiled: Function, real: Outcome, before: list[Any], moment: Moment) -> None:
         # The program's own backward pass may never come, so gradients are taken from a second call, on copies.
-        backward = not self.state and any(getattr(output, "requires_grad", False) for output in real.outputs)
+        backward = any(getattr(output, "requires_grad", False) for output in real.outputs)
+        if backward and self.state:
+            backward = False
+            self._tell("before torch 2.5, the gradients of a module with weights cannot be")
         got, eager = real, shadows.run(self._eager, before, moment, backward=backward)
         if self.twin and eager.drew:
             got = shadows.run(compiled, before, moment, backward=backward)

@@ -15,7 +15,7 @@ from .shadows import Moment, Outcome
 
 Function = Callable[..., Any]
 PARTS = {"output": "outputs", "input": "inputs", "gradient": "gradients"}
-MASK_VALUE, SAMPLE = 1e8, 1 << 16
+MASK_VALUE, SAMPLE, MANY = 9e3, 1 << 16, 32
 
 
 @functools.lru_cache(maxsize=None)
@@ -52,7 +52,9 @@ def _scale(eager: torch.Tensor) -> torch.Tensor:
     """What each element's error is relative to: its own size plus the usual one, in which masks have no say."""
     sizes = eager.abs().nan_to_num(0, 0)
     sample = sizes.reshape(-1)[:: 1 + sizes.numel() // SAMPLE]
-    usual = sample[(sample > 0) & (sample < MASK_VALUE)]
+    usual = sample[sample > 0]
+    if (usual < MASK_VALUE).any():
+        usual = usual[usual < MASK_VALUE]
     return sizes + (usual.mean() if usual.numel() else 1)
 
 
@@ -68,28 +70,41 @@ def _attributes(got: Any, eager: Any, with_gradient: bool) -> dict[str, Any] | N
     return None
 
 
+def _inexact(got: Any, eager: Any, others: Sequence[Any], exact: Any, epsilon: float) -> tuple[Any, float, float]:
+    """Which elements are wrong, the error, and the rounding."""
+    # An element that overflows or is undefined in only some of the eager runs has no right value.
+    reliable = torch.ones_like(eager, dtype=torch.bool)
+    for other in others:
+        reliable &= _gap(other, eager).isfinite()
+    scale, gap = _scale(eager), _gap(got, eager)
+    if isinstance(exact, torch.Tensor) and _wide(exact).shape == eager.shape:
+        gap = torch.minimum(gap, _gap(got, _wide(exact)))
+    errors = torch.where(reliable, gap / scale, 0)
+    rounding = mean_rounding = 0.0
+    for other in others:
+        noise = torch.where(reliable, _gap(other, eager) / scale, 0)
+        rounding, mean_rounding = max(rounding, noise.max().item()), max(mean_rounding, noise.clamp(max=1).mean().item())
+
+    margin = rule()["margin"]
+    if rounding > rule()["unstable"] * references.step_for(epsilon):
+        margin = rule()["margin_if_unstable"]
+    if rounding > rule()["no_digits"]:
+        margin = rule()["margin_without_digits"]
+    wrong = errors > max(rule()["floor"], rule()["margin"] * epsilon, margin * rounding)
+    # A few elements that tip over must not excuse all the others.
+    mean_error, limit = errors.clamp(max=1).mean().item(), max(rule()["mean_floor"], rule()["mean_margin"] * mean_rounding)
+    if not wrong.any() and errors.numel() >= MANY and mean_error > limit:
+        return errors > limit, mean_error, mean_rounding
+    return wrong, errors.max().item(), rounding
+
+
 def _values(got: Any, eager: Any, others: Sequence[Any], exact: Any, epsilon: float) -> dict[str, Any] | None:
     got, eager = _wide(got), _wide(eager)
     others = [_wide(other) for other in others if isinstance(other, (torch.Tensor, float))]
     others = [other for other in others if other.shape == eager.shape]
     if eager.is_floating_point():
-        # An element that overflows or is undefined in only some of the eager runs has no right value.
-        reliable = torch.ones_like(eager, dtype=torch.bool)
-        for other in others:
-            reliable &= _gap(other, eager).isfinite()
-        scale, gap = _scale(eager), torch.where(reliable, _gap(got, eager), 0)
-        rounding = max((torch.where(reliable, _gap(o, eager) / scale, 0).max().item() for o in others), default=0.0)
-        if isinstance(exact, torch.Tensor) and _wide(exact).shape == eager.shape:
-            errors = torch.minimum(gap, _gap(got, _wide(exact))) / scale
-        else:
-            errors = gap / scale
-        margin = rule()["margin"]
-        if rounding > rule()["unstable"] * references.step_for(epsilon):
-            margin = rule()["margin_if_unstable"]
-        if rounding > rule()["no_digits"]:
-            margin = rule()["margin_without_digits"]
-        wrong = errors > max(rule()["floor"], rule()["margin"] * epsilon, margin * rounding)
-        error = errors.max().item()
+        gap = _gap(got, eager)
+        wrong, error, rounding = _inexact(got, eager, others, exact, epsilon)
     else:
         wrong, gap = got != eager, (got.double() - eager.double()).abs()
         rounding = max(((other != eager).double().mean().item() for other in others), default=0.0)
@@ -146,7 +161,8 @@ def beyond_rounding(
     with shadows.unseen(moment), torch.no_grad():
         if not differences(got, eager, epsilon):
             return []
-    exact, nudged = references.rounded_otherwise(function, arguments, moment, bool(got.gradients), epsilon)
+        written = {i for i, pair in enumerate(zip(got.inputs, eager.inputs)) if not _identical(*pair)}
+    exact, nudged = references.rounded_otherwise(function, arguments, moment, bool(got.gradients), epsilon, written)
     with shadows.unseen(moment), torch.no_grad():
         if exact and eager.drew and _is_astray(exact, eager):
             exact = None

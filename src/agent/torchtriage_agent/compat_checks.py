@@ -8,6 +8,7 @@ import functools
 import importlib
 import inspect
 import itertools
+import re
 from types import ModuleType
 from typing import Any, Callable, Iterator, Sequence
 
@@ -40,6 +41,16 @@ def around_outermost_calls(eval_frame: ModuleType, hook: Function) -> None:
     eval_frame.OptimizeContext.__call__ = decorate
 
 
+def note_code_run_while_tracing(functions: Any) -> None:
+    original = functions.invoke_and_store_as_constant
+
+    def invoke(translator: Any, *args: Any, **kwargs: Any) -> Any:
+        translator.output._torchtriage_ran_code = True
+        return original(translator, *args, **kwargs)
+
+    functions.invoke_and_store_as_constant = invoke
+
+
 def place_of(output: Any) -> str:
     """Where the function being compiled is defined, which is the same on every rank."""
     return f"{output.root_tx.f_code.co_filename}:{output.root_tx.f_code.co_firstlineno}"
@@ -49,6 +60,9 @@ def traced_whole_without_effects(output: Any) -> bool:
     """Whether the graph is all that the outermost compiled function does, apart from building its result."""
     call = compat.outermost_compiled_call()
     if call is None or getattr(output.compile_subgraph_reason, "graph_break", True) or output.random_calls:
+        return False
+    # Dynamo puts these off, or runs them once while tracing: logging, and assume_constant_result.
+    if getattr(output.root_tx, "debug_locals", None) or hasattr(output, "_torchtriage_ran_code"):
         return False
     function = compat.uncompiled(call[0])
     code, effects = output.root_tx.f_code, output.side_effects
@@ -60,11 +74,14 @@ def traced_whole_without_effects(output: Any) -> bool:
 @contextlib.contextmanager
 def as_if_compiling() -> Iterator[None]:
     """Takes the branches that torch.compiler.is_compiling() took under Dynamo."""
-    before, torch.compiler._is_compiling_flag = torch.compiler._is_compiling_flag, True
+    compiler = torch.compiler
+    before = compiler._is_compiling_flag, compiler.is_dynamo_compiling.__code__
+    # The code is swapped, since libraries import the function by name.
+    compiler._is_compiling_flag, compiler.is_dynamo_compiling.__code__ = True, (lambda: True).__code__
     try:
         yield
     finally:
-        torch.compiler._is_compiling_flag = before
+        compiler._is_compiling_flag, compiler.is_dynamo_compiling.__code__ = before
 
 
 @contextlib.contextmanager
@@ -94,7 +111,9 @@ def copy_graph(module: torch.fx.GraphModule) -> torch.fx.GraphModule:
 
 
 def has_collectives(module: torch.fx.GraphModule) -> bool:
-    return any("c10d" in str(node.target) for node in module.graph.nodes)
+    graphs = [part.graph for part in module.modules() if isinstance(part, torch.fx.GraphModule)]
+    calls = [node for graph in graphs for node in graph.nodes if node.op == "call_function"]
+    return any(re.search("c10d|all_?(reduce|gather|to_all)|reduce_scatter", str(node.target)) for node in calls)
 
 
 def _inductor_options(output: Any) -> dict[str, Any] | None:

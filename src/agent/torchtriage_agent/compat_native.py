@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import re
 import sys
 from typing import Any, Callable, Iterator
 
@@ -34,11 +35,12 @@ def describe_call(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     for index, argument in enumerate(schema.arguments):
         default = argument.default_value
         value = args[index] if index < len(args) else kwargs.get(argument.name, default)
+        symbolic = re.search(rf"SymInt\[\d*\]\?? {argument.name}\b", str(schema))
         given = index < len(args) or argument.name in kwargs
         described.append(
             {
                 "name": argument.name,
-                "type": str(argument.real_type),
+                "type": str(argument.real_type).replace("[int]", "[SymInt]" if symbolic else "[int]"),
                 "value": value,
                 "default": argument.has_default_value() and (not given or (type(value) is type(default) and value == default)),
                 "keyword": argument.kwarg_only,
@@ -108,7 +110,7 @@ def on_kernels(launch: Function, define: Callable[[str, str], None]) -> None:
     before it is compiled. Kernels must be compiled in this process."""
     compiler = importlib.import_module("torch._inductor.async_compile").AsyncCompile
     bind, triton = compiler.cpp_pybinding, compiler.triton
-    sources: dict[str, str] = {}
+    sources: dict[int, str] = {}
 
     def cpp_pybinding(self: Any, types: list[str], source: str) -> Function:
         kernel = bind(self, types, source)
@@ -120,18 +122,20 @@ def on_kernels(launch: Function, define: Callable[[str, str], None]) -> None:
         return call
 
     def define_triton(self: Any, name: str, source: str, *args: Any, **kwargs: Any) -> Any:
-        sources[name] = source
         define(name, source)
-        return triton(self, name, source, *args, **kwargs)
+        kernel = triton(self, name, source, *args, **kwargs)
+        sources[id(kernel)] = source
+        return kernel
 
     tuner = importlib.import_module("torch._inductor.runtime.triton_heuristics").CachingAutotuner
     run = tuner.run
 
     def run_triton(self: Any, *args: Any, **kwargs: Any) -> Any:
-        name, config = self.inductor_meta.get("kernel_name", ""), self.launchers[0].config
-        fields = {"name": name, "source": sources.get(name, ""), "parameters": list(self.fn.arg_names)}
-        fields.update(constants=config.kwargs, warps=config.num_warps)
-        return launch(lambda: run(self, *args, **kwargs), args, fields)
+        del self.launchers[1:]  # so that the one described is the one launched
+        config, meta = self.launchers[0].config, self.inductor_meta
+        fields = {"name": meta.get("kernel_name", ""), "source": sources.get(id(self), ""), "constants": config.kwargs}
+        fields.update(parameters=list(self.fn.arg_names), warps=config.num_warps, grid=meta.get("grid_type", "Grid1D"))
+        return launch(lambda: (run(self, *args, **kwargs), torch.cuda.synchronize()), args, fields)
 
     compiler.cpp_pybinding, compiler.triton, tuner.run = cpp_pybinding, define_triton, run_triton
 

@@ -61,6 +61,13 @@ def watch_calls(eval_frame: ModuleType) -> None:
         compat_checks.around_outermost_calls(eval_frame, checks.check_call)
 
 
+def watch_constants(functions: ModuleType) -> None:
+    if CHECKING:
+        from . import compat_checks
+
+        compat_checks.note_code_run_while_tracing(functions)
+
+
 def watch_frames(convert_frame: ModuleType) -> None:
     """Records each call that makes Dynamo trace, before it does, and what it raises."""
     recorded = (0, 0)

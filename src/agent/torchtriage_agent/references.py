@@ -61,13 +61,20 @@ def _nudge(seed: int, step: float, memory: torch.Tensor) -> torch.Tensor:
 
 
 def rounded_otherwise(
-    function: Callable[..., Any], arguments: Sequence[Any], moment: Moment, backward: bool, epsilon: float
+    function: Callable[..., Any], arguments: Sequence[Any], moment: Moment, backward: bool, epsilon: float, inputs: set[int]
 ) -> tuple[Outcome | None, list[Outcome]]:
     """The call in float64, if it can be made so, and with inputs that are nudged both ways by their rounding error.
 
     Float64 alone misses a ReLU or an argmax that is about to tip over, where one rounding error changes a whole value.
     """
-    run = functools.partial(shadows.run, function, arguments, moment, backward=backward)
+
+    def run(**options: Any) -> Outcome:
+        outcome = shadows.run(function, arguments, moment, backward=backward, **options)
+        # Only the values that will be compared are kept, not the weights behind them.
+        outcome.outputs = [value.detach() if torch.is_tensor(value) else value for value in outcome.outputs]
+        outcome.inputs = [value if index in inputs else None for index, value in enumerate(outcome.inputs)]
+        return outcome
+
     exact, nudged = None, []
     with contextlib.suppress(Exception):
         exact = run(change=_widen, mode=_Float64())

@@ -26,14 +26,20 @@ def refuse(reason: str) -> NoReturn:
     sys.exit(2)
 
 
-def run_package(runner: str, package: str, inputs: Sequence[Any]) -> list[Any]:
+def run_package(runner: str, package: str, inputs: Sequence[Any], unsure: bool = False) -> list[Any]:
+    """With `unsure`, the package checks that the inputs are what it was compiled for."""
     with tempfile.TemporaryDirectory() as folder:
         files = [os.path.join(folder, name) for name in ("inputs", "outputs", "error")]
         torch.save(tuple(value.detach() for value in inputs if torch.is_tensor(value)), files[0])
-        status = subprocess.run([runner, package, *files], check=False).returncode
-        if status < 0:  # dying of the same signal leaves the same record as a crash in this process
-            os.kill(os.getpid(), signal.Signals(-status))
-        if status != 0:
+        environment = {**os.environ, "AOTI_RUNTIME_CHECK_INPUTS": "1" if unsure else "0"}
+        done = subprocess.run([runner, package, *files], env=environment, stderr=subprocess.PIPE, check=False)
+        errors = done.stderr.decode(errors="replace")
+        if unfit := re.search(r"input_handles\[\d+\]: .*", errors):
+            refuse(f"the inputs do not fit it: {unfit[0]}")
+        sys.stderr.write(errors)
+        if done.returncode < 0:  # dying of the same signal leaves the same record as a crash in this process
+            os.kill(os.getpid(), signal.Signals(-done.returncode))
+        if done.returncode != 0:
             with open(files[2], errors="replace") as file:
                 raise RuntimeError(file.read())
         return list(torch.load(files[1], weights_only=False))
@@ -75,17 +81,21 @@ def check_program(runner: str, model: str, given: Any) -> None:
     try:
         program = torch.export.load(model)
     except Exception as error:
-        refuse(f"torch {torch.__version__} cannot load it: {error}")
+        refuse(f"torch {torch.__version__} cannot load it as one exported program: {error!r}")
     if given is None and program.example_inputs is None:
         refuse("it holds no example inputs. Save a tuple of them with torch.save, and pass --inputs")
     if given is not None:
-        program.example_inputs = (tuple(given), {})
-    arguments = compat_native.lifted_inputs(program, *program.example_inputs)
+        keywords = given[-1] if given and isinstance(given[-1], dict) else None
+        program.example_inputs = (tuple(given), {}) if keywords is None else (tuple(given[:-1]), keywords)
+    try:
+        arguments = compat_native.lifted_inputs(program, *program.example_inputs)
+    except Exception as error:
+        refuse(f"the inputs do not fit it: {error}")
     signature, moment = program.graph_signature, Moment()
 
     def eager(*inputs: Any) -> list[Any]:
         outputs = zip(program.graph_module(*inputs), signature.output_specs)
-        return [output for output, spec in outputs if spec.kind.name == "USER_OUTPUT" and torch.is_tensor(output)]
+        return [output for output, spec in outputs if spec.kind.name == "USER_OUTPUT"]
 
     expected = shadows.run(eager, arguments, moment, backward=False)
     if os.environ.get("TORCHDYNAMO_DISABLE") == "1":
@@ -99,6 +109,9 @@ def check_program(runner: str, model: str, given: Any) -> None:
     if expected.drew:
         journal.current().write("unchecked", graph=1, reason="a compiled package draws other random numbers than eager")
         return
+    # A package returns a number as a tensor.
+    if len(got) == len(expected.outputs):
+        got = [a if torch.is_tensor(b) else None if b is None else a.item() for a, b in zip(got, expected.outputs)]
     examples = shadows.flat([node.meta.get("val") for node in program.graph.nodes])
     epsilon = comparison.epsilon_of(comparison.dtypes_of(examples))
     found = comparison.beyond_rounding(Outcome(got, ()), expected, eager, arguments, moment, epsilon)
@@ -115,10 +128,10 @@ def main() -> None:
         given = torch.load(inputs, weights_only=True) if inputs else None
     except Exception as error:
         refuse(f"its --inputs cannot be loaded: {str(error).splitlines()[0]}")
-    given = (given,) if torch.is_tensor(given) else given
+    given = (given,) if torch.is_tensor(given) or isinstance(given, dict) else given
     with torch.no_grad():
         if kind == "program":
             check_program(runner, model, given)
         else:
-            run = functools.partial(run_package, runner, model, inputs_in_wrapper(model) if given is None else given)
+            run = functools.partial(run_package, runner, model, inputs_in_wrapper(model) if given is None else given, True)
             hooks.watched(run, journal.FORWARD, 0)()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import json
 import os
 import runpy
@@ -18,9 +19,11 @@ ENUMS = (torch.dtype, torch.device, torch.layout, torch.memory_format)
 
 
 class Trace:
-    def __init__(self, report: str) -> None:
+    def __init__(self, report: str, autograd: bool) -> None:
+        self.autograd = autograd
         self.file = os.open(report, os.O_WRONLY | os.O_CREAT)
-        self.known: dict[int, torch.Tensor] = {}  # holds each tensor, so that its id and its memory stay its own
+        self.ids: dict[tuple[Any, ...], int] = {}
+        self.held: list[Any] = []  # so that no address is used twice
         self.storages: dict[int, int] = {}
         self.leaves: set[int] = set()
         self.busy = False
@@ -28,15 +31,20 @@ class Trace:
     def write(self, event: str, **fields: Any) -> None:
         os.write(self.file, (json.dumps({"event": event, **fields}) + "\n").encode())
 
-    def add(self, tensor: torch.Tensor) -> dict[str, int]:
-        key = compat_native.identity(tensor)
-        self.known.setdefault(key, tensor)
-        storage = compat.storage_id(tensor) if tensor.layout == torch.strided else key
-        return {"tensor": key, "storage": self.storages.setdefault(storage, key)}
+    def add(self, tensor: torch.Tensor) -> dict[str, Any]:
+        """Assigning to `.data`, as Module.to() does, makes another tensor of the same object."""
+        dense = tensor.layout == torch.strided
+        storage = compat.storage_id(tensor) if dense else compat_native.identity(tensor)
+        self.held.append((tensor, tensor.untyped_storage() if dense else None))
+        key = self.ids.setdefault((compat_native.identity(tensor), storage), len(self.ids))
+        return {"tensor": key, "storage": self.storages.setdefault(storage, key), "dtype": str(tensor.dtype)[6:]}
 
-    def refer(self, tensor: torch.Tensor) -> dict[str, int]:
+    def refer(self, tensor: torch.Tensor) -> dict[str, Any]:
         """A tensor that no op has made is a view that generated code took, or a constant."""
-        is_new, added = compat_native.identity(tensor) not in self.known, self.add(tensor)
+        count, added = len(self.ids), self.add(tensor)
+        is_new = len(self.ids) > count
+        if self.autograd and isinstance(tensor.grad_fn, torch.autograd.function.BackwardCFunction):
+            self.write("unwritable", reason="it goes through an autograd.Function")
         if is_new:
             fields = {"value": values.describe(tensor), "offset": tensor.storage_offset()}
             if added["storage"] == added["tensor"] and tensor.numel() <= LONGEST_LITERAL and not tensor.is_complex():
@@ -74,8 +82,8 @@ class Trace:
         with self.opaque():
             self.write(event, **describe())
             result = call()
-            tensors = [item for item in shadows.flat(result) if isinstance(item, torch.Tensor)]
-            self.write("done", results=[self.add(tensor) for tensor in tensors], list=isinstance(result, list))
+            results = [self.add(item) if torch.is_tensor(item) else None for item in shadows.flat(result)]
+            self.write("done", results=results if any(results) else [], list=isinstance(result, list))
         return result
 
     def op(self, func: Any, args: Any, kwargs: Any) -> Any:
@@ -117,29 +125,29 @@ def _watch_python(trace: Trace, autograd: bool) -> None:
                     trace.write("compare", args=trace.encode(pair), rtol=rtol, atol=atol, equal_nan=nan)
                     raise
 
-    def run_backward(tensors: Any, grad_tensors: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return trace.step(
-            "backward",
-            lambda: backward(tensors, grad_tensors, *args, **kwargs),
-            lambda: {"args": trace.encode([shadows.flat(tensors)[0], shadows.flat(grad_tensors)[0]])},
-        )
+    def autograd_step(event: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            def describe() -> dict[str, Any]:
+                given = inspect.signature(function).bind(*args, **kwargs).arguments
+                names = ("outputs", "grad_outputs") if event == "grad" else ("tensors", "grad_tensors")
+                lists = [[t for t in shadows.flat(given.get(name)) if t is not None] for name in (*names, "inputs")]
+                create = bool(given.get("create_graph"))
+                retain = create if given.get("retain_graph") is None else bool(given["retain_graph"])
+                return {"args": trace.encode(lists), "flags": [retain, create, bool(given.get("allow_unused"))]}
 
-    def run_grad(outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        return trace.step(
-            "grad",
-            lambda: grad(outputs, inputs, *args, **kwargs),
-            lambda: {"args": trace.encode([shadows.flat(outputs), shadows.flat(inputs)])},
-        )
+            return trace.step(event, lambda: function(*args, **kwargs), describe)
+
+        return call
 
     torch.manual_seed, torch.testing.assert_close = manual_seed, compare
     if autograd:
-        torch.autograd.backward, torch.autograd.grad = run_backward, run_grad
+        torch.autograd.backward, torch.autograd.grad = autograd_step("backward", backward), autograd_step("grad", grad)
 
 
 def run(report: str) -> None:
     """Compiled, the backward pass is traced as the calls that it makes. Uncompiled, it is one step."""
-    trace = Trace(report)
     autograd = os.environ.get("TORCHDYNAMO_DISABLE") == "1"
+    trace = Trace(report, autograd)
     trace.write("start", autograd=autograd, **libtorch.describe())
     trace.write("seed", seed=torch.initial_seed())
     _watch_python(trace, autograd)
