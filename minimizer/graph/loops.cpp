@@ -67,7 +67,9 @@ std::vector<Program> as_loops(const Program& program) {
   std::vector<Program> loops;
   std::vector<Stretch> taken;
   for (const Stretch& stretch : stretches_in(kinds_of(program))) {
-    const auto overlaps = [&](const Stretch& other) { return stretch.start < other.end() && other.start < stretch.end(); };
+    const auto overlaps = [&](const Stretch& other) {
+      return stretch.start < other.end() && other.start < stretch.end();
+    };
     if (loops.size() == kMostLoops || std::ranges::any_of(taken, overlaps)) continue;
     if (auto loop = rolled(program, stretch)) {
       loops.push_back(std::move(*loop));
@@ -79,7 +81,8 @@ std::vector<Program> as_loops(const Program& program) {
 
 std::int64_t rounds_for(double seconds, Growth smaller, Growth larger) {
   const auto rounds = static_cast<double>(larger.rounds);
-  const double power = std::log(larger.seconds / smaller.seconds) / std::log(rounds / static_cast<double>(smaller.rounds));
+  const double power =
+      std::log(larger.seconds / smaller.seconds) / std::log(rounds / static_cast<double>(smaller.rounds));
   return static_cast<std::int64_t>(std::ceil(rounds * std::pow(seconds / larger.seconds, 1 / std::max(power, 1.0))));
 }
 

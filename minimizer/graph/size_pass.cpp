@@ -81,6 +81,8 @@ bool shrink_size(GraphSearch& search, std::int64_t size) {
   Edits guesses;
   for (std::int64_t smaller = kSmallest; smaller < size && smaller <= kLargestGuess; smaller *= 2) {
     guesses.emplace_back(to(smaller));
+    // What needs an odd size needs a remainder.
+    if (smaller == kSmallest && size % 2 == 1 && size > 3) guesses.emplace_back(to(3));
   }
   if (search.first_of(guesses)) return true;
   const std::int64_t original = size;

@@ -41,7 +41,8 @@ const json* failing_arguments(const Site& site, const json& graph) {
   // call, and if all of them were saved.
   // A poisoned CUDA context gives no data.
   const auto has_data = [](const json& argument) { return argument.contains("file"); };
-  const bool recorded = site.failed != nullptr && std::ranges::any_of(site.failed->value("arguments", json()), has_data);
+  const bool recorded =
+      site.failed != nullptr && std::ranges::any_of(site.failed->value("arguments", json()), has_data);
   return recorded && !is_saved_first_call(site, graph) ? &site.failed->at("arguments") : nullptr;
 }
 

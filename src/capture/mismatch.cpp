@@ -118,7 +118,9 @@ std::vector<Mismatch> mismatches_in(const Capture& capture) {
   std::ranges::stable_sort(found, {}, [](const Mismatch& one) { return one.site.mismatch->at("time").get<double>(); });
   std::set<std::string> seen;
   std::erase_if(found, [&](const Mismatch& one) {
-    return !seen.insert(one.site.mismatch->at("function").dump() + one.site.mismatch->at("line").dump() + one.failure.signature).second;
+    return !seen.insert(one.site.mismatch->at("function").dump() + one.site.mismatch->at("line").dump() +
+                        one.failure.signature)
+                .second;
   });
   return found;
 }

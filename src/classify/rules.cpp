@@ -45,7 +45,7 @@ NoticeRole notice_role(const std::string& name) {
                                                        {"graph_break", NoticeRole::graph_break},
                                                        {"death", NoticeRole::death},
                                                        {"last_words", NoticeRole::last_words},
-{"thrown", NoticeRole::thrown},
+                                                       {"thrown", NoticeRole::thrown},
                                                        {"hint", NoticeRole::hint},
                                                        {"victim", NoticeRole::victim}};
   return roles.at(name);

@@ -64,9 +64,9 @@ std::string saved_corner(const Value& tensor, const std::string& file) {
   Words index;
   for (std::size_t i = 0; i < starts.size(); ++i) {
     const std::string start = std::to_string(starts[i]);
-    index.push_back(i < dropped ? start
-                                : fmt::format("{}:{}", starts[i] == 0 ? "" : start,
-                                              starts[i] + tensor.dims[i - dropped].size));
+    index.push_back(i < dropped
+                        ? start
+                        : fmt::format("{}:{}", starts[i] == 0 ? "" : start, starts[i] + tensor.dims[i - dropped].size));
   }
   return whole + "[" + join(index, ", ") + "].contiguous()";
 }

@@ -66,8 +66,9 @@ Build libtorch_build(const json& install, const json* kernel_command, bool cuda)
 }
 
 std::string build_command(const Build& build, const std::string& source, const std::string& program) {
-  return join({shell_line({build.compiler, source, "-o", program}), shell_line(build.flags), shell_line(build.link_flags)},
-              " ");
+  return join(
+      {shell_line({build.compiler, source, "-o", program}), shell_line(build.flags), shell_line(build.link_flags)},
+      " ");
 }
 
 std::string replayed_command(const json& command, const std::string& source, const std::string& output) {
@@ -88,13 +89,14 @@ std::string cmake_project(const json& install, const Build& build, bool runs) {
     std::erase_if(words, [&](const std::string& word) { return RE2::PartialMatch(word, pattern); });
     return cmake_list(words);
   };
-  const std::string options = shell_line({"-DCMAKE_PREFIX_PATH=" + install.at("cmake").get<std::string>(),
-                                          "-DCMAKE_CXX_COMPILER=" + build.compiler});
-  return fill_template("CMakeLists.txt.in", fmt::arg("options", one_line(options, options.size())),
-                       fmt::arg("run", runs ? " && build/repro" : ""),
-                       fmt::arg("target", runs ? "add_executable(repro repro.cpp)" : "add_library(repro SHARED repro.cpp)"),
-                       fmt::arg("flags", without(build.flags, "^-(I|std=)")),
-                       fmt::arg("link_flags", without(build.link_flags, "^-(L|l|Wl,-rpath)")));
+  const std::string options = shell_line(
+      {"-DCMAKE_PREFIX_PATH=" + install.at("cmake").get<std::string>(), "-DCMAKE_CXX_COMPILER=" + build.compiler});
+  return fill_template(
+      "CMakeLists.txt.in", fmt::arg("options", one_line(options, options.size())),
+      fmt::arg("run", runs ? " && build/repro" : ""),
+      fmt::arg("target", runs ? "add_executable(repro repro.cpp)" : "add_library(repro SHARED repro.cpp)"),
+      fmt::arg("flags", without(build.flags, "^-(I|std=)")),
+      fmt::arg("link_flags", without(build.link_flags, "^-(L|l|Wl,-rpath)")));
 }
 
 }  // namespace torchtriage

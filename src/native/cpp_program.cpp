@@ -111,7 +111,8 @@ class Writer {
     Words words;
     for (const json& item : items) words.push_back(value(item));
     const std::string braced = "{" + join(words, ", ") + "}";
-    if (type.find("List[Optional[Tensor]]") != std::string::npos) return "c10::List<std::optional<at::Tensor>>" + braced;
+    if (type.find("List[Optional[Tensor]]") != std::string::npos)
+      return "c10::List<std::optional<at::Tensor>>" + braced;
     if (type.find("List[int]") == std::string::npos && type.find("List[SymInt]") == std::string::npos) return braced;
     if (spelling_ == Spelling::exact && type.find("SymInt") != std::string::npos)
       return "c10::fromIntArrayRefSlow(" + braced + ")";
@@ -173,7 +174,8 @@ class Writer {
 
     json args = step.at("args");
     for (json& arg : args) {
-      if (arg.at("name") == "dtype" && !dtype_by_default(step).empty()) arg["value"] = {{"dtype", dtype_by_default(step)}};
+      if (arg.at("name") == "dtype" && !dtype_by_default(step).empty())
+        arg["value"] = {{"dtype", dtype_by_default(step)}};
     }
     const auto is_out = [](const json& arg) { return arg.at("keyword") == true && arg.at("writes") == true; };
     std::string call;

@@ -102,10 +102,11 @@ class Writer {
     } else if (step.contains("elements")) {
       Words elements;
       for (const json& element : step["elements"]) elements.push_back(number(element));
-      source = fmt::format("torch.empty_strided({0}, {1}, {2}).copy_(torch.tensor([{3}], {2}).view({0}))",
-                           value(described.at("sizes")), value(described.at("strides")),
-                           "dtype=torch." + described.at("dtype").get<std::string>() + ", device=" + value(described.at("device")),
-                           join(elements, ", "));
+      source = fmt::format(
+          "torch.empty_strided({0}, {1}, {2}).copy_(torch.tensor([{3}], {2}).view({0}))", value(described.at("sizes")),
+          value(described.at("strides")),
+          "dtype=torch." + described.at("dtype").get<std::string>() + ", device=" + value(described.at("device")),
+          join(elements, ", "));
     } else {
       throw NotNative("it needs a tensor that is too large to write out");
     }
@@ -135,8 +136,8 @@ class Writer {
       const auto block = constants.value(std::string(1, static_cast<char>(std::toupper(parameter[0]))) + "BLOCK", 1);
       grid.insert(grid.begin(), std::to_string((argument.get<std::int64_t>() + block - 1) / block));
     }
-    body_.push_back(fmt::format("{}[({},)]({}, num_warps={}, debug=True, sanitize_overflow=False)", known->second, join(grid, ", "),
-                                join(words, ", "), step.at("warps").dump()));
+    body_.push_back(fmt::format("{}[({},)]({}, num_warps={}, debug=True, sanitize_overflow=False)", known->second,
+                                join(grid, ", "), join(words, ", "), step.at("warps").dump()));
   }
 
   std::string kernels_;

@@ -121,7 +121,8 @@ void Trials::pump() {
 void Trials::advance() {
   unsigned running = 0;
   for (auto trial = queue_.begin(); trial != queue_.end();) {
-    if (trial->run && goal_.hot_frame && goal_.has_hung(trial->script, worker_.report_so_far(*trial->run))) worker_.kill(*trial->run);
+    if (trial->run && goal_.hot_frame && goal_.has_hung(trial->script, worker_.report_so_far(*trial->run)))
+      worker_.kill(*trial->run);
     if (const auto result = trial->run ? worker_.take(*trial->run) : std::nullopt) {
       trial->run.reset();
       if (trial->first_run == Seconds{}) trial->first_run = result->elapsed;
@@ -142,9 +143,8 @@ void Trials::advance() {
   for (Trial& trial : queue_) {
     if (trial.run || running >= limits_.jobs || !worker_.ready()) continue;
     const bool first = first_run_ && trial.first_run == Seconds{};
-    Seconds limit =
-        first ? std::min(limits_.each, 10 * *first_run_ + std::chrono::seconds(trial.compiled ? 60 : 10))
-              : limits_.each;
+    Seconds limit = first ? std::min(limits_.each, 10 * *first_run_ + std::chrono::seconds(trial.compiled ? 60 : 10))
+                          : limits_.each;
     if (trial.compiled) limit = std::min(limit, hang_limit_.value_or(limit));
     Worker::Task task =
         trial.compiled ? goal_.task_for(trial.script) : Worker::Task{Worker::Mode::uncompiled, goal_.control()};

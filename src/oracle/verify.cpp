@@ -119,7 +119,8 @@ fs::path capture_script(Workspace& workspace, const Worker& worker, const Script
 std::vector<std::string> toolchain_variables(const Interpreter& interpreter) {
   std::vector<std::string> found;
   for (const auto& [name, value] : interpreter.environment) {
-    if ((name == "CXX" && value != "g++" && value != "/usr/bin/g++") || name == "ATEN_CPU_CAPABILITY" || (name.starts_with("TRITON_") && name.ends_with("_PATH"))) {
+    if ((name == "CXX" && value != "g++" && value != "/usr/bin/g++") || name == "ATEN_CPU_CAPABILITY" ||
+        (name.starts_with("TRITON_") && name.ends_with("_PATH"))) {
       found.push_back(name + "=" + shell_quote(value));
     }
   }

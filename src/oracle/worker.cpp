@@ -121,7 +121,8 @@ Worker::RunId Worker::start(const Script& script, const Task& task, Seconds limi
                {"last_call", task.last_call},
                {"attempt", task.attempt},
                {"environment", {{"TORCHINDUCTOR_CACHE_DIR", folder / "cache"}}}};
-  if (mode > Mode::trace) request["environment"].update({{"TORCHDYNAMO_DISABLE", "1"}, {"TORCHTRIAGE_CONTROL", task.control}});
+  if (mode > Mode::trace)
+    request["environment"].update({{"TORCHDYNAMO_DISABLE", "1"}, {"TORCHTRIAGE_CONTROL", task.control}});
   if (mode == Mode::trace || mode == Mode::trace_uncompiled) request["tool"] = "trace";
   // A kernel from that cache would be launched without being compiled.
   if (mode == Mode::trace) request["environment"]["TRITON_CACHE_DIR"] = folder / "triton";

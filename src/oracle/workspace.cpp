@@ -4,6 +4,19 @@
 #include "capture/setup.hpp"
 
 namespace torchtriage {
+namespace {
+
+/// uv and many images install torch without bytecode, and the sandbox would throw away what each import compiled.
+bool lacks_bytecode(const Interpreter& interpreter) {
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(fs::path(interpreter.python).parent_path() / "../lib", error)) {
+    const fs::path dynamo = entry.path() / "site-packages/torch/_dynamo";
+    if (fs::exists(dynamo, error)) return !fs::exists(dynamo / "__pycache__", error);
+  }
+  return false;
+}
+
+}  // namespace
 
 Workspace::Workspace(Rules rules) : rules_(rules) {
   install_agent(scratch_.path() / "agent");
@@ -43,6 +56,9 @@ Command Workspace::python_command(const Interpreter& interpreter, std::vector<st
   command.environment["TRITON_CACHE_DIR"] = shared() / "triton";
   command.environment = with_agent(std::move(command.environment));
   command.environment["TORCHTRIAGE_THROWAWAY"] = "1";
+  if (lacks_bytecode(interpreter) &&
+      command.environment.try_emplace("PYTHONPYCACHEPREFIX", shared() / "bytecode").second)
+    command.environment.erase("PYTHONDONTWRITEBYTECODE");
   command.limits.memory = rules_.memory;
   command.isolation = isolation(interpreter);
   return command;

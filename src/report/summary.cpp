@@ -46,7 +46,8 @@ void print_script(Console& console, const fs::path& file) {
 std::string described(const Difference& difference) {
   const std::string subject = difference.what == "output" ? fmt::format("output {}", difference.index)
                                                           : difference.what + " " + difference.name;
-  std::string text = fmt::format("call {}, {}: {} for {}", difference.call, subject, difference.got, difference.expected);
+  std::string text =
+      fmt::format("call {}, {}: {} for {}", difference.call, subject, difference.got, difference.expected);
   if (difference.relative && difference.rounding && !difference.integer) {
     text += fmt::format("\nrelative error {:.2g}, where rounding explains {:.2g}", *difference.relative,
                         *difference.rounding);

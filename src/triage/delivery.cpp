@@ -91,11 +91,11 @@ Script Delivery::with_header(const Milestone& milestone) const {
                             ? "The module runs when it is called eagerly."
                             : "Passes with compilation off (TORCHDYNAMO_DISABLE=1).";
   Header header{std::string(name_of(failure.kind)),
-                      failure.phase && milestone.form != "aten" ? std::string(name_of(*failure.phase)) : "",
-                      trials_.worker().interpreter().torch,
-                      ruling.verdict == Verdict::same && !ruling.message.empty() ? ruling.message : failure.message,
-                      control,
-                      needs_of(milestone.script)};
+                failure.phase && milestone.form != "aten" ? std::string(name_of(*failure.phase)) : "",
+                trials_.worker().interpreter().torch,
+                ruling.verdict == Verdict::same && !ruling.message.empty() ? ruling.message : failure.message,
+                control,
+                needs_of(milestone.script)};
   if (const auto& flaky = finding_.flaky) header.rate = fmt::format("Fails {} of {} runs.", flaky->failed, flaky->runs);
   Script script = milestone.script;
   if (failure.kind == FailureClass::compile_hang) {

@@ -86,7 +86,8 @@ void examine_on_gpu(Session& session, Finding& finding, Trials& trials) {
   finding.also_on_cpu = trials.goal().judge(on_cpu, run).verdict == Verdict::same;
 
   const std::string fault = cuda_fault_in(finding.failure);
-  if (!fault.empty() && fault != "device-side assert") finding.cause = sanitize(session, trials.worker().interpreter(), script);
+  if (!fault.empty() && fault != "device-side assert")
+    finding.cause = sanitize(session, trials.worker().interpreter(), script);
 }
 
 }  // namespace torchtriage

@@ -70,7 +70,8 @@ bool find_start(GraphSearch& search, Trials& trials, const Suspects& suspects) {
     return guess(search, suspects);
   // The probe costs as much as compiling its program, so a small program is worth one trial first.
   const bool found = guess_by_kind(search);
-  return (found && search.best().ops.size() <= kFewOps) || guess(search, find_divergence(trials, search.best())) || found;
+  return (found && search.best().ops.size() <= kFewOps) || guess(search, find_divergence(trials, search.best())) ||
+         found;
 }
 
 /// Times a loop at ever more rounds, and gives it as many as will outlast the repro's limit on a much faster machine.

@@ -288,10 +288,9 @@ Seconds investigate(Session& session, const Capture& capture, VerdictCache& cach
   Finding& finding = session.report.findings[index];
   const FailureClass kind = finding.failure.kind;
   const auto site = capture.locate(finding.failure);
-  const bool hit_limit =
-      kind == FailureClass::timeout || kind == FailureClass::out_of_memory ||
-      (kind != FailureClass::compile_hang && finding.failure.fatal && finding.failure.exception.empty() &&
-       !session.report.target.limit.empty());
+  const bool hit_limit = kind == FailureClass::timeout || kind == FailureClass::out_of_memory ||
+                         (kind != FailureClass::compile_hang && finding.failure.fatal &&
+                          finding.failure.exception.empty() && !session.report.target.limit.empty());
   if (session.job.model && !session.job.check_results && !hit_limit) {
     assign_blame(finding, {Blame::unknown, "a compiled package holds no program to run eagerly"});
     if (kind == FailureClass::user_error) finding.failure.kind = FailureClass::runtime_error;

@@ -91,8 +91,8 @@ class NativeRepro {
   void program(const std::vector<json>& steps) {
     const auto is_kernel = [](const json& step) { return step.at("event") == "kernel"; };
     const bool kernels = std::ranges::any_of(steps, is_kernel) && !trace_.commands.empty();
-    const Build build =
-        libtorch_build(trace_.install, kernels ? &trace_.commands.back() : nullptr, contains(json(steps).dump(), "\"cuda"));
+    const Build build = libtorch_build(trace_.install, kernels ? &trace_.commands.back() : nullptr,
+                                       contains(json(steps).dump(), "\"cuda"));
     const std::string command = build_command(build, "repro.cpp", "repro");
     std::string error;
     for (const Spelling spelling : {Spelling::plain, Spelling::exact}) {
@@ -119,15 +119,16 @@ class NativeRepro {
     // Inductor wraps an error of Triton's in words of its own, and the last line is the error.
     const auto alike = [&](const Failure& found) {
       const std::string words = found.message.substr(std::min(found.message.rfind(": ") + 2, found.message.size()));
-      return is_same(found) || (of_the_toolchain() && contains(traced_.output, found.exception) &&
-                                contains(traced_.output, words));
+      return is_same(found) ||
+             (of_the_toolchain() && contains(traced_.output, found.exception) && contains(traced_.output, words));
     };
     if (std::ranges::none_of(failures, alike)) throw NotNative("its Triton kernel did not fail by itself");
     keep_kernel("kernel.py", source, "python kernel.py");
   }
 
   [[nodiscard]] bool shows_failure(const RunResult& run) const {
-    if (failure_.kind == FailureClass::wrong_result) return run.ending.exit_code == 1 && contains(run.output, "Mismatch.");
+    if (failure_.kind == FailureClass::wrong_result)
+      return run.ending.exit_code == 1 && contains(run.output, "Mismatch.");
     // Python's libraries can turn one signal into another, so any counts.
     if (failure_.exception.empty()) return crashed(run);
     if (run.passed()) return false;

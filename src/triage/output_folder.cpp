@@ -126,7 +126,8 @@ std::string OutputFolder::write_repro(std::size_t index, const Script& script,
   }
   // They were made from the repro that this one replaces.
   if (previous && previous->cpp) remove_tree(path_ / before / "CMakeLists.txt");
-  for (const auto& native : previous ? std::vector{previous->cpp, previous->kernel} : std::vector<std::optional<NativeFile>>{}) {
+  for (const auto& native :
+       previous ? std::vector{previous->cpp, previous->kernel} : std::vector<std::optional<NativeFile>>{}) {
     if (native) remove_tree(path_ / before / fs::path(native->path).filename());
   }
   write_file(path_ / folder / "repro.py", script.text);

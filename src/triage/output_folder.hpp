@@ -39,7 +39,8 @@ class OutputFolder {
   /// Keeps what a repro printed when it was verified, beside it.
   void write_repro_log(const std::string& repro, std::string_view output) const;
   /// Returns the new file's path within the folder.
-  [[nodiscard]] std::string write_beside(const std::string& repro, const std::string& name, std::string_view text) const;
+  [[nodiscard]] std::string write_beside(const std::string& repro, const std::string& name,
+                                         std::string_view text) const;
 
  private:
   OutputFolder(fs::path name, int lock);

@@ -14,8 +14,11 @@ Command rerun_command(const Workspace& workspace, const Job& job, const Interpre
     if (cache != interpreter.environment.end() && fs::is_directory(job.folder / cache->second))
       isolation.disposable.push_back(job.folder / cache->second);
   }
-  Command command{
-      job.command, workspace.with_agent(current_environment()), job.folder, {limit, job.memory, job.max_output}, isolation};
+  Command command{job.command,
+                  workspace.with_agent(current_environment()),
+                  job.folder,
+                  {limit, job.memory, job.max_output},
+                  isolation};
   command.environment["TORCHTRIAGE_CAPTURE"] = capture;
   command.environment["TORCHTRIAGE_THROWAWAY"] = "1";
   return command;

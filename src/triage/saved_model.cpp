@@ -63,7 +63,8 @@ fs::path runner_for(Workspace& workspace, const Interpreter& interpreter, const 
 void prepare_saved_model(Job& job, Console& console) {
   const SavedModel model = job.model.value_or(SavedModel{});
   if (!fs::is_regular_file(model.file)) refuse(model, "there is no such file");
-  if (!model.inputs.empty() && !fs::is_regular_file(model.inputs)) refuse(model, "there is no file " + model.inputs.string());
+  if (!model.inputs.empty() && !fs::is_regular_file(model.inputs))
+    refuse(model, "there is no file " + model.inputs.string());
   if (const Protection& protection = available_protection(); !protection.files)
     refuse(model, "loading a model can run code, and there is no sandbox here. " + protection.fix);
   auto python = find_program(model.python.empty() ? "python" : model.python, current_environment(), job.folder);

@@ -28,7 +28,8 @@ void reject_missing_torch(const Session& session) {
 void note_unchecked(Session& session, const Capture& capture) {
   for (const std::string& reason : unchecked_in(capture)) session.note("A graph was not checked: " + reason);
   const auto has_graphs = [](const ProcessLog& process) { return !process.find("graph").empty(); };
-  if (std::ranges::none_of(capture.processes(), has_graphs)) session.note("No graph was compiled, so none was checked.");
+  if (std::ranges::none_of(capture.processes(), has_graphs))
+    session.note("No graph was compiled, so none was checked.");
 }
 
 void investigate_all(Session& session, const Capture& capture) {

@@ -113,7 +113,11 @@ def test_what_is_wrong_and_what_only_looks_so(tmp_path):
     """
     result = triage(tmp_path, write_program(tmp_path, MISCOMPILING, program), "--check-results", "--budget", "0.001")
     lines = [failure["user_line"]["code"] for failure in result.report["failures"]]
-    assert [line[:24] for line in lines] == ["grows(torch.ones(size))", "torch.compile(lambda x: ", "stale(torch.ones(2), n)"]
+    assert [line[:24] for line in lines] == [
+        "grows(torch.ones(size))",
+        "torch.compile(lambda x: ",
+        "stale(torch.ones(2), n)",
+    ]
     assert "where" in lines[1] and result.report["notes"] == []
     assert result.process.stdout.count("called") == 1
 

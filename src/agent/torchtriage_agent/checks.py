@@ -81,7 +81,9 @@ class GraphCheck:
         with self._or_give_up():
             if compat_checks.has_collectives(self.module):
                 raise Uncheckable("it talks to other ranks")
-            arguments = [compat.hint_of(value)[0] for value in (*compat.example_arguments(output), *self.state.values())]
+            arguments = [
+                compat.hint_of(value)[0] for value in (*compat.example_arguments(output), *self.state.values())
+            ]
             drew = shadows.run(self._eager, arguments, Moment(), backward=False).drew
             if compat_checks.needs_twin(output, drew):
                 if self.state:

@@ -83,7 +83,10 @@ def _inexact(got: Any, eager: Any, others: Sequence[Any], exact: Any, epsilon: f
     rounding = mean_rounding = 0.0
     for other in others:
         noise = torch.where(reliable, _gap(other, eager) / scale, 0)
-        rounding, mean_rounding = max(rounding, noise.max().item()), max(mean_rounding, noise.clamp(max=1).mean().item())
+        rounding, mean_rounding = (
+            max(rounding, noise.max().item()),
+            max(mean_rounding, noise.clamp(max=1).mean().item()),
+        )
 
     margin = rule()["margin"]
     if rounding > rule()["unstable"] * references.step_for(epsilon):
@@ -92,7 +95,10 @@ def _inexact(got: Any, eager: Any, others: Sequence[Any], exact: Any, epsilon: f
         margin = rule()["margin_without_digits"]
     wrong = errors > max(rule()["floor"], rule()["margin"] * epsilon, margin * rounding)
     # A few elements that tip over must not excuse all the others.
-    mean_error, limit = errors.clamp(max=1).mean().item(), max(rule()["mean_floor"], rule()["mean_margin"] * mean_rounding)
+    mean_error, limit = (
+        errors.clamp(max=1).mean().item(),
+        max(rule()["mean_floor"], rule()["mean_margin"] * mean_rounding),
+    )
     if not wrong.any() and errors.numel() >= MANY and mean_error > limit:
         return errors > limit, mean_error, mean_rounding
     return wrong, errors.max().item(), rounding

@@ -42,7 +42,8 @@ def describe_call(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
                 "name": argument.name,
                 "type": str(argument.real_type).replace("[int]", "[SymInt]" if symbolic else "[int]"),
                 "value": value,
-                "default": argument.has_default_value() and (not given or (type(value) is type(default) and value == default)),
+                "default": argument.has_default_value()
+                and (not given or (type(value) is type(default) and value == default)),
                 "keyword": argument.kwarg_only,
                 "writes": bool(argument.alias_info and argument.alias_info.is_write),
             }

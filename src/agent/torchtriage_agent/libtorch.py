@@ -19,7 +19,9 @@ def describe() -> dict[str, Any]:
         "package": package,
         "compiler": os.environ.get("CXX", "c++"),
         "includes": [folder for folder in includes if os.path.isdir(folder)],
-        "libraries": sorted({os.path.dirname(os.path.realpath(os.path.join(root, "lib", "libc10.so"))) for root in roots}),
+        "libraries": sorted(
+            {os.path.dirname(os.path.realpath(os.path.join(root, "lib", "libc10.so"))) for root in roots}
+        ),
         "new_abi": bool(torch.compiled_with_cxx11_abi()),
         "cuda": torch.version.cuda is not None,
         "cmake": torch.utils.cmake_prefix_path,

@@ -61,7 +61,12 @@ def _nudge(seed: int, step: float, memory: torch.Tensor) -> torch.Tensor:
 
 
 def rounded_otherwise(
-    function: Callable[..., Any], arguments: Sequence[Any], moment: Moment, backward: bool, epsilon: float, inputs: set[int]
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    moment: Moment,
+    backward: bool,
+    epsilon: float,
+    inputs: set[int],
 ) -> tuple[Outcome | None, list[Outcome]]:
     """The call in float64, if it can be made so, and with inputs that are nudged both ways by their rounding error.
 

@@ -48,7 +48,9 @@ def run_package(runner: str, package: str, inputs: Sequence[Any], unsure: bool =
 def inputs_in_wrapper(package: str) -> list[torch.Tensor]:
     """A package holds no example, but its source checks the dtype, sizes and device of each input."""
     with zipfile.ZipFile(package) as archive:
-        source = "".join(archive.read(name).decode(errors="replace") for name in archive.namelist() if name.endswith(".cpp"))
+        source = "".join(
+            archive.read(name).decode(errors="replace") for name in archive.namelist() if name.endswith(".cpp")
+        )
         device = "cuda" if any(name.endswith(".cubin") for name in archive.namelist()) else "cpu"
     inputs = []
     for check in re.split(r"void check_input_\d+\(", source)[1:]:
@@ -74,7 +76,16 @@ def record_graph(module: torch.fx.GraphModule, arguments: Sequence[Any]) -> None
     log.create_marker("inductor")
     saved = values.describe_arguments(arguments, values.Store(log.folder, "graph1", hooks.FAILED_CALL_BYTES))
     fields = {"frame": 0, "scalars": {}, "options": {"backend": '"inductor"'}, "contexts": ["torch.no_grad()"]}
-    log.write("graph", graph=1, call=1, arguments=saved, settings=settings.statements(writer.names), exported=True, **fields, **graph)
+    log.write(
+        "graph",
+        graph=1,
+        call=1,
+        arguments=saved,
+        settings=settings.statements(writer.names),
+        exported=True,
+        **fields,
+        **graph,
+    )
 
 
 def check_program(runner: str, model: str, given: Any) -> None:
@@ -133,5 +144,7 @@ def main() -> None:
         if kind == "program":
             check_program(runner, model, given)
         else:
-            run = functools.partial(run_package, runner, model, inputs_in_wrapper(model) if given is None else given, True)
+            run = functools.partial(
+                run_package, runner, model, inputs_in_wrapper(model) if given is None else given, True
+            )
             hooks.watched(run, journal.FORWARD, 0)()

@@ -37,7 +37,9 @@ class _NonLeaf(torch.autograd.Function):
 
 
 def _end_of(tensor: torch.Tensor) -> int:
-    return int(tensor.storage_offset() + 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride())))
+    return int(
+        tensor.storage_offset() + 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride()))
+    )
 
 
 def copies(arguments: Sequence[Any], change: Function | None = None) -> list[Any]:
@@ -128,7 +130,7 @@ def _leaf_behind(copy: torch.Tensor) -> torch.Tensor:
 
 def _gradients(outputs: list[Any], edges: dict[int, Any]) -> dict[int, Any]:
     """The outputs get made-up gradients that every dtype holds exactly: with ones, many gradients would be zero."""
-    weights = []
+    weights: list[torch.Tensor] = []
     for output in outputs:
         weight = torch.randn(output.shape, generator=torch.Generator().manual_seed(len(weights)), device="cpu")
         weights.append((weight.mul(16).floor() / 16 + 1 / 32).to(output.device, output.dtype))

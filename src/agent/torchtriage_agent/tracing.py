@@ -87,6 +87,10 @@ class Trace:
         return result
 
     def op(self, func: Any, args: Any, kwargs: Any) -> Any:
+        # A backward pass starts from ones_like(loss), which would seem to need all that computed the loss.
+        if func is torch.ops.aten.ones_like.default and args[0].dim() == 0 and kwargs.get("dtype") is None:
+            func, args, kwargs = torch.ops.aten.ones.default, ([],), {"dtype": args[0].dtype, "device": args[0].device}
+
         def describe() -> dict[str, Any]:
             described = compat_native.describe_call(func, args, kwargs)
             for argument in described["args"]:
@@ -108,7 +112,12 @@ class Trace:
 
 
 def _watch_python(trace: Trace, autograd: bool) -> None:
-    seed, assert_close, backward, grad = torch.manual_seed, torch.testing.assert_close, torch.autograd.backward, torch.autograd.grad
+    seed, assert_close, backward, grad = (
+        torch.manual_seed,
+        torch.testing.assert_close,
+        torch.autograd.backward,
+        torch.autograd.grad,
+    )
 
     def manual_seed(number: int) -> Any:
         trace.write("seed", seed=int(number))

@@ -13,11 +13,8 @@ class Graph : public testing::Test {
  protected:
   ValueId input(bool requires_grad = false) {
     const auto id = static_cast<ValueId>(program.values.size());
-    program.values[id] = {.kind = Value::Kind::tensor,
-                          .dtype = "float32",
-                          .dims = {{8}},
-                          .strides = {1},
-                          .requires_grad = requires_grad};
+    program.values[id] = {
+        .kind = Value::Kind::tensor, .dtype = "float32", .dims = {{8}}, .strides = {1}, .requires_grad = requires_grad};
     return id;
   }
 

@@ -22,8 +22,8 @@ Verdict verdict_on(const Goal& goal, const std::string& found) {
 }
 
 std::string difference(const std::string& kind, const std::string& relative) {
-  return R"({"what": "output", "index": 0, "got": "1", "expected": "2", "kind": ")" + kind +
-         R"(", "relative": )" + relative + "}";
+  return R"({"what": "output", "index": 0, "got": "1", "expected": "2", "kind": ")" + kind + R"(", "relative": )" +
+         relative + "}";
 }
 
 TEST(Goal, AWrongResultMayNotSlideIntoRoundingOrAnotherKind) {
