@@ -2,30 +2,18 @@
 
 #include <fmt/format.h>
 
-#include "capture/mismatch.hpp"
 #include "capture/samples.hpp"
 #include "emit/graph_script.hpp"
 #include "sandbox/protection.hpp"
 #include "support/text.hpp"
 #include "triage/cause.hpp"
 #include "triage/gpu.hpp"
+#include "triage/locator.hpp"
 #include "triage/native_repro.hpp"
 #include "triage/reducer.hpp"
-#include "triage/rerun.hpp"
 
 namespace torchtriage {
 namespace {
-
-/// The call that a failed comparison is about: one made in a function on its stack, or else the first that was wrong.
-const Mismatch& likeliest(const std::vector<Mismatch>& mismatches, const Failure& failure) {
-  const auto found = std::ranges::find_if(mismatches, [&](const Mismatch& mismatch) {
-    const auto& line = mismatch.failure.user_line;
-    return line && std::ranges::any_of(failure.stack, [&](const SourceLine& frame) {
-             return frame.function == line->function && line->file.ends_with(frame.file);
-           });
-  });
-  return found == mismatches.end() ? mismatches.front() : *found;
-}
 
 class Investigation {
  public:
@@ -33,10 +21,10 @@ class Investigation {
                 Seconds budget)
       : session_(session),
         capture_(capture),
-        first_site_(site),
-        site_(site),
         finding_(session.report.findings[index]),
         failure_(finding_.failure),
+        locator_(session, finding_, capture, site),
+        site_(locator_.site()),
         target_time_(session.report.target.seconds.value_or(0)),
         trials_(session.workspace, session.worker_for(site.process->interpreter), cache, {},
                 {session.effort.jobs,
@@ -82,7 +70,7 @@ class Investigation {
   void search() {
     session_.activity = "starting a worker";
     trials_.wait_for_worker();
-    if (!cuda_fault_in(failure_).empty()) find_faulting_launch();
+    if (!cuda_fault_in(failure_).empty()) locator_.find_faulting_launch();
     read_forms();
     trials_.limit_jobs(jobs_that_fit(session_.effort.jobs, forms_.graphs));
     if (!failure_.fatal && !failure_.difference) finding_.cause = fallback_cause(failure_, forms_.graphs);
@@ -94,7 +82,10 @@ class Investigation {
                                  failure_.kind == FailureClass::wrong_result);
     if (after_the_call || failure_.kind == FailureClass::missing_grad_fn || failure_.kind == FailureClass::user_error)
       rerun();
-    if (after_the_call && finding_.blame != Blame::user) find_wrong_call();
+    if (after_the_call && finding_.blame != Blame::user) {
+      locator_.find_wrong_call();
+      read_forms();
+    }
     trials_.aim_at(goal());
     if (finding_.blame != Blame::user && (reduce_with_data() || reducer_.reduce(forms_))) return;
     rerun();
@@ -154,62 +145,12 @@ class Investigation {
     reducer_.surviving_faults("reading the source", [&] { forms_.sources = source_forms(site_, failure_, defaults); });
   }
 
-  /// Takes the failure's site from a second run, whose caches the first one filled.
-  void move_to(const Site& site) {
-    const bool lowered = !first_site_.process->find("aten").empty();
-    site_ = site;
-    site_.from_cache = !lowered && Capture::uses_inductor(capture_.folder());
-    read_forms();
-  }
-
-  /// Launches do not wait for their kernels, so the call that reported a fault need not be the one that caused it.
-  void find_faulting_launch() {
-    session_.activity = "running the program again with CUDA_LAUNCH_BLOCKING=1";
-    second_ = look_again(session_, site_.process->interpreter, "blocking", {{"CUDA_LAUNCH_BLOCKING", "1"}});
-    const auto seen = second_ ? classify(second_->last_traceback()) : std::vector<Failure>{};
-    if (!second_ || seen.empty() || cuda_fault_in(seen[0]) != cuda_fault_in(failure_)) return;
-    Failure& failure = finding_.failure;
-    failure.phase = seen[0].phase;
-    failure.kernels = seen[0].kernels;
-    if (const auto site = second_->locate(seen[0])) move_to(*site);
-  }
-
-  /// The program noticed that something is wrong, but not which call made it so.
-  void find_wrong_call() {
-    session_.activity = "running the program again, checking each compiled call";
-    second_ = session_.job.check_results
-                  ? capture_
-                  : look_again(session_, site_.process->interpreter, "checked", {{"TORCHTRIAGE_CHECK", check_rule()}});
-    if (!second_) return;
-    const auto mismatches = mismatches_in(*second_);
-    if (mismatches.empty()) {
-      if (failure_.kind != FailureClass::wrong_result) return;
-      const auto got_there = [&](const ProcessLog& log) { return log.calls >= site_.call; };
-      if (std::ranges::any_of(second_->processes(), got_there)) finding_.cause = unexplained_difference(*second_);
-      return read_forms();
-    }
-    const Mismatch& wrong = likeliest(mismatches, failure_);
-    Failure& failure = finding_.failure;
-    failure.kind = FailureClass::wrong_result;
-    failure.next_step = wrong.failure.next_step;
-    failure.phase = wrong.failure.phase;
-    failure.difference = wrong.failure.difference;
-    move_to(wrong.site);
-  }
-
-  /// A crash in a later call leaves no arguments. If those of the first call do not serve, a rerun saves that call's.
+  /// The data of the graph's first call may do for a later one. If not, a rerun gets the right data.
   bool reduce_with_data() {
     if (!lacks_data(site_, failure_) || forms_.graphs.empty()) return false;
     if (reducer_.reduce({{forms_.graphs.front()}, {}})) return true;
-    const std::string call = std::to_string(site_.call);
-    session_.activity = "running the program again, to save the arguments of call " + call;
-    aimed_ = look_again(session_, site_.process->interpreter, "call-" + call, {{"TORCHTRIAGE_SAVE", call}});
-    // The run is the same up to there, whichever call goes on to report the failure.
-    for (const ProcessLog& process : aimed_ ? std::span(aimed_->processes()) : std::span<const ProcessLog>{}) {
-      if (process.find("arguments").empty()) continue;
-      move_to({&process, site_.graph, site_.activity, site_.call});
-      break;
-    }
+    locator_.save_arguments();
+    read_forms();
     return false;
   }
 
@@ -230,7 +171,7 @@ class Investigation {
     if (finding_.blame != Blame::unknown || calls_inductor || std::exchange(rerun_, true)) return;
     session_.activity = "running the program again with compilation off";
     const Judgement judgement =
-        rerun_uncompiled(session_.workspace, session_.job, capture_, first_site_, failure_, target_time_);
+        rerun_uncompiled(session_.workspace, session_.job, capture_, locator_.first_site(), failure_, target_time_);
     assign_blame(finding_, judgement);
     if (failure_.kind == FailureClass::missing_grad_fn) finding_.cause = gradient_cause(judgement, site_);
   }
@@ -267,13 +208,10 @@ class Investigation {
 
   Session& session_;
   const Capture& capture_;
-  /// Those of reruns. `site_` may point into them.
-  std::optional<Capture> second_;
-  std::optional<Capture> aimed_;
-  Site first_site_;
-  Site site_;
   Finding& finding_;
   const Failure& failure_;
+  Locator locator_;
+  const Site& site_;
   Seconds target_time_;
   Trials trials_;
   Delivery delivery_;

@@ -102,5 +102,7 @@ class Triage:
 def triage(folder, command, *options, out="out", cpp=False, **variables):
     # One cache for all tests of a pytest process, since Inductor's first probes of the toolchain are slow.
     environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(folder.parent / "cache"), **variables}
+    # Tests run side by side, so a trial that ran ahead would only take time from another test.
+    options = [*options, *([] if "--jobs" in options else ["--jobs", "1"])]
     options = [*options, *([] if cpp else ["--no-cpp"]), *(["--", *command] if command else [])]
     return Triage(tool("run", "--out", out, *options, folder=folder, env=environment), folder / out)

@@ -58,7 +58,7 @@ def test_a_hang_becomes_a_loop_that_stops_itself(tmp_path):
 
         torch.compile(model, backend=backend)(torch.ones(4))
     """
-    result = triage(tmp_path, write_program(tmp_path, program), "--timeout", "20")
+    result = triage(tmp_path, write_program(tmp_path, program), "--timeout", "35")
     assert result.verdict == ("compile_hang", "compiler", "forward")
     assert result.failure["cause"]["kind"] == "growth"
     assert "for _ in range(" in result.code() and result.failure["repro"]["ops"] == ["sin"]
@@ -72,7 +72,7 @@ def test_a_slow_program_is_no_hang(tmp_path):
         torch.compile(torch.sin, backend="eager")(torch.ones(2))
         time.sleep(600)
     """
-    failure = triage(tmp_path, write_program(tmp_path, program), "--timeout", "20").failure
+    failure = triage(tmp_path, write_program(tmp_path, program), "--timeout", "35").failure
     assert (failure["class"], failure["user_line"]["code"]) == ("timeout", "time.sleep(600)")
 
 

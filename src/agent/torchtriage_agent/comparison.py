@@ -72,6 +72,8 @@ def _attributes(got: Any, eager: Any, with_gradient: bool) -> dict[str, Any] | N
 
 def _inexact(got: Any, eager: Any, others: Sequence[Any], exact: Any, epsilon: float) -> tuple[Any, float, float]:
     """Which elements are wrong, the error, and the rounding."""
+    coarser = max(epsilon / torch.finfo(eager.dtype).eps, 1) if torch.is_tensor(eager) else 1
+    got, eager = _wide(got), _wide(eager)
     # An element that overflows or is undefined in only some of the eager runs has no right value.
     reliable = torch.ones_like(eager, dtype=torch.bool)
     for other in others:
@@ -92,7 +94,8 @@ def _inexact(got: Any, eager: Any, others: Sequence[Any], exact: Any, epsilon: f
     if rounding > rule()["unstable"] * references.step_for(epsilon):
         margin = rule()["margin_if_unstable"]
     if rounding > rule()["no_digits"]:
-        margin = rule()["margin_without_digits"]
+        # It is what rounding left of terms that cancel, and compiled code may have rounded them more coarsely.
+        margin = rule()["margin_without_digits"] * coarser
     wrong = errors > max(rule()["floor"], rule()["margin"] * epsilon, margin * rounding)
     # A few elements that tip over must not excuse all the others.
     mean_error, limit = (
@@ -105,12 +108,12 @@ def _inexact(got: Any, eager: Any, others: Sequence[Any], exact: Any, epsilon: f
 
 
 def _values(got: Any, eager: Any, others: Sequence[Any], exact: Any, epsilon: float) -> dict[str, Any] | None:
-    got, eager = _wide(got), _wide(eager)
+    given, got, eager = (got, eager), _wide(got), _wide(eager)
     others = [_wide(other) for other in others if isinstance(other, (torch.Tensor, float))]
     others = [other for other in others if other.shape == eager.shape]
     if eager.is_floating_point():
         gap = _gap(got, eager)
-        wrong, error, rounding = _inexact(got, eager, others, exact, epsilon)
+        wrong, error, rounding = _inexact(*given, others, exact, epsilon)
     else:
         wrong, gap = got != eager, (got.double() - eager.double()).abs()
         rounding = max(((other != eager).double().mean().item() for other in others), default=0.0)

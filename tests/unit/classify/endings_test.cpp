@@ -125,6 +125,12 @@ TEST(Fallbacks, ASuppressedErrorIsDescribedByItsCause) {
       "fallback");
 }
 
+TEST(Deaths, AnExceptionOfLibTorchIsNoCrash) {
+  const std::string log = "terminate called after throwing an instance of 'c10::Error'\n  what():  sizes differ\n";
+  EXPECT_EQ(classes(log, Ending{.signal = 6}), "runtime_error");
+  EXPECT_EQ(root_cause(log).message, "c10::Error: sizes differ");
+}
+
 TEST(Fallbacks, GraphBreaksCountOnlyOnRequest) {
   const auto graph_break = [](const std::string& reason) {
     return logged('V', "Graph break in user code at /work/net.py:5\nGraph Break Reason: " + reason + "\n");
