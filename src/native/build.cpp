@@ -89,8 +89,10 @@ std::string cmake_project(const json& install, const Build& build, bool runs) {
     std::erase_if(words, [&](const std::string& word) { return RE2::PartialMatch(word, pattern); });
     return cmake_list(words);
   };
-  const std::string options = shell_line(
-      {"-DCMAKE_PREFIX_PATH=" + install.at("cmake").get<std::string>(), "-DCMAKE_CXX_COMPILER=" + build.compiler});
+  // conda keeps what LibTorch depends on beside it.
+  std::string prefixes = install.at("cmake");
+  for (const std::string folder : install.at("libraries")) prefixes += ";" + folder.substr(0, folder.rfind('/'));
+  const std::string options = shell_line({"-DCMAKE_PREFIX_PATH=" + prefixes, "-DCMAKE_CXX_COMPILER=" + build.compiler});
   return fill_template(
       "CMakeLists.txt.in", fmt::arg("options", one_line(options, options.size())),
       fmt::arg("run", runs ? " && build/repro" : ""),

@@ -95,7 +95,7 @@ std::string outgrow_the_limit(GraphSearch& search, Trials& trials) {
   }
   if (points.size() < 2 || points.front().seconds >= points.back().seconds) return "";
   const std::int64_t enough = rounds_for(kMargin * kHangLimit.count(), points.front(), points.back());
-  program.loop->rounds = std::min(enough, static_cast<std::int64_t>(kMargin) * original);
+  program.loop->rounds = std::clamp(enough, original, static_cast<std::int64_t>(kMargin) * original);
   search.first(1, [&](std::size_t) { return program; });
   return fmt::format("compile time grows with the rounds of the loop: {} s for {}, and {} s or more for {}",
                      points.front().seconds, points.front().rounds, points.back().seconds, points.back().rounds);
