@@ -98,7 +98,7 @@ std::string cmake_project(const json& install, const Build& build, bool runs) {
       fmt::arg("run", runs ? " && build/repro" : ""),
       fmt::arg("target", runs ? "add_executable(repro repro.cpp)" : "add_library(repro SHARED repro.cpp)"),
       fmt::arg("flags", without(build.flags, "^-(I|std=)")),
-      fmt::arg("link_flags", without(build.link_flags, "^-(L|l|Wl,-rpath)")));
+      fmt::arg("link_flags", without(build.link_flags, "^-[Ll]")));
 }
 
 }  // namespace torchtriage
