@@ -111,7 +111,7 @@ void round_elements(Value& tensor) {
   for (std::string& element : tensor.elements) {
     char* end = nullptr;
     const double number = std::strtod(element.c_str(), &end);
-    if (*end != '\0') continue;
+    if (*end != '\0' || element.size() <= 4) continue;
     element = fmt::format("{:.3g}", number);
     if (element.find_first_of(".e") == std::string::npos) element += ".0";
   }

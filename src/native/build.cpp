@@ -78,7 +78,9 @@ std::string replayed_command(const json& command, const std::string& source, con
     if (argv[i] == "-include") {
       ++i;
     } else {
-      words.push_back(argv[i] == command.at("file") ? source : i > 0 && argv[i - 1] == "-o" ? output : argv[i]);
+      words.push_back(argv[i] == command.at("file").get<std::string>() ? source
+                      : i > 0 && argv[i - 1] == "-o"                   ? output
+                                                                       : argv[i]);
     }
   }
   return shell_line(words);

@@ -110,7 +110,7 @@ class Writer {
   std::string list(const json& items, const std::string& type) const {
     Words words;
     for (const json& item : items) words.push_back(value(item));
-    const std::string braced = "{" + join(words, ", ") + "}";
+    std::string braced = "{" + join(words, ", ") + "}";
     if (type.find("List[Optional[Tensor]]") != std::string::npos)
       return "c10::List<std::optional<at::Tensor>>" + braced;
     if (type.find("List[int]") == std::string::npos && type.find("List[SymInt]") == std::string::npos) return braced;

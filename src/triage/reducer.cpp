@@ -18,6 +18,7 @@ using Clock = std::chrono::steady_clock;
 constexpr int kSteadyRuns = 4;
 constexpr int kRetries = 11;
 constexpr int kMeasuringRuns = 24;
+constexpr Seconds kQuick{8};
 
 }  // namespace
 
@@ -26,7 +27,7 @@ Reducer::Reducer(Session& session, Finding& finding, Trials& trials, Delivery& d
 
 bool Reducer::reduce(const Forms& forms) {
   if (!try_forms(forms)) return false;
-  if (trials_.goal().hot_frame) return true;
+  if (trials_.goal().hot_frame || trials_.repeats().misses > 1) return true;
   const Rate few = rate_of(delivery_.best()->script, kSteadyRuns);
   if (few.failed == few.runs) return true;
   Rate rate = rate_of(delivery_.best()->script, kMeasuringRuns);
@@ -50,6 +51,7 @@ bool Reducer::reduce_if_flaky(const Forms& forms) {
 }
 
 bool Reducer::reduce_with_repeats(const Forms& forms, Rate rate) {
+  graph_retried_ = true;
   // Nothing but its signal tells a crash from another, so one is not proof.
   const int hits = is_textless(finding_.failure) ? 2 : 1;
   trials_.repeat({rate.failed == rate.runs ? 1 : misses_for(rate), hits});
@@ -85,7 +87,11 @@ bool Reducer::try_forms(const Forms& forms) {
     return replay(form.name == "frame" ? "failing call" : "whole program",
                   [&] { return reduce_source(trials_, form, listener); });
   };
+  const Seconds spent_before = spent_;
   if (graphs(true)) return true;
+  // Source takes many more trials, so a graph that is quick to run gets its further chances first.
+  if (spent_ - spent_before < kQuick && !std::exchange(graph_retried_, true) && reduce_if_flaky({forms.graphs, {}}))
+    return true;
   if (!std::ranges::any_of(forms.sources, source)) return graphs(false);
   if (forms.in_a_graph) attempt("replaying the reduced program's graph", [this] { hand_over_to_graphs(); });
   return true;

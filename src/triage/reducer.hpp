@@ -47,6 +47,7 @@ class Reducer {
   Seconds budget_;
   Seconds spent_{};
   bool out_of_budget_ = false;
+  bool graph_retried_ = false;
   int improvements_ = 0;
 };
 
