@@ -26,7 +26,7 @@ demo: build venv
 
 test: build-tests venv
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
-	.venv/bin/python -m pytest --numprocesses 3 --dist loadfile -rs tests/e2e tests/gpu
+	.venv/bin/python -m pytest --numprocesses 3 --dist loadfile -rs $(PYTEST_FLAGS) tests/e2e tests/gpu
 
 venv: .venv/installed
 

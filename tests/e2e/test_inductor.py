@@ -7,6 +7,7 @@ import pytest
 from harness import PYTHON, ROOT, tool, triage, write_program
 
 
+@pytest.mark.slow
 def test_a_real_bug_becomes_a_short_repro_that_stands_alone(tmp_path):
     result = triage(tmp_path, [PYTHON, ROOT / "samples/inductor_error.py"])
     assert result.verdict == ("inductor_error", "compiler", "forward")
@@ -103,6 +104,7 @@ def test_a_compiler_that_crashes(tmp_path):
     assert result.failure["repro"]["needs"] == ["CXX=" + shlex.quote(compiler)]
 
 
+@pytest.mark.slow
 def test_pytorchs_own_minifier_launcher_is_a_target(tmp_path):
     program = """
         import torch, torch._inductor.config

@@ -31,6 +31,7 @@ def models(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_saved_model_is_reduced_to_one_op(models):
     result = triage(models, [], "--python", PYTHON, "head.pt2")
     assert result.verdict == ("wrong_result", "compiler", "forward")

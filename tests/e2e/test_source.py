@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from harness import PYTHON, ROOT, triage, write_program
 
 
@@ -16,6 +17,7 @@ def test_an_op_that_returns_no_tensor_in_a_dataloader_worker(tmp_path):
     assert result.statements() <= 6
 
 
+@pytest.mark.slow
 def test_a_subclass_of_a_transformers_model_in_a_project_of_several_files(tmp_path):
     write_program(tmp_path, "WIDTH = 16", name="project/sizes.py")
     write_program(
