@@ -37,12 +37,12 @@ bool is_saved_first_call(const Site& site, const json& graph) {
 const json* failing_arguments(const Site& site, const json& graph) {
   if (site.mismatch != nullptr) return &site.mismatch->at("arguments");
   if (const json* aimed = last_event(site, "arguments")) return &aimed->at("arguments");
-  // The failing call may have changed its arguments before it failed, so the first call's are better if it is that
-  // call, and if all of them were saved.
   // A poisoned CUDA context gives no data.
   const auto has_data = [](const json& argument) { return argument.contains("file"); };
   const bool recorded =
       site.failed != nullptr && std::ranges::any_of(site.failed->value("arguments", json()), has_data);
+  // The failing call may have changed its arguments before it failed, so the first call's are better if it is that
+  // call, and if all of them were saved.
   return recorded && !is_saved_first_call(site, graph) ? &site.failed->at("arguments") : nullptr;
 }
 

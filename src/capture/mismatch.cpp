@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <re2/re2.h>
 
+#include "classify/wording.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -54,8 +55,7 @@ Mismatch mismatch_of(const ProcessLog& process, const json& event) {
   Failure failure{.kind = FailureClass::wrong_result, .phase = phase, .fatal = false};
   failure.message = failure.evidence = one_line(describe(difference), 500);
   failure.next_step = next_step_for(failure.kind);
-  failure.gist = difference.what + " " + difference.kind;
-  failure.signature = "wrong_result | " + failure.gist;
+  classification::sign(failure, "", difference.what + " " + difference.kind);
   failure.difference = std::move(difference);
   for (const json& line : event.at("line")) failure.user_line = {line.at(0), line.at(1), line.at(2), line.at(3)};
   return {failure, {&process, event.at("graph"), event.at("activity"), event.at("call"), nullptr, &event}};
