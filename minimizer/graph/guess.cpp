@@ -67,6 +67,16 @@ bool guess_by_kind(GraphSearch& search) {
   return search.first(1, make).has_value();
 }
 
+bool guess_known(GraphSearch& search, const std::vector<std::vector<std::string>>& kinds) {
+  const auto make = [&](std::size_t i) -> std::optional<Program> {
+    Program part = keep_kinds(search.best(), kinds[i], true);
+    const auto has = [&](const std::string& name) { return std::ranges::count(part.ops, name, short_name) > 0; };
+    if (!std::ranges::all_of(kinds[i], has) || !is_valid(part)) return std::nullopt;
+    return part;
+  };
+  return search.first(kinds.size(), make).has_value();
+}
+
 bool guess(GraphSearch& search, const Suspects& suspects) {
   const Program& program = search.best();
   const auto producers = producers_of(program);

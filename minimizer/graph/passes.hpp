@@ -18,6 +18,8 @@ using Suspects = std::vector<std::vector<std::int64_t>>;
 bool guess(GraphSearch& search, const Suspects& suspects);
 /// Only the step with one op of each kind.
 bool guess_by_kind(GraphSearch& search);
+/// Tries the program with none but these kinds of op, for each list of which it has all.
+bool guess_known(GraphSearch& search, const std::vector<std::vector<std::string>>& kinds);
 
 // Each pass returns whether it changed the best program.
 

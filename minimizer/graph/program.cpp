@@ -143,6 +143,12 @@ Program keep_ops(const Program& program, std::vector<bool> keep) {
   return kept;
 }
 
+Program keep_kinds(const Program& program, const std::vector<std::string>& names, bool among) {
+  std::vector<bool> keep;
+  for (const Op& op : program.ops) keep.push_back((std::ranges::count(names, short_name(op)) > 0) == among);
+  return keep_ops(program, std::move(keep));
+}
+
 void replace_uses(Program& program, ValueId from, const Expr& to) {
   const auto replace = [&](Expr& expr) {
     if (expr.kind == Expr::Kind::value && expr.number == from) expr = to;

@@ -164,6 +164,9 @@ bool mutates(const Op& op);
 /// function is no longer called moves to the main one.
 Program keep_ops(const Program& program, std::vector<bool> keep);
 
+/// Keeps the ops whose short name is among `names`, or else all the others.
+Program keep_kinds(const Program& program, const std::vector<std::string>& names, bool among);
+
 void replace_uses(Program& program, ValueId from, const Expr& to);
 
 /// Whether it has an op, every use follows its definition within reach, and every input can be made.

@@ -77,6 +77,10 @@ std::vector<Failure> classify_warning(const json& logged, ClassifyOptions option
 
 }  // namespace
 
+std::vector<std::string> tests_of(const json& event) {
+  return event.contains("test") ? std::vector<std::string>{event["test"]} : std::vector<std::string>{};
+}
+
 std::vector<const json*> ProcessLog::find(std::string_view event) const {
   std::vector<const json*> found;
   for (const json& record : *events) {
@@ -99,6 +103,7 @@ Capture::Capture(const fs::path& folder) : folder_(folder), agent_loaded_(fs::ex
     read_status(log);
     if (fs::exists(path / "stacks")) log.stacks = read_file(path / "stacks");
     if (fs::exists(path / "samples")) log.samples = read_file(path / "samples");
+    if (fs::exists(path / "test")) log.test = read_file(path / "test");
   }
 }
 
@@ -125,6 +130,9 @@ std::optional<Site> Capture::find_site(const Failure& failure) const {
     const ProcessLog& process = *moments->process;
     return Site{&process, process.graph, process.activity, process.calls};
   }
+  const auto is_of_its_test = [&](const json& event) {
+    return failure.tests.empty() || event.value("test", failure.tests[0]) == failure.tests[0];
+  };
   // The process that showed it first. Its class can depend on frames that came later, and its wording cannot.
   for (const auto field : {&Failure::signature, &Failure::gist}) {
     std::optional<Site> first;
@@ -132,6 +140,7 @@ std::optional<Site> Capture::find_site(const Failure& failure) const {
     for (const ProcessLog& process : processes_) {
       for (const json* event : process.find(failure.fatal ? "failed" : "logged")) {
         if (first && event->at("time") >= earliest) break;
+        if (!is_of_its_test(*event)) continue;
         const auto seen =
             failure.fatal ? classify(event->at("traceback").get<std::string>()) : classify_warning(*event, {true});
         if (seen.empty() || seen[0].*field != failure.*field) continue;
@@ -140,6 +149,11 @@ std::optional<Site> Capture::find_site(const Failure& failure) const {
       }
     }
     if (first) return first;
+  }
+  for (const ProcessLog& process : processes_) {
+    const json* test = failure.tests.empty() ? nullptr : process.last("test_failed", is_of_its_test);
+    if (test != nullptr)
+      return Site{&process, 0, Activity::idle, test->at("compiled") == true ? test->at("call").get<std::int64_t>() : 0};
   }
   // A process that died inside a graph, rather than one that was waiting there for it when the job ended.
   const auto likelihood = [](const ProcessLog& process) {
@@ -161,8 +175,12 @@ std::vector<Failure> Capture::quiet_failures(ClassifyOptions options) const {
         if (failure.kind != FailureClass::user_error && failure.kind != FailureClass::unknown) found.push_back(failure);
       }
     }
-    for (const json* logged : process.find("logged"))
-      std::ranges::move(classify_warning(*logged, options), std::back_inserter(found));
+    for (const json* logged : process.find("logged")) {
+      for (Failure& failure : classify_warning(*logged, options)) {
+        failure.tests = tests_of(*logged);
+        found.push_back(std::move(failure));
+      }
+    }
   }
   return found;
 }

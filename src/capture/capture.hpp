@@ -39,12 +39,17 @@ struct ProcessLog {
   std::string stacks;
   /// Its stacks in the last moments before the time limit.
   std::string samples;
+  /// The id of the test that it was running when it ended.
+  std::string test;
 
   [[nodiscard]] std::vector<const nlohmann::json*> find(std::string_view event) const;
   /// The last event of a kind that passes the test, or null.
   [[nodiscard]] const nlohmann::json* last(std::string_view event,
                                            const std::function<bool(const nlohmann::json&)>& test) const;
 };
+
+/// The id of the test during which an event came, as a list of none or one.
+std::vector<std::string> tests_of(const nlohmann::json& event);
 
 /// Where a failure happened.
 struct Site {

@@ -26,6 +26,9 @@ struct GraphForm {
   bool readable = true;
   /// What could not be written as source and was left out.
   std::vector<std::string> omissions;
+  /// The ops of known failures, which are tried first, and the kinds of op to cut away before all else.
+  std::vector<std::vector<std::string>> known_ops;
+  std::vector<std::string> without;
 };
 
 /// Whether the failure may depend on the arguments of a call, and those were not saved.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
+#include <map>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -18,15 +18,6 @@ using nlohmann::json;
 
 std::optional<double> number_in(const json& object, const char* key) {
   return object.contains(key) && object[key].is_number() ? std::optional(object[key].get<double>()) : std::nullopt;
-}
-
-/// L['self']._modules['fc']._parameters['bias'] is self.fc.bias.
-std::string plain_name(std::string source) {
-  static const RE2 kMember(R"(\._(?:modules|parameters|buffers)\['(\w+)'\])");
-  static const RE2 kVariable(R"([LG]\['(\w+)'\])");
-  RE2::GlobalReplace(&source, kMember, R"(.\1)");
-  RE2::GlobalReplace(&source, kVariable, R"(\1)");
-  return source;
 }
 
 std::string shortened(const std::string& number) {
@@ -57,6 +48,7 @@ Mismatch mismatch_of(const ProcessLog& process, const json& event) {
   failure.next_step = next_step_for(failure.kind);
   classification::sign(failure, "", difference.what + " " + difference.kind);
   failure.difference = std::move(difference);
+  failure.tests = tests_of(event);
   for (const json& line : event.at("line")) failure.user_line = {line.at(0), line.at(1), line.at(2), line.at(3)};
   return {failure, {&process, event.at("graph"), event.at("activity"), event.at("call"), nullptr, &event}};
 }
@@ -67,6 +59,14 @@ std::string power_of_ten_below(double value) {
 }
 
 }  // namespace
+
+std::string plain_name(std::string source) {
+  static const RE2 kMember(R"(\._(?:modules|parameters|buffers)\['(\w+)'\])");
+  static const RE2 kVariable(R"([LG]\['(\w+)'\])");
+  RE2::GlobalReplace(&source, kMember, R"(.\1)");
+  RE2::GlobalReplace(&source, kVariable, R"(\1)");
+  return source;
+}
 
 std::string check_rule(bool backward) {
   return json{{"floor", 1e-3},
@@ -116,13 +116,16 @@ std::vector<Mismatch> mismatches_in(const Capture& capture) {
     for (const json* event : process.find("mismatch")) found.push_back(mismatch_of(process, *event));
   }
   std::ranges::stable_sort(found, {}, [](const Mismatch& one) { return one.site.mismatch->at("time").get<double>(); });
-  std::set<std::string> seen;
-  std::erase_if(found, [&](const Mismatch& one) {
-    return !seen.insert(one.site.mismatch->at("function").dump() + one.site.mismatch->at("line").dump() +
-                        one.failure.signature)
-                .second;
-  });
-  return found;
+  std::vector<Mismatch> distinct;
+  std::map<std::string, std::size_t> places;
+  for (const Mismatch& one : found) {
+    const json& event = *one.site.mismatch;
+    const std::string key = event.at("function").dump() + event.at("line").dump() + one.failure.signature;
+    const auto [place, is_new] = places.emplace(key, distinct.size());
+    if (is_new) distinct.push_back(one);
+    add_tests(distinct[place->second].failure, one.failure.tests);
+  }
+  return distinct;
 }
 
 std::vector<std::string> unchecked_in(const Capture& capture) {

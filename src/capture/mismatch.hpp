@@ -5,6 +5,9 @@
 
 namespace torchtriage {
 
+/// Dynamo's L['self']._modules['fc']._parameters['bias'] is self.fc.bias.
+std::string plain_name(std::string source);
+
 /// The value of TORCHTRIAGE_CHECK: when a difference is more than rounding. In a trial, `backward` asks for gradients.
 std::string check_rule(bool backward = false);
 

@@ -100,10 +100,17 @@ struct Failure {
   std::string gist;
   /// For a wrong result that was measured.
   std::optional<Difference> difference;
+  /// The ids of the pytest tests that it showed in.
+  std::vector<std::string> tests;
 };
 
 /// A crash, a hang and a wrong result have no message that tells one bug from another.
 bool is_textless(const Failure& failure);
+
+void add_tests(Failure& failure, const std::vector<std::string>& tests);
+
+/// Whether equal signatures mean one bug. For the other classes that takes an experiment.
+bool signature_names_the_bug(const Failure& failure);
 
 /// A short, stable hash of a signature.
 std::string fingerprint_of(std::string_view signature);

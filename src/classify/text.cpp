@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "support/text.hpp"
+
 namespace torchtriage::classification {
 namespace {
 
@@ -68,22 +70,22 @@ std::string clip(std::string_view text, size_t limit) {
   return std::string(text.substr(0, limit)) + "...";
 }
 
-std::string sanitize(std::string_view bytes) {
+std::string visible(std::string_view bytes) {
   std::string text;
   text.reserve(bytes.size());
   while (!bytes.empty()) {
     const auto [code, size] = decode(bytes);
-    if (code == 0x2018 || code == 0x2019) {
-      text += '\'';
-    } else if (code == 0x201C || code == 0x201D) {
-      text += '"';
-    } else if (code == '\t') {
-      text += ' ';
-    } else if (!is_invisible(code)) {
-      text += bytes.substr(0, size);
-    }
+    if (code == '\t' || !is_invisible(code)) text += bytes.substr(0, size);
     bytes.remove_prefix(std::max<size_t>(size, 1));
   }
+  return text;
+}
+
+std::string sanitize(std::string_view bytes) {
+  std::string text = visible(bytes);
+  std::ranges::replace(text, '\t', ' ');
+  for (const char* quote : {"\u2018", "\u2019"}) text = replace_all(text, quote, "'");
+  for (const char* quote : {"\u201c", "\u201d"}) text = replace_all(text, quote, "\"");
   return text;
 }
 

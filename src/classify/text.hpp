@@ -30,7 +30,10 @@ std::string_view first_line(std::string_view text);
 std::string leading_lines(std::string_view text, size_t count);
 /// At most `limit` bytes and an ellipsis, cut between characters.
 std::string clip(std::string_view text, size_t limit);
-/// Valid UTF-8 with plain quotes and spaces. Stray bytes are dropped, so that they cannot change a signature.
+/// Valid UTF-8 without invisible characters, but for newline and tab.
+std::string visible(std::string_view bytes);
+
+/// The same with plain quotes and spaces. Stray bytes are dropped, so that they cannot change a signature.
 std::string sanitize(std::string_view bytes);
 /// The value of the digits that `text` starts with; 0 if there are none or too many.
 int to_int(std::string_view text);

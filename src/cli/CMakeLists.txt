@@ -1,4 +1,4 @@
-add_component(cli tt_triage)
+add_component(cli tt_batch tt_explain)
 
 add_executable(torchtriage main.cpp)
 target_compile_definitions(torchtriage PRIVATE TORCHTRIAGE_VERSION="${PROJECT_VERSION}")

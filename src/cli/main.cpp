@@ -3,12 +3,12 @@
 #include <iostream>
 
 #include <CLI/CLI.hpp>
-#include <sched.h>
 
 #include "cli/commands.hpp"
 #include "oracle/trials.hpp"
 #include "sandbox/interrupt.hpp"
 #include "support/errors.hpp"
+#include "support/text.hpp"
 
 namespace torchtriage {
 namespace {
@@ -20,17 +20,15 @@ constexpr const char* kExamples = R"(Examples:
   torchtriage run model.pt2                         the same for an exported program
   torchtriage resume torchtriage-out                carry on after Ctrl-C or a spent budget
   torchtriage verify torchtriage-out --python nightly/bin/python
+  torchtriage explain torchtriage-out               find the guilty pass and workarounds; complete issue.md
+  torchtriage batch jobs.txt --known known.json     many commands; minimize each new failure once
+  torchtriage known add known.json torchtriage-batch
   torchtriage classify job.log                      name the failure in a saved log
   torchtriage doctor                                check this machine
 
-Exit status: 0 no failure, 1 failure found, 2 bad usage or input, 3 torchtriage itself failed.)";
+Exit status: 0 no failure or only known ones, 1 failure found, 2 bad usage or input, 3 torchtriage itself failed.)";
 
 constexpr double kLongestSeconds = 1e8;
-
-unsigned usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? static_cast<unsigned>(CPU_COUNT(&cores)) : 1;
-}
 
 CLI::Option* add_seconds(CLI::App& command, const std::string& name, const std::function<void(Seconds)>& set,
                          const std::string& help) {
@@ -50,16 +48,192 @@ void add_size(CLI::App& command, const std::string& name, const std::function<vo
   command.add_option_function<std::int64_t>(name, check, help)->transform(CLI::AsSizeValue(false))->option_text("SIZE");
 }
 
-void add_effort(CLI::App& command, Effort& effort, bool& json) {
+/// All that the command line can say.
+struct Arguments {
+  Job job;
+  Changes changes;
+  bool deferred = false;
+  bool json = false;
+  std::string format = "text";
+  std::optional<fs::path> out;
+  std::string path;
+  std::vector<std::string> names;
+  std::string python;
+  std::string inputs;
+  std::vector<std::string> only;
+  std::string note;
+  unsigned parallel = 1;
+  std::string shard = "1/1";
+  bool slurm = false;
+  SlurmOptions slurm_options;
+};
+
+void add_jobs(CLI::App& command, Arguments& given) {
   constexpr unsigned kMostJobs = 1024;
-  add_seconds(
-      command, "--budget", [&](Seconds budget) { effort.budget = budget; },
-      "Time for minimizing (default 600). The best repro so far is kept");
-  command.add_option("--jobs", effort.jobs, "Trials at once (default: the cores, at most 8). The result is the same")
+  command
+      .add_option("--jobs", given.changes.jobs,
+                  "Trials at once (default: the cores, at most 8). The result is the same")
       ->check(CLI::Range(1U, kMostJobs))
       ->option_text("N");
-  command.add_flag("--no-cpp", effort.no_cpp, "Write no C++ repro");
-  command.add_flag("--json", json, "Print the report on stdout, and everything else on stderr");
+}
+
+void add_json(CLI::App& command, Arguments& given) {
+  command.add_flag("--json", given.json, "Print the report on stdout, and everything else on stderr");
+}
+
+void add_out(CLI::App& command, Arguments& given, const std::string& usual) {
+  command
+      .add_option_function<std::string>(
+          "--out", [&](const std::string& name) { given.out = name; },
+          "A new or empty folder for the results (default: " + usual + ")")
+      ->option_text("DIR");
+}
+
+void add_pythons(CLI::App& command, Arguments& given, const std::string& help) {
+  command.add_option("DIR", given.path, "The output folder of a run")->required();
+  command.add_option("--python", given.names, help + ". Can be repeated")->allow_extra_args(false)->option_text("PATH");
+  add_json(command, given);
+}
+
+void add_format(CLI::App& command, Arguments& given, const std::vector<std::string>& formats) {
+  command.add_option("--format", given.format, "One of " + join(formats, ", "))
+      ->check(CLI::IsMember(formats))
+      ->option_text("NAME");
+}
+
+/// The options that `resume` takes too.
+void add_changeable(CLI::App& command, Arguments& given) {
+  Changes& changes = given.changes;
+  add_seconds(
+      command, "--budget", [&](Seconds budget) { changes.budget = budget; },
+      "Time for minimizing (default 600). The best repro so far is kept");
+  add_jobs(command, given);
+  command.add_flag("--no-cpp", changes.no_cpp, "Write no C++ repro");
+  command
+      .add_option_function<std::string>(
+          "--known", [&](const std::string& file) { changes.known = read_known_file(file); },
+          "Report the failures that this file lists, but neither minimize them nor fail")
+      ->option_text("FILE");
+  const auto set_classes = [&](const std::vector<std::string>& classes) {
+    for (const std::string& name : classes) {
+      if (!parse_failure_class(name)) throw CLI::ValidationError("--fail-on", "'" + name + "' is no class of failure");
+    }
+    changes.fail_on = classes;
+  };
+  command.add_option_function<std::vector<std::string>>("--fail-on", set_classes, "Exit with 1 only for these classes")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->option_text("CLASS,...");
+  add_json(command, given);
+}
+
+void add_target_options(CLI::App& command, Job& job) {
+  add_seconds(
+      command, "--timeout", [&](Seconds limit) { job.timeout = limit; }, "End a command after this long");
+  add_size(
+      command, "--memory", [&](std::uint64_t bytes) { job.memory = bytes; },
+      "End it above this resident memory, such as 8G");
+  add_size(
+      command, "--max-output", [&](std::uint64_t bytes) { job.max_output = bytes; },
+      "End it after this much output (default 4G)");
+  command.add_flag("--check-results", job.check_results, "Compare each compiled call with eager, gradients included");
+  command.add_option("--attempts", job.attempts, "Run a command until it fails, at most N times (default 1)")
+      ->check(CLI::Range(1, INT_MAX))
+      ->option_text("N");
+  command.add_flag("--graph-breaks", job.graph_breaks, "Count graph breaks as failures");
+  command.add_flag("--allow-network", job.allow_network, "Let reruns and trials reach the network");
+}
+
+void declare_single_runs(CLI::App& app, Arguments& given) {
+  CLI::App& run = *app.add_subcommand("run", "Run a command; classify, minimize and reproduce its failure");
+  add_out(run, given, "torchtriage-out");
+  add_target_options(run, given.job);
+  add_changeable(run, given);
+  run.add_flag("--no-minimize", given.deferred, "Only classify, and leave the rest to resume");
+  run.add_option("--python", given.python, "For a saved model: the interpreter (default: python)")->option_text("PATH");
+  run.add_option("--inputs", given.inputs, "For a saved model: a tuple of inputs, saved by torch.save")
+      ->option_text("FILE");
+  run.add_option("COMMAND", given.names, "The command, after --; or a saved model, MODEL.pt2");
+
+  CLI::App& resume = *app.add_subcommand("resume", "Carry on an interrupted minimization or batch");
+  resume.add_option("DIR", given.path, "The output folder of a run or batch")->required();
+  add_changeable(resume, given);
+
+  CLI::App& explain = *app.add_subcommand("explain", "Ablate, bisect and find workarounds, and complete issue.md");
+  add_pythons(explain, given, "Another interpreter to try the repro under");
+  add_jobs(explain, given);
+
+  add_pythons(*app.add_subcommand("verify", "Run a repro again, here or under other interpreters"), given,
+              "An interpreter to try (default: the run's)");
+
+  CLI::App& classify = *app.add_subcommand("classify", "Classify saved or pasted logs. Needs no Python");
+  classify.add_option("LOG", given.names, "Log files, or folders of them to group by failure; - is stdin")->required();
+  classify.add_flag("--graph-breaks", given.job.graph_breaks, "Count logged graph breaks as failures");
+  classify.add_flag("--json", given.json, "Print a report in JSON");
+  add_format(classify, given, {"text", "json", "markdown", "junit"});
+
+  app.add_subcommand("doctor", "Check torch, the compiler, the GPU and the sandbox")
+      ->add_option("--python", given.python, "The interpreter to check (default: python)")
+      ->option_text("PATH");
+}
+
+void declare_batches(CLI::App& app, Arguments& given) {
+  constexpr unsigned kMostAtOnce = 1000;
+  CLI::App& batch = *app.add_subcommand("batch", "Run many commands, and minimize each distinct failure once");
+  batch.add_option("MANIFEST", given.path, "One command a line, or JSON; - is stdin")->required();
+  add_out(batch, given, "torchtriage-batch");
+  add_target_options(batch, given.job);
+  add_changeable(batch, given);
+  batch.add_option("--parallel", given.parallel, "Commands at once (default 1)")
+      ->check(CLI::Range(1U, kMostAtOnce))
+      ->option_text("N");
+  CLI::Option* shard = batch.add_option("--shard", given.shard, "Run only the I-th of N parts")->option_text("I/N");
+  CLI::Option* slurm =
+      batch.add_flag("--slurm", given.slurm, "Run as a Slurm job array, wait, and merge")->excludes(shard);
+  batch.add_option("--tasks", given.slurm_options.tasks, "Tasks of the array (default: one a job, at most 16)")
+      ->check(CLI::Range(1U, kMostAtOnce))
+      ->needs(slurm)
+      ->option_text("N");
+  batch
+      .add_option("--sbatch", given.slurm_options.arguments,
+                  "An option for sbatch, as in --sbatch=--gpus=1. Can be repeated")
+      ->allow_extra_args(false)
+      ->needs(slurm)
+      ->option_text("OPTION");
+
+  CLI::App& merge = *app.add_subcommand("merge", "Merge the shards of a batch");
+  merge.add_option("DIR", given.names, "Their output folders")->required();
+  add_out(merge, given, "torchtriage-batch");
+  add_json(merge, given);
+
+  CLI::App& summary = *app.add_subcommand("summary", "Print the jobs of a run or batch by failure");
+  summary.add_option("DIR", given.path, "Its output folder")->required();
+  add_format(summary, given, {"text", "json", "markdown", "junit", "github"});
+
+  CLI::App& known = *app.add_subcommand("known", "Edit a file of known failures")->require_subcommand(1);
+  CLI::App& add = *known.add_subcommand("add", "Add the failures of runs or batches");
+  add.add_option("FILE", given.path, "It is created if need be")->required();
+  add.add_option("DIR", given.names, "Output folders")->required();
+  add.add_option("--only", given.only, "Add only these")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->option_text("FINGERPRINT,...");
+  add.add_option("--note", given.note, "Such as the link to the bug report")->option_text("TEXT");
+  CLI::App& remove = *known.add_subcommand("remove", "Remove entries");
+  remove.add_option("FILE", given.path, "The file of known failures")->required();
+  remove.add_option("FINGERPRINT", given.names, "Their fingerprints")->required();
+}
+
+int run(Arguments& given, Effort effort) {
+  Job& job = given.job;
+  if (job.command.empty() && given.names.size() == 1 && given.names[0].ends_with(".pt2")) {
+    job.model = {given.names[0], given.python, given.inputs};
+  } else if (job.command.empty() || !given.names.empty()) {
+    throw UsageError("put the command after --, as in: torchtriage run -- python train.py");
+  } else if (!given.python.empty() || !given.inputs.empty()) {
+    throw UsageError("--python and --inputs go with a saved model, as in: torchtriage run MODEL.pt2");
+  }
+  return command_run(job, given.out, effort, given.json);
 }
 
 int dispatch(int argc, char** argv) {
@@ -67,58 +241,9 @@ int dispatch(int argc, char** argv) {
   app.set_version_flag("--version", "torchtriage " TORCHTRIAGE_VERSION);
   app.footer(kExamples);
   app.require_subcommand(0, 1);
-
-  constexpr unsigned kMostDefaultJobs = 8;
-  Job job;
-  Effort effort{.jobs = std::min(usable_cores(), kMostDefaultJobs)};
-  bool json = false;
-  std::optional<fs::path> out;
-  std::string folder;
-  std::string python;
-  std::string inputs;
-  std::vector<std::string> names;
-
-  CLI::App& run = *app.add_subcommand("run", "Run a command; classify, minimize and reproduce its failure");
-  run.add_option_function<std::string>(
-         "--out", [&](const std::string& name) { out = name; },
-         "A new or empty folder for the results (default: torchtriage-out)")
-      ->option_text("DIR");
-  add_seconds(
-      run, "--timeout", [&](Seconds limit) { job.timeout = limit; }, "End the command after this long");
-  add_size(
-      run, "--memory", [&](std::uint64_t bytes) { job.memory = bytes; },
-      "End it above this resident memory, such as 8G");
-  add_size(
-      run, "--max-output", [&](std::uint64_t bytes) { job.max_output = bytes; },
-      "End it after this much output (default 4G)");
-  add_effort(run, effort, json);
-  run.add_flag("--check-results", job.check_results, "Compare each compiled call with eager, gradients included");
-  run.add_option("--attempts", job.attempts, "Run the command until it fails, at most N times (default 1)")
-      ->check(CLI::Range(1, INT_MAX))
-      ->option_text("N");
-  run.add_flag("--graph-breaks", job.graph_breaks, "Count graph breaks as failures");
-  run.add_flag("--allow-network", job.allow_network, "Let reruns and trials reach the network");
-  run.add_option("--python", python, "For a saved model: the interpreter (default: python)")->option_text("PATH");
-  run.add_option("--inputs", inputs, "For a saved model: a tuple of inputs, saved by torch.save")->option_text("FILE");
-  run.add_option("COMMAND", names, "The command, after --; or a saved model, MODEL.pt2");
-
-  CLI::App& resume = *app.add_subcommand("resume", "Carry on an interrupted minimization");
-  resume.add_option("DIR", folder, "The output folder of a run")->required();
-  add_effort(resume, effort, json);
-
-  CLI::App& verify = *app.add_subcommand("verify", "Run a repro again, here or under other interpreters");
-  verify.add_option("DIR", folder, "The output folder of a run")->required();
-  verify.add_option("--python", names, "An interpreter to try (default: the run's). Can be repeated")
-      ->allow_extra_args(false)
-      ->option_text("PATH");
-
-  CLI::App& classify = *app.add_subcommand("classify", "Classify saved or pasted logs. Needs no Python");
-  classify.add_option("LOG", names, "Log files; - is stdin")->required();
-  classify.add_flag("--graph-breaks", job.graph_breaks, "Count logged graph breaks as failures");
-  classify.add_flag("--json", json, "Print a report in JSON");
-
-  CLI::App& doctor = *app.add_subcommand("doctor", "Check torch, the compiler, the GPU and the sandbox");
-  doctor.add_option("--python", python, "The interpreter to check (default: python)")->option_text("PATH");
+  Arguments given;
+  declare_single_runs(app, given);
+  declare_batches(app, given);
 
   // The user's command is taken as it stands: CLI11 would split an argument that looks like [a,b].
   char** const end = argv + argc;
@@ -129,27 +254,36 @@ int dispatch(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kNoFailure : kBadUsage;
   }
+  given.job.command.assign(dashes == end ? end : dashes + 1, end);
+  const std::string name = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name();
+  Effort effort{.jobs = name == "batch" ? 0 : usual_jobs(), .deferred = given.deferred};
+  given.changes.apply_to(effort);
+  given.changes.apply_to(given.job.policy);
 
-  if (classify) return command_classify(names, job.graph_breaks, json);
+  if (name == "classify")
+    return command_classify(given.names, given.job.graph_breaks, given.json ? "json" : given.format);
+  if (name == "summary") return command_summary(given.path, given.format);
+  if (name == "merge") return command_merge(given.names, given.out, given.json);
+  if (name == "known") {
+    return app.get_subcommand("known")->got_subcommand("add")
+               ? command_known_add(given.path, given.names, given.only, given.note)
+               : command_known_remove(given.path, given.names);
+  }
   catch_interrupts();
   // A handler, unlike SIG_IGN, is not passed on to the target.
   static_cast<void>(std::signal(SIGPIPE, [](int) {}));
-  if (resume) return command_resume(folder, effort, json);
-  if (verify) return command_verify(folder, names);
-  if (doctor) return command_doctor(python);
-  if (!run) {
-    std::cerr << app.help();
-    return kBadUsage;
+  if (name == "run") return run(given, effort);
+  if (name == "resume") return command_resume(given.path, given.changes, given.json);
+  if (name == "explain") return command_explain(given.path, given.names, effort, given.json);
+  if (name == "verify") return command_verify(given.path, given.names, given.json);
+  if (name == "doctor") return command_doctor(given.python);
+  if (name == "batch") {
+    Plan plan{.common = given.job, .effort = effort, .parallel = given.parallel, .shard = parse_shard(given.shard)};
+    if (given.slurm) plan.slurm = given.slurm_options;
+    return command_batch(given.path, plan, given.out, given.json);
   }
-  job.command.assign(dashes == end ? end : dashes + 1, end);
-  if (job.command.empty() && names.size() == 1 && names[0].ends_with(".pt2")) {
-    job.model = {names[0], python, inputs};
-  } else if (job.command.empty() || !names.empty()) {
-    throw UsageError("put the command after --, as in: torchtriage run -- python train.py");
-  } else if (!python.empty() || !inputs.empty()) {
-    throw UsageError("--python and --inputs go with a saved model, as in: torchtriage run MODEL.pt2");
-  }
-  return command_run(job, out, effort, json);
+  std::cerr << app.help();
+  return kBadUsage;
 }
 
 }  // namespace
@@ -159,8 +293,7 @@ int main(int argc, char** argv) {
   try {
     return torchtriage::dispatch(argc, argv);
   } catch (const torchtriage::SearchStopped&) {
-    constexpr int kShellSignalBase = 128;
-    return kShellSignalBase + torchtriage::interrupt_signal();
+    return torchtriage::interrupted_status();
   } catch (const torchtriage::UsageError& error) {
     std::cerr << "torchtriage: " << error.what() << '\n';
     return torchtriage::kBadUsage;

@@ -1,77 +1,52 @@
-#include "oracle/verify.hpp"
-
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "oracle/trials.hpp"
-#include "report/console.hpp"
-#include "support/errors.hpp"
-#include "triage/gpu.hpp"
-#include "triage/output_folder.hpp"
+#include "explain/explain.hpp"
+#include "explain/releases.hpp"
+#include "report/fingerprint.hpp"
+#include "report/summary.hpp"
+#include "support/json.hpp"
 
 namespace torchtriage {
-namespace {
 
-constexpr std::chrono::minutes kLimit{10};
-
-Interpreter find_interpreter(Workspace& workspace, const std::string& python) {
-  const auto path = find_program(python, current_environment(), fs::current_path());
-  if (!path) throw UsageError("cannot run " + python + ": no such program. Name an interpreter with --python");
-  Interpreter interpreter{.python = fs::absolute(*path)};
-  const Command command =
-      workspace.python_command(interpreter, {"-c", "import torch; print(torch.__version__, end='')"});
-  const Outcome outcome = run_command(command, [&](Stream stream, std::string_view bytes) {
-    if (stream == Stream::out) interpreter.torch += bytes;
-  });
-  if (outcome.stop == Stop::requested) throw SearchStopped(true);
-  if (outcome.exit_code != 0) throw UsageError(python + " cannot import torch");
-  return interpreter;
-}
-
-/// The signature is taken anew from what the repro printed, since this release may spell it differently.
-Goal goal_of(const Finding& finding, const fs::path& repro) {
-  Goal goal{finding.failure.signature, finding.failure.kind, finding.blame == Blame::compiler, {.graph_breaks = true}};
-  goal.words = cuda_fault_in(finding.failure);
-  if (const fs::path log = fs::path(repro).replace_extension(".log"); fs::exists(log)) {
-    const auto failures = classify(read_file(log), std::nullopt, goal.options);
-    const bool known = std::ranges::count(failures, goal.signature, &Failure::signature) > 0;
-    const auto alike = std::ranges::find(failures, finding.failure.kind, &Failure::kind);
-    if (!known && alike != failures.end() && !alike->exception.empty()) goal.signature = alike->signature;
-  }
-  return goal;
-}
-
-}  // namespace
-
-int command_verify(const fs::path& folder, const std::vector<std::string>& pythons) {
+int command_verify(const fs::path& folder, const std::vector<std::string>& pythons, bool json) {
   const Report report = OutputFolder::read_report(folder);
   if (std::ranges::none_of(report.findings, [](const Finding& finding) { return finding.repro.has_value(); })) {
     throw UsageError(folder.string() + " holds no repro");
   }
   Workspace workspace({});
-  std::vector<Interpreter> interpreters;
-  for (const std::string& python : pythons.empty() ? std::vector{report.target.python} : pythons) {
-    interpreters.push_back(find_interpreter(workspace, python));
-  }
+  const auto interpreters = find_interpreters(workspace, pythons.empty() ? std::vector{report.target.python} : pythons);
   Console out(stdout);
+  Console err(stderr);
+  Console& table = json ? err : out;
+  Json repros = Json::array();
   int status = kNoFailure;
   for (const Finding& finding : report.findings) {
     if (!finding.repro) continue;
-    const fs::path file = folder / finding.repro->python;
-    const Script script = read_repro(folder, *finding.repro);
-    out.print(fmt::format("{}: {}", out.styled(Console::Style::bold, file.string()), finding.failure.message));
-    for (const std::string& need : finding.repro->needs) out.print("  needs " + need);
-    const int runs = finding.flaky ? misses_for({finding.flaky->failed, finding.flaky->runs}) : 1;
-    for (const Interpreter& interpreter : interpreters) {
-      const Verification check = verify(workspace, interpreter, script, goal_of(finding, file), kLimit, runs);
-      const std::string result = check.verified                     ? out.styled(Console::Style::red, "fails")
-                                 : check.verdict == Verdict::passes ? out.styled(Console::Style::green, "passes")
-                                                                    : check.problem;
-      out.print(fmt::format("  torch {:<16} {}  ({})", interpreter.torch, result, interpreter.python));
-      if (check.verdict != Verdict::passes) status = kFailureFound;
-    }
+    table.print(fmt::format("{}: {}", table.styled(Console::Style::bold, (folder / finding.repro->python).string()),
+                            finding.failure.message));
+    for (const std::string& need : finding.repro->needs) table.print("  needs " + need);
+    const auto releases = try_releases(workspace, finding, folder, interpreters);
+    print_outcomes(table, "torch", "python", releases);
+    if (std::ranges::any_of(releases, [](const Experiment& one) { return one.outcome != "passes"; }))
+      status = kFailureFound;
+    repros.push_back({{"python", finding.repro->python},
+                      {"fingerprint", fingerprint_of(finding, report.target)},
+                      {"releases", array_of(releases, release_json)}});
   }
+  if (json) out.relay(json_text({{"format", kReportFormat}, {"repros", repros}}));
   return status;
+}
+
+int command_explain(const fs::path& folder, const std::vector<std::string>& pythons, Effort effort, bool json) {
+  Console out(stdout);
+  Console err(stderr);
+  const Report report = explain(OutputFolder::reopen(folder), pythons, effort, err);
+  if (json) out.relay(to_json_text(report));
+  for (const Finding& finding : report.findings) {
+    if (finding.explanation) print_explanation(json ? err : out, finding, folder);
+  }
+  return kNoFailure;
 }
 
 }  // namespace torchtriage

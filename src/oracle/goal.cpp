@@ -72,8 +72,9 @@ std::optional<GradientNote> gradient_note(std::string_view output) {
   const auto note = nlohmann::json::parse(rest.substr(0, rest.find('\n')), nullptr, false);
   if (!note.is_object()) return std::nullopt;
   const auto& line = note.at("line");
-  if (line.is_null()) return GradientNote{note.at("cause")};
-  return GradientNote{note.at("cause"), SourceLine{line.at(0), line.at(1), line.at(2), line.at(3)}};
+  GradientNote found{.cause = note.at("cause"), .op = note.at("op")};
+  if (!line.is_null()) found.line = {line.at(0), line.at(1), line.at(2), line.at(3)};
+  return found;
 }
 
 std::string Goal::control() const {

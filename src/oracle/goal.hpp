@@ -19,6 +19,7 @@ struct Ruling {
 struct GradientNote {
   std::string cause;
   std::optional<SourceLine> line;
+  std::string op;
 };
 
 /// The last one in a run's output.

@@ -108,12 +108,11 @@ RunResult run_shell(Workspace& workspace, const Interpreter& interpreter, const 
   return run_to_end(workspace, command);
 }
 
-fs::path capture_script(Workspace& workspace, const Worker& worker, const Script& script, Seconds limit) {
+void run_fresh(Workspace& workspace, const Worker& worker, const Script& script, Seconds limit,
+               const Environment& more) {
   Command command = fresh_command(workspace, worker.interpreter(), script, limit, worker.cache());
-  fs::path capture = workspace.new_folder("capture");
-  command.environment["TORCHTRIAGE_CAPTURE"] = capture;
+  for (const auto& [name, value] : more) command.environment[name] = value;
   run_to_end(workspace, command);
-  return capture;
 }
 
 std::vector<std::string> toolchain_variables(const Interpreter& interpreter) {

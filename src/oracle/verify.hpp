@@ -27,8 +27,9 @@ RunResult run_to_end(Workspace& workspace, const Command& command);
 RunResult run_shell(Workspace& workspace, const Interpreter& interpreter, const fs::path& folder,
                     const std::string& line, Seconds limit);
 
-/// Runs a script under the agent, as if it were a target. Returns the capture folder.
-fs::path capture_script(Workspace& workspace, const Worker& worker, const Script& script, Seconds limit);
+/// Runs a script in a fresh process for what these variables make it leave behind.
+void run_fresh(Workspace& workspace, const Worker& worker, const Script& script, Seconds limit,
+               const Environment& more);
 
 /// The variables that name another toolchain than the default one, as NAME=value.
 std::vector<std::string> toolchain_variables(const Interpreter& interpreter);

@@ -129,8 +129,9 @@ Worker::RunId Worker::start(const Script& script, const Task& task, Seconds limi
   if (request.contains("tool")) request["environment"]["CUDA_LAUNCH_BLOCKING"] = "1";
   if (!task.check.empty()) request["environment"]["TORCHTRIAGE_CHECK"] = task.check;
   if (task.sample_every > Seconds{}) request["sample_every"] = task.sample_every.count();
-  if (mode >= Mode::observe)
-    request["tool"] = mode == Mode::observe ? "observe" : mode == Mode::parse ? "parse" : "merge";
+  static const std::map<Mode, std::string> kTools{
+      {Mode::observe, "observe"}, {Mode::parse, "parse"}, {Mode::merge, "merge"}, {Mode::versions, "versions"}};
+  if (kTools.contains(mode)) request["tool"] = kTools.at(mode);
   if (mode == Mode::probe || mode == Mode::saving_probe) {
     request["probe"] = {
         {"folder", values_}, {"name", identity_of(script)}, {"room", mode == Mode::probe ? 0 : kMostSavedBytes}};

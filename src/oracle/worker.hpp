@@ -31,7 +31,18 @@ class WorkerError : public std::runtime_error {
 class Worker {
  public:
   /// All but the first two run without compilation. docs/protocol.md describes them.
-  enum class Mode { compiled, trace, trace_uncompiled, uncompiled, probe, saving_probe, observe, parse, merge };
+  enum class Mode {
+    compiled,
+    trace,
+    trace_uncompiled,
+    uncompiled,
+    probe,
+    saving_probe,
+    observe,
+    parse,
+    merge,
+    versions
+  };
   struct Task {
     Mode mode;
     /// TORCHTRIAGE_CONTROL, for a run without compilation.

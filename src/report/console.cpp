@@ -35,7 +35,9 @@ void put(std::FILE* stream, std::string_view bytes) {
 Console::Console(std::FILE* stream)
     : stream_(stream),
       terminal_(isatty(fileno(stream)) == 1 && variable("TERM") != "dumb"),
-      colour_(terminal_ && variable("NO_COLOR").empty()) {}
+      colour_(terminal_ && variable("NO_COLOR").empty()) {
+  if (variable("GITHUB_ACTIONS") == "true") guard_.emplace();
+}
 
 std::string Console::styled(Style style, std::string_view text) const {
   constexpr std::array kCodes{"1", "2", "1;31", "1;32", "1;33"};
@@ -50,7 +52,7 @@ void Console::print(std::string_view text) {
 
 void Console::relay(std::string_view bytes) {
   clear();
-  put(stream_, bytes);
+  put(stream_, guard_ ? (*guard_)(bytes) : bytes);
   if (!bytes.empty()) mid_line_ = bytes.back() != '\n';
 }
 

@@ -2,8 +2,11 @@
 
 #include <chrono>
 #include <cstdio>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "report/markup.hpp"
 
 namespace torchtriage {
 
@@ -21,7 +24,7 @@ class Console {
 
   /// Prints whole lines.
   void print(std::string_view text);
-  /// Passes a program's bytes through.
+  /// Passes a program's bytes through. On GitHub Actions, none of them can form a workflow command.
   void relay(std::string_view bytes);
 
   /// Shows what is going on, with the time so far. A pipe gets a line for each new step, which is the part of
@@ -33,6 +36,7 @@ class Console {
   std::FILE* stream_;
   bool terminal_;
   bool colour_;
+  std::optional<CommandGuard> guard_;
   bool mid_line_ = false;
   std::string shown_;
   std::string milestone_;

@@ -2,38 +2,15 @@
 
 #include <array>
 
-#include <nlohmann/json.hpp>
-
-#include "support/errors.hpp"
-#include "support/text.hpp"
+#include "report/fingerprint.hpp"
+#include "report/known.hpp"
+#include "report/labels.hpp"
+#include "support/json.hpp"
 
 namespace torchtriage {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr std::array kBlames{"user", "environment", "compiler", "unknown"};
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-template <class T, class Convert>
-Json or_null(const std::optional<T>& value, const Convert& convert) {
-  return value ? Json(convert(*value)) : Json();
-}
-
-template <class T>
-std::optional<T> optional_field(const Json& object, const char* key) {
-  return object.contains(key) && !object[key].is_null() ? std::optional(object[key].get<T>()) : std::nullopt;
-}
-
-std::string text_field(const Json& object, const char* key) {
-  return optional_field<std::string>(object, key).value_or("");
-}
 
 Json line_json(const SourceLine& line) {
   return {{"file", line.file}, {"line", line.line}, {"function", or_null(line.function)}, {"code", or_null(line.code)}};
@@ -44,21 +21,47 @@ SourceLine read_line(const Json& line) {
 }
 
 Json cause_json(const Cause& cause) {
-  return {{"kind", cause.kind}, {"text", cause.text}, {"line", or_null(cause.line, line_json)}};
+  return {
+      {"kind", cause.kind}, {"text", cause.text}, {"line", or_null(cause.line, line_json)}, {"op", or_null(cause.op)}};
+}
+
+Json explanation_json(const Explanation& explanation) {
+  const auto varied = [](const Experiment& one) {
+    return Json{{"argument", one.subject}, {"value", one.value}, {"outcome", one.outcome}};
+  };
+  return {{"ablation", array_of(explanation.ablation, varied)},
+          {"subsystem", or_null(explanation.subsystem)},
+          {"step", or_null(explanation.step)},
+          {"no_subsystem", or_null(explanation.no_subsystem)},
+          {"workarounds", explanation.workarounds},
+          {"releases", array_of(explanation.releases, release_json)},
+          {"trace", or_null(explanation.trace)}};
+}
+
+Explanation read_explanation(const Json& json) {
+  Explanation explanation{.subsystem = text_field(json, "subsystem"),
+                          .step = text_field(json, "step"),
+                          .no_subsystem = text_field(json, "no_subsystem"),
+                          .workarounds = json.at("workarounds"),
+                          .trace = text_field(json, "trace")};
+  for (const Json& one : json.at("ablation"))
+    explanation.ablation.push_back({one.at("argument"), one.at("value"), one.at("outcome")});
+  for (const Json& one : json.at("releases"))
+    explanation.releases.push_back({one.at("torch"), one.at("python"), one.at("outcome")});
+  return explanation;
 }
 
 Json repro_json(const Repro& repro) {
-  Json origins = Json::array();
-  std::ranges::transform(repro.origins, std::back_inserter(origins), line_json);
   const NativeFile cpp = repro.cpp.value_or(NativeFile{});
   const NativeFile kernel = repro.kernel.value_or(NativeFile{});
   return {{"python", repro.python},
           {"verified", repro.verified},
           {"form", repro.form},
           {"needs", repro.needs},
-          {"origins", origins},
+          {"origins", array_of(repro.origins, line_json)},
           {"files", repro.files},
           {"ops", repro.ops},
+          {"dtypes", repro.dtypes},
           {"cpp", or_null(cpp.path)},
           {"cpp_build", or_null(cpp.build)},
           {"cpp_run", or_null(cpp.run)},
@@ -112,16 +115,19 @@ Json reduction_json(const Reduction& reduction) {
           {"verdicts", reduction.verdicts},     {"seconds", reduction.seconds}};
 }
 
-Json finding_json(const Finding& finding) {
+Json finding_json(const Finding& finding, const Report& report) {
   const Failure& failure = finding.failure;
   const auto name = [](auto value) { return name_of(value); };
-  Json stack = Json::array();
-  std::ranges::transform(failure.stack, std::back_inserter(stack), line_json);
   return {{"class", name_of(failure.kind)},
           {"blame", or_null(finding.blame, name)},
           {"phase", or_null(failure.phase, name)},
           {"message", failure.message},
-          {"fingerprint", fingerprint_of(finding)},
+          {"title", or_null(finding.title)},
+          {"fingerprint", fingerprint_of(finding, report.target)},
+          {"fails_job", fails_the_job(finding, report.fail_on)},
+          {"known", or_null(finding.known, known_json)},
+          {"also_known", finding.also_known},
+          {"tests", failure.tests},
           {"signature", failure.signature},
           {"fatal", failure.fatal},
           {"exception", or_null(failure.exception)},
@@ -129,7 +135,7 @@ Json finding_json(const Finding& finding) {
           {"user_line", or_null(failure.user_line, line_json)},
           {"rank", or_null(failure.rank)},
           {"kernels", failure.kernels},
-          {"stack", stack},
+          {"stack", array_of(failure.stack, line_json)},
           {"difference", or_null(failure.difference, difference_json)},
           {"flaky", or_null(finding.flaky, flaky_json)},
           {"also_on_cpu", or_null(finding.also_on_cpu)},
@@ -144,21 +150,60 @@ Json finding_json(const Finding& finding) {
                                [](const Obstacle& why) {
                                  return Json{{"step", why.step}, {"reason", why.reason}};
                                })},
+          {"issue", or_null(finding.issue)},
+          {"labels", labels_for(finding)},
+          {"explanation", or_null(finding.explanation, explanation_json)},
           {"unfinished", or_null(finding.unfinished)}};
 }
 
-Finding read_finding(const Json& json) {
-  Finding finding;
-  finding.failure.kind = parse_failure_class(json.at("class").get<std::string>()).value_or(FailureClass::unknown);
-  finding.failure.message = json.at("message");
-  finding.failure.signature = json.at("signature");
-  finding.failure.exception = text_field(json, "exception");
-  finding.failure.evidence = text_field(json, "evidence");
-  finding.failure.kernels = json.value("kernels", finding.failure.kernels);
+Failure read_failure(const Json& json) {
+  Failure failure{.kind = parse_failure_class(json.at("class").get<std::string>()).value_or(FailureClass::unknown),
+                  .fatal = json.value("fatal", true),
+                  .exception = text_field(json, "exception"),
+                  .message = json.at("message"),
+                  .evidence = text_field(json, "evidence"),
+                  .next_step = text_field(json, "next_step"),
+                  .rank = optional_field<int>(json, "rank"),
+                  .signature = json.at("signature")};
+  failure.kernels = json.value("kernels", failure.kernels);
+  failure.tests = json.value("tests", failure.tests);
   for (const Phase phase : {Phase::forward, Phase::backward}) {
-    if (text_field(json, "phase") == name_of(phase)) finding.failure.phase = phase;
+    if (text_field(json, "phase") == name_of(phase)) failure.phase = phase;
   }
-  if (const auto found = optional_field<Json>(json, "difference")) finding.failure.difference = read_difference(*found);
+  if (const auto line = optional_field<Json>(json, "user_line")) failure.user_line = read_line(*line);
+  for (const Json& line : json.value("stack", Json::array())) failure.stack.push_back(read_line(line));
+  if (const auto found = optional_field<Json>(json, "difference")) failure.difference = read_difference(*found);
+  return failure;
+}
+
+/// These names get written to and removed, so they may not lead out of the folder.
+bool leads_out(const std::string& name) {
+  return name.empty() || name[0] == '/' || name.back() == '/' || name.find("..") != std::string::npos || name == "." ||
+         name.ends_with("/.");
+}
+
+Repro read_repro(const Json& json) {
+  Repro repro{json.at("python"), json.at("verified"), json.at("form"), json.at("needs")};
+  for (const Json& line : json.at("origins")) repro.origins.push_back(read_line(line));
+  repro.files = json.at("files");
+  repro.ops = json.value("ops", repro.ops);
+  repro.dtypes = json.value("dtypes", repro.dtypes);
+  repro.cpp = read_native(json, "cpp");
+  repro.kernel = read_native(json, "kernel");
+  repro.no_cpp = text_field(json, "no_cpp");
+  if (leads_out(repro.python) || std::ranges::any_of(repro.files, leads_out) ||
+      (repro.cpp && leads_out(repro.cpp->path)) || (repro.kernel && leads_out(repro.kernel->path))) {
+    throw UsageError("it is damaged: a repro's files lie outside the folder");
+  }
+  return repro;
+}
+
+Finding read_finding(const Json& json) {
+  Finding finding{.failure = read_failure(json), .log = text_field(json, "log"), .title = text_field(json, "title")};
+  if (const auto known = optional_field<Json>(json, "known")) finding.known = read_known(*known);
+  finding.also_known = json.value("also_known", finding.also_known);
+  finding.issue = text_field(json, "issue");
+  if (const auto found = optional_field<Json>(json, "explanation")) finding.explanation = read_explanation(*found);
   if (const auto flaky = optional_field<Json>(json, "flaky")) finding.flaky = {flaky->at("failed"), flaky->at("runs")};
   for (std::size_t i = 0; i < kBlames.size(); ++i) {
     if (json.at("blame") == kBlames.at(i)) finding.blame = static_cast<Blame>(i);
@@ -167,27 +212,9 @@ Finding read_finding(const Json& json) {
   finding.blame_reason = text_field(json, "blame_reason");
   finding.backend = text_field(json, "first_failing_backend");
   finding.unfinished = text_field(json, "unfinished");
-  if (const auto repro = optional_field<Json>(json, "repro")) {
-    finding.repro = {repro->at("python"), repro->at("verified"), repro->at("form"), repro->at("needs")};
-    for (const Json& line : repro->at("origins")) finding.repro->origins.push_back(read_line(line));
-    finding.repro->files = repro->at("files");
-    finding.repro->ops = repro->value("ops", finding.repro->ops);
-    finding.repro->cpp = read_native(*repro, "cpp");
-    finding.repro->kernel = read_native(*repro, "kernel");
-    finding.repro->no_cpp = text_field(*repro, "no_cpp");
-    // These names get written to and removed, so they may not lead out of the folder.
-    const auto leads_out = [](const std::string& name) {
-      return name.empty() || name[0] == '/' || name.back() == '/' || name.find("..") != std::string::npos ||
-             name == "." || name.ends_with("/.");
-    };
-    if (leads_out(finding.repro->python) || std::ranges::any_of(finding.repro->files, leads_out) ||
-        leads_out(finding.repro->cpp.value_or(NativeFile{"none"}).path) ||
-        leads_out(finding.repro->kernel.value_or(NativeFile{"none"}).path)) {
-      throw UsageError("it is damaged: a repro's files lie outside the folder");
-    }
-  }
+  if (const auto repro = optional_field<Json>(json, "repro")) finding.repro = read_repro(*repro);
   if (const auto cause = optional_field<Json>(json, "cause")) {
-    finding.cause = {cause->at("kind"), cause->at("text")};
+    finding.cause = {cause->at("kind"), cause->at("text"), std::nullopt, text_field(*cause, "op")};
     if (!cause->at("line").is_null()) finding.cause->line = read_line(cause->at("line"));
   }
   if (const auto counts = optional_field<Json>(json, "reduction")) {
@@ -203,13 +230,12 @@ Finding read_finding(const Json& json) {
 
 std::string_view name_of(Blame blame) { return kBlames.at(static_cast<std::size_t>(blame)); }
 
-std::string fingerprint_of(const Finding& finding) {
-  const Failure& failure = finding.failure;
-  if (!is_textless(failure) || !finding.repro) return fingerprint_of(failure.signature);
-  // A wrong result is the same one whether the program's comparison or torchtriage's found it.
-  const std::string_view base = failure.kind == FailureClass::wrong_result ? name_of(failure.kind) : failure.signature;
-  const std::string_view phase = name_of(failure.phase.value_or(Phase::forward));
-  return fingerprint_of(join({std::string(base), std::string(phase), join(finding.repro->ops, " ")}, " | "));
+Json release_json(const Experiment& release) {
+  return {{"torch", release.subject}, {"python", release.value}, {"outcome", release.outcome}};
+}
+
+bool fails_the_job(const Finding& finding, const std::vector<std::string>& fail_on) {
+  return !finding.known && (fail_on.empty() || std::ranges::count(fail_on, name_of(finding.failure.kind)) > 0);
 }
 
 std::string to_json_text(const Report& report) {
@@ -221,25 +247,34 @@ std::string to_json_text(const Report& report) {
               {"limit", or_null(target.limit)},
               {"seconds", or_null(target.seconds)},
               {"attempts", target.command.empty() ? Json() : Json(target.attempts)},
+              {"cut_short", target.command.empty() ? Json() : Json(target.cut_short)},
               {"command", target.command.empty() ? Json() : Json(target.command)},
               {"python", or_null(target.python)},
               {"torch", or_null(target.torch)}}},
-            {"failures", Json::array()},
-            {"notes", report.notes}};
-  for (const Finding& finding : report.findings) json["failures"].push_back(finding_json(finding));
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+            {"failures", array_of(report.findings, [&](const Finding& one) { return finding_json(one, report); })},
+            {"fail_on", report.fail_on.empty() ? Json() : Json(report.fail_on)},
+            {"known_not_seen", array_of(report.known_not_seen, known_json)},
+            {"notes", report.notes},
+            {"steps", report.steps}};
+  return json_text(json);
 }
 
 Report report_from_json_text(std::string_view text) {
   try {
     const Json json = Json::parse(text);
-    if (json.at("format").get<int>() > kReportFormat) throw UsageError("it was written by a later torchtriage");
+    require_format(json, kReportFormat);
     const Json& target = json.at("target");
     Report report{{target.at("command"), optional_field<int>(target, "exit_code"),
                    optional_field<int>(target, "signal"), text_field(target, "limit"),
                    optional_field<double>(target, "seconds"), text_field(target, "python"),
                    text_field(target, "torch")}};
     report.target.attempts = optional_field<int>(target, "attempts").value_or(1);
+    report.target.cut_short = optional_field<bool>(target, "cut_short").value_or(false);
+    report.fail_on = optional_field<std::vector<std::string>>(json, "fail_on").value_or(report.fail_on);
+    report.notes = json.value("notes", report.notes);
+    report.steps = json.value("steps", report.steps);
+    for (const Json& entry : json.value("known_not_seen", Json::array()))
+      report.known_not_seen.push_back(read_known(entry));
     for (const Json& finding : json.at("failures")) report.findings.push_back(read_finding(finding));
     return report;
   } catch (const Json::exception& error) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "classify/failure.hpp"
 
 namespace torchtriage {
@@ -42,6 +44,8 @@ struct Repro {
   std::string no_cpp;
   /// A Triton kernel, or PTX.
   std::optional<NativeFile> kernel;
+  /// The dtypes that it names, but for float32.
+  std::vector<std::string> dtypes;
 };
 
 /// How often the repro of a failure that does not show every time failed.
@@ -75,6 +79,43 @@ struct Cause {
   std::string kind;
   std::string text;
   std::optional<SourceLine> line;
+  /// For compiled_region: the op that made the tensor, if it was made there.
+  std::string op;
+};
+
+/// An entry of a known-failure file.
+struct KnownFailure {
+  std::string fingerprint;
+  std::string kind;
+  std::string title;
+  /// Where the fingerprint was made from them.
+  std::vector<std::string> ops;
+  std::string note;
+};
+
+/// What a repro did under one change: "fails", "passes", or words for anything else.
+struct Experiment {
+  /// "backend", "mode" or "dynamic", and its value; or a release of torch, and its interpreter.
+  std::string subject;
+  std::string value;
+  std::string outcome;
+};
+
+nlohmann::ordered_json release_json(const Experiment& release);
+
+/// What `explain` found out.
+struct Explanation {
+  std::vector<Experiment> ablation;
+  /// The subsystem that the compiler bisector blames, as "inductor: lowerings", and the pass or lowering within it.
+  std::string subsystem;
+  std::string step;
+  /// Why there is none.
+  std::string no_subsystem;
+  /// Changes under which the repro passed.
+  std::vector<std::string> workarounds;
+  std::vector<Experiment> releases;
+  /// The TORCH_TRACE log.
+  std::string trace;
 };
 
 /// A failure and what was found out about it. A log alone tells only the failure.
@@ -88,17 +129,22 @@ struct Finding {
   std::optional<Repro> repro;
   std::optional<Reduction> reduction;
   std::optional<Obstacle> obstacle;
-  /// "budget" or "interrupted" while `resume` has work left.
+  /// "budget", "interrupted" or "deferred" while `resume` has work left.
   std::string unfinished;
   /// The log that it was read from.
   std::string log;
   std::optional<Flakiness> flaky;
   /// For a repro on a GPU.
   std::optional<bool> also_on_cpu;
+  /// The message without private names and secrets, of which only the run's own environment can tell.
+  std::string title;
+  std::optional<KnownFailure> known;
+  /// The fingerprints of known failures that the same graph or run shows too.
+  std::vector<std::string> also_known;
+  /// The draft of a bug report.
+  std::string issue;
+  std::optional<Explanation> explanation;
 };
-
-/// A hash of the signature; for a failure without a telling message, of its minimized ops.
-std::string fingerprint_of(const Finding& finding);
 
 struct Target {
   std::vector<std::string> command;
@@ -111,19 +157,27 @@ struct Target {
   std::string torch;
   /// How many times it was run. All but the last passed.
   int attempts = 1;
+  /// A failure ended it, so nothing after that was tested.
+  bool cut_short = false;
 };
 
 struct Report {
   Target target;
   std::vector<Finding> findings;
   std::vector<std::string> notes;
+  /// The classes that fail the job. Empty for all.
+  std::vector<std::string> fail_on;
+  std::vector<KnownFailure> known_not_seen;
+  /// Seconds by step.
+  std::map<std::string, double> steps;
 };
+
+bool fails_the_job(const Finding& finding, const std::vector<std::string>& fail_on);
 
 inline constexpr int kReportFormat = 1;
 
 std::string to_json_text(const Report& report);
 
-/// Reads what torchtriage found out. Of each failure it restores the class, message and signature.
 /// Throws UsageError if the text is damaged or of a later format.
 Report report_from_json_text(std::string_view text);
 

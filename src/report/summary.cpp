@@ -5,23 +5,14 @@
 
 #include <fmt/format.h>
 
+#include "report/fingerprint.hpp"
+#include "report/labels.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
 namespace {
 
 using Style = Console::Style;
-
-std::string counted(int count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-void print_field(Console& console, std::string_view label, std::string_view text) {
-  for (const std::string_view line : lines_of(text)) {
-    console.print("  " + console.styled(Style::dim, fmt::format("{:<11}", std::exchange(label, ""))) +
-                  std::string(line));
-  }
-}
 
 std::string described(const SourceLine& line) {
   constexpr std::size_t kLongest = 200;
@@ -68,12 +59,27 @@ void print_stack(Console& console, const Failure& failure) {
 std::string next_step(const Finding& finding, const fs::path& folder) {
   if (!finding.unfinished.empty()) return "torchtriage resume " + shell_quote(folder.string());
   if (!finding.repro || !finding.repro->verified || finding.blame != Blame::compiler) return finding.failure.next_step;
-  return finding.failure.next_step + "\nTo see whether another release has the bug: torchtriage verify " +
-         shell_quote(folder.string()) + " --python OTHER_PYTHON";
+  return fmt::format(
+      "{0}\nFor the guilty pass, workarounds and a full ablation: torchtriage explain {1}\n"
+      "To see whether another release has the bug: torchtriage verify {1} --python OTHER_PYTHON",
+      finding.failure.next_step, shell_quote(folder.string()));
 }
 
-void print_result(Console& console, const Finding& finding, const fs::path& folder) {
+void print_known(Console& console, const Finding& finding, const Target& target) {
   print_classification(console, finding.failure);
+  const KnownFailure& entry = *finding.known;
+  print_field(console, "known", entry.fingerprint + (entry.note.empty() ? "" : ": " + entry.note));
+  if (finding.failure.fatal && target.cut_short)
+    print_field(console, "cut short", "the program ended at a failure, so what comes after it was not tested");
+}
+
+void print_result(Console& console, const Finding& finding, const Report& report, const fs::path& folder) {
+  if (finding.known) return print_known(console, finding, report.target);
+  print_classification(console, finding.failure);
+  print_field(console, "bug",
+              fingerprint_of(finding, report.target) +
+                  (fails_the_job(finding, report.fail_on) ? "" : ", of a class that --fail-on leaves out"));
+  if (!finding.also_known.empty()) print_field(console, "behind", "the known " + join(finding.also_known, ", "));
   if (finding.failure.kind == FailureClass::unknown) print_field(console, "evidence", finding.failure.evidence);
   if (finding.failure.fatal && finding.failure.exception.empty()) print_stack(console, finding.failure);
   if (finding.failure.difference) print_field(console, "wrong", described(*finding.failure.difference));
@@ -104,16 +110,24 @@ void print_result(Console& console, const Finding& finding, const fs::path& fold
     if (!finding.repro->kernel) print_field(console, "no C++", finding.repro->no_cpp);
     if (finding.also_on_cpu) print_field(console, "on a CPU", *finding.also_on_cpu ? "fails too" : "does not show");
   }
+  if (!finding.issue.empty()) print_field(console, "draft", (folder / finding.issue).string());
   if (finding.obstacle) {
     print_field(console, finding.repro ? "problem" : "no repro",
                 fmt::format("at the {} step: {}", finding.obstacle->step, finding.obstacle->reason));
   } else if (!finding.unfinished.empty()) {
-    print_field(console, "stopped", finding.unfinished == "budget" ? "the budget ran out" : "interrupted");
+    print_field(console, "stopped", finding.unfinished == "budget" ? "the budget ran out" : finding.unfinished);
   }
   print_field(console, "next", next_step(finding, folder));
 }
 
 }  // namespace
+
+void print_field(Console& console, std::string_view label, std::string_view text) {
+  for (const std::string_view line : lines_of(text)) {
+    console.print("  " + console.styled(Style::dim, fmt::format("{:<11}", std::exchange(label, ""))) +
+                  std::string(line));
+  }
+}
 
 void print_classification(Console& console, const Failure& failure) {
   std::string where = failure.phase ? fmt::format(" in the {} pass", name_of(*failure.phase)) : "";
@@ -121,6 +135,7 @@ void print_classification(Console& console, const Failure& failure) {
   console.print("\n" + console.styled(failure.fatal ? Style::red : Style::yellow, name_of(failure.kind)) + where);
   print_field(console, "error", failure.message);
   if (failure.user_line) print_field(console, "at", described(*failure.user_line));
+  print_field(console, "tests", join(failure.tests, "\n"));
 }
 
 void print_from_log(Console& console, const Finding& finding) {
@@ -131,8 +146,54 @@ void print_from_log(Console& console, const Finding& finding) {
 }
 
 void print_results(Console& console, const Report& report, const fs::path& folder) {
-  for (const Finding& finding : report.findings) print_result(console, finding, folder);
+  for (const Finding& finding : report.findings) print_result(console, finding, report, folder);
   if (!report.findings.empty()) print_field(console, "report", (folder / "report.json").string());
+  print_not_seen(console, report.known_not_seen, !report.target.cut_short);
+}
+
+void print_not_seen(Console& console, const std::vector<KnownFailure>& entries, bool ran_to_the_end) {
+  if (entries.empty()) return;
+  console.print(ran_to_the_end
+                    ? "\nThese known failures no longer fail here. Drop them with: torchtriage known remove"
+                    : "\nThese known failures did not show. They no longer fail here, or come after another failure:");
+  for (const KnownFailure& entry : entries)
+    console.print(one_line(fmt::format("  {} {}: {}", entry.fingerprint, entry.kind, entry.title), 200));
+}
+
+void print_outcomes(Console& console, std::string_view first, std::string_view second,
+                    const std::vector<Experiment>& experiments) {
+  std::size_t left = first.size();
+  std::size_t middle = second.size();
+  for (const Experiment& one : experiments) {
+    left = std::max(left, one.subject.size());
+    middle = std::max(middle, one.value.size());
+  }
+  const auto columns = [&](std::string_view a, std::string_view b) {
+    return fmt::format("  {:<{}}  {:<{}}  ", a, left, b, middle);
+  };
+  if (!experiments.empty()) console.print(console.styled(Style::dim, columns(first, second) + "the repro"));
+  for (const Experiment& one : experiments) {
+    const Style style = one.outcome == "fails" ? Style::red : one.outcome == "passes" ? Style::green : Style::yellow;
+    console.print(columns(one.subject, one.value) + console.styled(style, one.outcome));
+  }
+}
+
+void print_explanation(Console& console, const Finding& finding, const fs::path& folder) {
+  const Explanation explanation = finding.explanation.value_or(Explanation{});
+  print_classification(console, finding.failure);
+  console.print("");
+  print_outcomes(console, "argument", "value", explanation.ablation);
+  print_outcomes(console, "torch", "python", explanation.releases);
+  console.print("");
+  print_field(console, "guilty",
+              explanation.subsystem.empty() ? "not found: " + explanation.no_subsystem
+                                            : explanation.subsystem + "\n" + explanation.step);
+  print_field(console, "workaround",
+              explanation.workarounds.empty() ? "none that was tried makes the repro pass"
+                                              : join(explanation.workarounds, "\n"));
+  print_field(console, "labels", join(labels_for(finding), ", "));
+  if (!explanation.trace.empty()) print_field(console, "trace", (folder / explanation.trace).string());
+  print_field(console, "draft", (folder / finding.issue).string());
 }
 
 }  // namespace torchtriage

@@ -36,6 +36,19 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return fmt::format("{}", fmt::join(parts, separator));
 }
 
+std::string counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string replace_all(std::string_view text, std::string_view part, std::string_view replacement) {
+  std::string result;
+  for (std::size_t at = 0; !part.empty() && (at = text.find(part)) != std::string_view::npos;) {
+    result.append(text.substr(0, at)).append(replacement);
+    text.remove_prefix(at + part.size());
+  }
+  return result.append(text);
+}
+
 std::string replace_word(std::string_view text, std::string_view word, std::string_view replacement) {
   std::string result;
   std::size_t from = 0;

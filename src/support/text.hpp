@@ -11,6 +11,11 @@ std::vector<std::string_view> lines_of(std::string_view text);
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
+/// "1 job" or "3 jobs".
+std::string counted(std::size_t count, std::string_view noun);
+
+std::string replace_all(std::string_view text, std::string_view part, std::string_view replacement);
+
 /// Replaces `word` wherever it is a whole identifier.
 std::string replace_word(std::string_view text, std::string_view word, std::string_view replacement);
 

@@ -6,16 +6,6 @@
 #include "capture/source_forms.hpp"
 
 namespace torchtriage {
-namespace {
-
-/// Dynamo calls the argument x L['x'].
-std::string plain_names(std::string text) {
-  static const RE2 kSource(R"([LG]\['(\w+)'\])");
-  RE2::GlobalReplace(&text, kSource, R"(\1)");
-  return text;
-}
-
-}  // namespace
 
 std::optional<Cause> gradient_cause(const Judgement& judgement, const Site& site) {
   static const std::map<std::string, std::string> kTexts{
@@ -30,7 +20,7 @@ std::optional<Cause> gradient_cause(const Judgement& judgement, const Site& site
     return Cause{"compiled_region",
                  created ? "the compiled region dropped the gradient of a tensor made inside it"
                          : "the gradient was lost in the compiled region",
-                 created ? note->line : compiled_function(site)};
+                 created ? note->line : compiled_function(site), created ? note->op : ""};
   }
   if (judgement.blame != Blame::user || !note || !kTexts.contains(note->cause)) return std::nullopt;
   return Cause{note->cause, kTexts.at(note->cause), note->line};
@@ -55,16 +45,16 @@ std::optional<Cause> fallback_cause(const Failure& failure, const std::vector<Gr
   for (const GraphForm& form : forms) {
     if (!form.mutation) continue;
     const auto origin = form.origins.find(form.mutation->op);
-    return Cause{"mutation", "the input " + plain_names(form.mutation->input) + " is changed in place",
+    return Cause{"mutation", "the input " + plain_name(form.mutation->input) + " is changed in place",
                  origin == form.origins.end() ? failure.user_line : origin->second};
   }
   const std::string text = failure.message + "\n" + failure.evidence;
   std::string found;
   if (failure.kind == FailureClass::mutation_fallback && RE2::PartialMatch(text, kMutated, &found)) {
-    return Cause{"mutation", "the input " + plain_names(found) + " is changed in place", failure.user_line};
+    return Cause{"mutation", "the input " + plain_name(found) + " is changed in place", failure.user_line};
   }
   if (RE2::PartialMatch(text, kGuard, &found))
-    return Cause{"guard", "this guard kept failing: " + plain_names(found), failure.user_line};
+    return Cause{"guard", "this guard kept failing: " + plain_name(found), failure.user_line};
   return std::nullopt;
 }
 

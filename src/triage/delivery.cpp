@@ -4,6 +4,8 @@
 
 #include "emit/header.hpp"
 #include "oracle/verify.hpp"
+#include "report/fingerprint.hpp"
+#include "triage/drafting.hpp"
 #include "triage/source_reduction.hpp"
 
 namespace torchtriage {
@@ -18,8 +20,27 @@ void Delivery::add(Milestone milestone) {
   if (milestones_.back().ops < ops_to_beat_) publish(milestones_.back(), false);
 }
 
+void Delivery::discard() {
+  if (finding_.repro) session_.folder.remove_repro(*finding_.repro);
+  finding_.repro.reset();
+  finding_.reduction.reset();
+  milestones_.clear();
+  ops_to_beat_ = INT_MAX;
+  published_ = false;
+}
+
+void Delivery::drop_private_text() {
+  Milestone clean = milestones_.back();
+  clean.script.text = session_.redact(clean.script.text);
+  if (clean.script == milestones_.back().script) return;
+  if (trials_.judge(clean.script) == Verdict::same) return milestones_.push_back(std::move(clean));
+  session_.note("A repro needs a private name or path of yours to fail. Read it before you share it.");
+}
+
 void Delivery::verify_best() {
   if (milestones_.empty() || (milestones_.back().ops > ops_to_beat_ && !finding_.unfinished.empty())) return;
+  drop_private_text();
+  if (trials_.goal().passes_uncompiled) ask_for_versions(session_);
   // A warm worker can differ from a fresh process. The steps before the last have more of the program's context.
   std::string first_problem;
   // Only fresh processes differ in their hash seed, so a failure can be flaky there alone.
@@ -45,7 +66,7 @@ std::string Delivery::verify_and_publish(const Milestone& milestone, int most_ru
   if (check.verified) {
     if (check.runs > 1 && !finding_.flaky) finding_.flaky = {1, check.runs};
     publish(milestone, true);
-    session_.folder.write_repro_log(finding_.repro->python, check.output);
+    session_.folder.write_repro_log(finding_.repro->python, session_.redact(check.output));
   }
   return check.problem;
 }
@@ -55,7 +76,10 @@ void Delivery::publish(const Milestone& milestone, bool verified) {
               needs_of(milestone.script), milestone.origins};
   for (const auto& [name, source] : milestone.script.files) repro.files.push_back(name);
   repro.ops.assign(milestone.names.begin(), milestone.names.end());
+  repro.dtypes = dtypes_in(milestone.script.text);
   finding_.repro = std::move(repro);
+  finding_.issue.clear();
+  finding_.explanation.reset();
   finding_.reduction = {milestone.ops_before, milestone.ops};
   published_ = true;
   count_trials();
@@ -97,12 +121,14 @@ Script Delivery::with_header(const Milestone& milestone) const {
                 control,
                 needs_of(milestone.script)};
   if (const auto& flaky = finding_.flaky) header.rate = fmt::format("Fails {} of {} runs.", flaky->failed, flaky->runs);
+  // Before it is cut to length, which could leave half of a secret.
+  header.message = session_.redact(header.message);
   Script script = milestone.script;
   if (failure.kind == FailureClass::compile_hang) {
     script = with_time_limit(script, kHangLimit.count());
     header.message = fmt::format("Timeout after {} s, with the stack of the compiler", kHangLimit.count());
   }
-  script.text.insert(0, render_header(header));
+  script.text.insert(0, session_.redact(render_header(header)));
   return script;
 }
 

@@ -16,6 +16,9 @@ class Delivery {
   [[nodiscard]] const Milestone* first() const { return milestones_.empty() ? nullptr : &milestones_.front(); }
   [[nodiscard]] const Milestone* best() const { return milestones_.empty() ? nullptr : &milestones_.back(); }
 
+  /// Forgets all milestones, and removes the repro.
+  void discard();
+
   /// Leaves a verified repro, or an obstacle that says why not. Throws SearchStopped on an interrupt.
   void verify_best();
   /// Delivers a script if a fresh process sees it fail.
@@ -25,6 +28,7 @@ class Delivery {
   void count_trials() const;
 
  private:
+  void drop_private_text();
   /// Returns why it is not verified, or nothing if it is, and is now the repro.
   std::string verify_and_publish(const Milestone& milestone, int most_runs = 1);
   void publish(const Milestone& milestone, bool verified);

@@ -35,7 +35,7 @@ std::optional<Cause> sanitize(Session& session, const Interpreter& interpreter, 
   static const RE2 kFinding(R"(========= (Invalid .*)\n=========\s+at (.*))");
   const auto sanitizer = find_in_toolkit("compute-sanitizer");
   if (!sanitizer) return std::nullopt;
-  session.activity = "running the repro under compute-sanitizer";
+  session.begin("gpu", "running the repro under compute-sanitizer");
   // PyTorch's allocator would hide the ends of tensors inside its own blocks.
   const std::string line = "PYTORCH_NO_CUDA_MEMORY_CACHING=1 TORCHINDUCTOR_COMPILE_THREADS=1 " +
                            shell_quote(sanitizer->string()) + " --print-limit 1 " + shell_quote(interpreter.python) +
@@ -81,7 +81,7 @@ void examine_on_gpu(Session& session, Finding& finding, Trials& trials) {
   Script on_cpu = script;
   if (RE2::GlobalReplace(&on_cpu.text, kDevice, R"("cpu")") + RE2::GlobalReplace(&on_cpu.text, kMove, "") == 0) return;
   RE2::GlobalReplace(&on_cpu.text, kWait, "pass");
-  session.activity = "trying the repro on the CPU";
+  session.begin("gpu", "trying the repro on the CPU");
   const RunResult run = trials.run(on_cpu, {Worker::Mode::compiled});
   finding.also_on_cpu = trials.goal().judge(on_cpu, run).verdict == Verdict::same;
 

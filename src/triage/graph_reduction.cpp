@@ -112,6 +112,11 @@ std::optional<std::string> reduce_graph(Trials& trials, const GraphForm& form, c
   if (!is_valid(start)) return std::nullopt;
   // The compiler's own descriptions do for a guess, unless data or the sizes of a later call are wanted.
   if (form.data == Data::real || !start.symbols.empty()) inspect(start);
+  if (!form.without.empty()) {
+    start = keep_kinds(start, form.without, false);
+    const auto stays = [&](const Op& op) { return std::ranges::count(form.without, short_name(op)) > 0; };
+    if (!is_valid(start) || std::ranges::any_of(start.ops, stays)) return std::nullopt;
+  }
 
   RenderingOracle<Program> oracle(trials);
   std::string growth;
@@ -123,7 +128,7 @@ std::optional<std::string> reduce_graph(Trials& trials, const GraphForm& form, c
     listener(std::move(milestone));
   };
   GraphSearch search(oracle, std::move(start), tell);
-  if (!find_start(search, trials, form.suspects)) return std::nullopt;
+  if (!guess_known(search, form.known_ops) && !find_start(search, trials, form.suspects)) return std::nullopt;
   const bool needs_inductor = trials.goal().needs_inductor();
   if (!needs_inductor) use_first_failing_backend(search, trials.worker());
   reduce(search, inspect);

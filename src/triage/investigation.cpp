@@ -4,6 +4,7 @@
 
 #include "capture/samples.hpp"
 #include "emit/graph_script.hpp"
+#include "report/fingerprint.hpp"
 #include "sandbox/protection.hpp"
 #include "support/text.hpp"
 #include "triage/cause.hpp"
@@ -41,8 +42,12 @@ class Investigation {
 
   Seconds run() {
     finding_.obstacle.reset();
+    finding_.also_known.clear();
     try {
-      search();
+      if (!find_something_new()) {
+        finding_.unfinished.clear();
+        return reducer_.spent();
+      }
       deliver();
       if (finding_.repro && finding_.repro->verified) {
         // Until these are done, so that `resume` does them even after a SIGKILL.
@@ -67,14 +72,51 @@ class Investigation {
   }
 
  private:
-  void search() {
-    session_.activity = "starting a worker";
+  /// Returns false if all that fails is known.
+  bool find_something_new() {
+    if (!identify()) return true;
+    if (!is_named_by_ops(finding_) && session_.recognize(finding_)) return false;
+    std::optional<KnownFailure> first;
+    do {
+      if (first) read_forms();
+      try {
+        search();
+        return true;
+      } catch (const Recognized& known) {
+        if (!first) first = known.entry;
+        if (is_something_behind(known)) return true;
+      }
+    } while (locator_.next_wrong_call());
+    std::erase(finding_.also_known, first->fingerprint);
+    finding_.known = first;
+    return false;
+  }
+
+  /// A known failure needs each of its kinds of op. So if the graph still fails without one, it holds another failure.
+  bool is_something_behind(const Recognized& known) {
+    if (std::ranges::count(finding_.also_known, known.entry.fingerprint) == 0)
+      finding_.also_known.push_back(known.entry.fingerprint);
+    delivery_.discard();
+    return std::ranges::any_of(known.entry.ops, [&](const std::string& op) {
+      GraphForm rest = known.form;
+      rest.without.push_back(op);
+      try {
+        return reducer_.reduce({{rest}, {}}) || reducer_.out_of_budget();
+      } catch (const Recognized& next) {
+        return is_something_behind(next);
+      }
+    });
+  }
+
+  /// The experiments that come before any trial. Returns whether there is something to minimize.
+  bool identify() {
+    session_.begin("worker", "starting a worker");
     trials_.wait_for_worker();
     if (!cuda_fault_in(failure_).empty()) locator_.find_faulting_launch();
     read_forms();
     trials_.limit_jobs(jobs_that_fit(session_.effort.jobs, forms_.graphs));
     if (!failure_.fatal && !failure_.difference) finding_.cause = fallback_cause(failure_, forms_.graphs);
-    if (environment_is_to_blame()) return;
+    if (environment_is_to_blame()) return false;
 
     // A captured program that fails only when compiled settles the blame, except for what is too easy to bring about.
     const bool after_the_call = failure_.fatal && site_.graph == 0 &&
@@ -86,6 +128,10 @@ class Investigation {
       locator_.find_wrong_call();
       read_forms();
     }
+    return true;
+  }
+
+  void search() {
     trials_.aim_at(goal());
     if (finding_.blame != Blame::user && (reduce_with_data() || reducer_.reduce(forms_))) return;
     rerun();
@@ -102,7 +148,7 @@ class Investigation {
   void deliver() {
     // Short trials may have shrunk a hang to something that is merely slow.
     for (Goal aim = trials_.goal(); aim.hot_frame && aim.patience < kHangLimit && !reducer_.out_of_budget();) {
-      session_.activity = "verifying in a fresh process";
+      session_.begin("verify", "verifying in a fresh process");
       if (delivery_.best() == nullptr || delivery_.deliver_as_it_is(*delivery_.best())) {
         finding_.unfinished.clear();
         return;
@@ -112,7 +158,7 @@ class Investigation {
       reducer_.reduce(forms_);
     }
     finding_.unfinished = reducer_.out_of_budget() ? "budget" : "";
-    session_.activity = "verifying in a fresh process";
+    session_.begin("verify", "verifying in a fresh process");
     delivery_.verify_best();
   }
 
@@ -139,7 +185,12 @@ class Investigation {
   void read_forms() {
     const Settings& defaults = trials_.worker().settings();
     forms_ = {graph_forms(site_, failure_, defaults), {}, site_.graph != 0};
-    for (GraphForm& form : forms_.graphs) form.program.waits_for_gpu = !cuda_fault_in(failure_).empty();
+    for (GraphForm& form : forms_.graphs) {
+      form.program.waits_for_gpu = !cuda_fault_in(failure_).empty();
+      for (const KnownFailure& entry : session_.known) {
+        if (entry.kind == name_of(failure_.kind) && !entry.ops.empty()) form.known_ops.push_back(entry.ops);
+      }
+    }
     // The user's own code only runs again where it can do no harm.
     if (!available_protection().files) return;
     reducer_.surviving_faults("reading the source", [&] { forms_.sources = source_forms(site_, failure_, defaults); });
@@ -157,7 +208,7 @@ class Investigation {
   bool environment_is_to_blame() {
     // A wrong result comes from code that did compile.
     if ((forms_.graphs.empty() && failure_.kind != FailureClass::environment) || failure_.difference) return false;
-    session_.activity = "compiling a trivial function";
+    session_.begin("search", "compiling a trivial function");
     const auto judgement = try_trivial_compile(trials_, forms_.graphs.empty() ? Program{} : forms_.graphs[0].program);
     if (!judgement) return false;
     assign_blame(finding_, *judgement);
@@ -169,7 +220,7 @@ class Investigation {
     // TORCHDYNAMO_DISABLE does nothing to a program that calls Inductor itself.
     const bool calls_inductor = site_.call == 0 && site_.graph != 0;
     if (finding_.blame != Blame::unknown || calls_inductor || std::exchange(rerun_, true)) return;
-    session_.activity = "running the program again with compilation off";
+    session_.begin("rerun", "running the program again with compilation off");
     const Judgement judgement =
         rerun_uncompiled(session_.workspace, session_.job, capture_, locator_.first_site(), failure_, target_time_);
     assign_blame(finding_, judgement);
@@ -187,7 +238,7 @@ class Investigation {
     }
     // Some failures need what a forked worker lacks: a variable that is read on import, or the compile pool.
     if (!graphs.empty() && is_valid(graphs[0].program) && !failure_.difference) {
-      session_.activity = "replaying the graph in a fresh process";
+      session_.begin("verify", "replaying the graph in a fresh process");
       const auto ops = static_cast<int>(graphs[0].program.ops.size());
       if (delivery_.deliver_as_it_is({render(graphs[0].program), graphs[0].name, ops, ops})) {
         if (trials_.goal().passes_uncompiled) blame_the_compiler(finding_);

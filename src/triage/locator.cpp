@@ -1,6 +1,5 @@
 #include "triage/locator.hpp"
 
-#include "capture/mismatch.hpp"
 #include "triage/cause.hpp"
 #include "triage/gpu.hpp"
 #include "triage/rerun.hpp"
@@ -36,7 +35,7 @@ void Locator::move_to(const Site& site) {
 }
 
 void Locator::find_faulting_launch() {
-  session_.activity = "running the program again with CUDA_LAUNCH_BLOCKING=1";
+  session_.begin("rerun", "running the program again with CUDA_LAUNCH_BLOCKING=1");
   const Capture* blocking = rerun("blocking", {{"CUDA_LAUNCH_BLOCKING", "1"}});
   if (blocking == nullptr) return;
   Failure& failure = finding_.failure;
@@ -48,19 +47,37 @@ void Locator::find_faulting_launch() {
 }
 
 void Locator::find_wrong_call() {
-  session_.activity = "running the program again, checking each compiled call";
+  session_.begin("rerun", "running the program again, checking each compiled call");
   const Capture* checked =
       session_.job.check_results ? &capture_ : rerun("checked", {{"TORCHTRIAGE_CHECK", check_rule()}});
   if (checked == nullptr) return;
   Failure& failure = finding_.failure;
-  const auto mismatches = mismatches_in(*checked);
+  auto mismatches = mismatches_in(*checked);
+  std::erase_if(mismatches, [&](const Mismatch& one) {
+    return !failure.tests.empty() && std::ranges::count(one.failure.tests, failure.tests[0]) == 0;
+  });
   if (mismatches.empty()) {
     const auto got_there = [&](const ProcessLog& log) { return log.calls >= site_.call; };
     if (failure.kind == FailureClass::wrong_result && std::ranges::any_of(checked->processes(), got_there))
       finding_.cause = unexplained_difference(*checked);
     return;
   }
-  const Mismatch& wrong = likeliest(mismatches, failure);
+  const Mismatch wrong = likeliest(mismatches, failure);
+  std::erase_if(mismatches, [&](const Mismatch& one) { return one.site.mismatch == wrong.site.mismatch; });
+  // Under --check-results each is a finding of its own.
+  if (!session_.job.check_results) other_wrong_calls_ = std::move(mismatches);
+  adopt(wrong);
+}
+
+bool Locator::next_wrong_call() {
+  if (other_wrong_calls_.empty()) return false;
+  adopt(other_wrong_calls_.front());
+  other_wrong_calls_.erase(other_wrong_calls_.begin());
+  return true;
+}
+
+void Locator::adopt(const Mismatch& wrong) {
+  Failure& failure = finding_.failure;
   failure.kind = FailureClass::wrong_result;
   failure.next_step = wrong.failure.next_step;
   failure.phase = wrong.failure.phase;
@@ -70,7 +87,7 @@ void Locator::find_wrong_call() {
 
 void Locator::save_arguments() {
   const std::string call = std::to_string(site_.call);
-  session_.activity = "running the program again, to save the arguments of call " + call;
+  session_.begin("rerun", "running the program again, to save the arguments of call " + call);
   const Capture* aimed = rerun("call-" + call, {{"TORCHTRIAGE_SAVE", call}});
   if (aimed == nullptr) return;
   // The run is the same up to there, whichever call goes on to report the failure.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "capture/mismatch.hpp"
 #include "triage/session.hpp"
 
 namespace torchtriage {
@@ -18,11 +19,14 @@ class Locator {
   void find_faulting_launch();
   /// For a program that noticed that something is wrong, but not which call made it so.
   void find_wrong_call();
+  /// Moves on to another call that was found wrong, if there is one.
+  bool next_wrong_call();
   /// A crash leaves no arguments behind. This saves those of its call beforehand.
   void save_arguments();
 
  private:
   const Capture* rerun(const std::string& name, const Environment& variables);
+  void adopt(const Mismatch& wrong);
   void move_to(const Site& site);
 
   Session& session_;
@@ -31,6 +35,7 @@ class Locator {
   Site first_site_;
   Site site_;
   std::list<Capture> reruns_;
+  std::vector<Mismatch> other_wrong_calls_;
 };
 
 }  // namespace torchtriage

@@ -45,14 +45,14 @@ class NativeRepro {
         failure_.kind != FailureClass::runtime_crash && failure_.kind != FailureClass::runtime_error) {
       throw NotNative("the fault lies in the compiler's Python code, before or outside any kernel");
     }
-    session_.activity = "tracing the repro for C++";
+    session_.begin("cpp", "tracing the repro for C++");
     const Script script = read_repro(session_.folder.name(), repro_);
     traced_ = trials_.run(script, {by_itself ? Worker::Mode::trace_uncompiled : Worker::Mode::trace});
     raised_ = classify(traced_.output, traced_.ending);
     if (std::ranges::none_of(raised_, [&](const Failure& found) { return is_same(found); }))
       throw NotNative("the repro does not fail in the same way while it is traced");
     trace_ = read_trace(traced_.report);
-    session_.activity = "building and running the repro without Python";
+    session_.begin("cpp", "building and running the repro without Python");
     if (of_the_toolchain()) return toolchain();
     const auto steps = steps_to_failure(trace_);
     if (std::ranges::none_of(steps, is_triton_kernel)) return program(steps);
@@ -140,8 +140,13 @@ class NativeRepro {
   [[nodiscard]] std::string header(std::string_view comment, const std::string& command) const {
     // The brackets keep a backslash at the end from joining the next line to the comment.
     return fmt::format("{0} {1} with torch {2}.\n{0} (In Python: {3})\n{0} {4}\n", comment, name_of(failure_.kind),
-                       one_line(trials_.worker().interpreter().torch, 100), one_line(failure_.message, 300),
-                       one_line(command, command.size()));
+                       one_line(trials_.worker().interpreter().torch, 100), one_line(finding_.title, 300),
+                       one_line(shareable(command), command.size() + 100));
+  }
+
+  /// A shell expands a tilde only at the start of a word.
+  [[nodiscard]] std::string shareable(const std::string& command) const {
+    return replace_all(session_.redact(command), "~/", "$HOME/");
   }
 
   RunResult in_a_folder(const std::string& name, const std::string& text, const std::string& command) {
@@ -157,7 +162,7 @@ class NativeRepro {
   void keep_cpp(const std::string& source, const Build& build, NativeFile file) {
     file.path = session_.folder.write_beside(repro_.python, "repro.cpp", source);
     std::ignore = session_.folder.write_beside(repro_.python, "CMakeLists.txt",
-                                               cmake_project(trace_.install, build, !file.run.empty()));
+                                               shareable(cmake_project(trace_.install, build, !file.run.empty())));
     repro_.cpp = std::move(file);
   }
 

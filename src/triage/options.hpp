@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "report/known.hpp"
 #include "sandbox/process.hpp"
 #include "support/files.hpp"
 
@@ -31,13 +32,20 @@ struct Job {
   int attempts = 1;
   /// Then the command is the agent's, and even its first run is in the sandbox.
   std::optional<SavedModel> model;
+  Policy policy;
 };
+
+nlohmann::ordered_json job_to_json(const Job& job);
+/// Throws UsageError, or an exception of the JSON library.
+Job job_from_json(const nlohmann::ordered_json& stored);
 
 /// How much to spend on minimizing this time.
 struct Effort {
   Seconds budget{600};
   unsigned jobs = 1;
   bool no_cpp = false;
+  /// Only classify, and leave the rest to `resume`.
+  bool deferred = false;
 };
 
 }  // namespace torchtriage

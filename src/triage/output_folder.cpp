@@ -4,19 +4,13 @@
 #include <cstring>
 
 #include <fcntl.h>
-#include <nlohmann/json.hpp>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "support/errors.hpp"
-#include "support/text.hpp"
+#include "support/json.hpp"
 
 namespace torchtriage {
 namespace {
-
-using nlohmann::json;
-
-constexpr int kJobFormat = 1;
 
 int lock(const fs::path& folder) {
   const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -43,23 +37,24 @@ OutputFolder::OutputFolder(fs::path name, int lock) : name_(std::move(name)), pa
 
 OutputFolder::~OutputFolder() { close(lock_); }
 
-OutputFolder OutputFolder::create(const std::optional<fs::path>& name) {
-  fs::path folder = name.value_or("torchtriage-out");
+OutputFolder OutputFolder::create(const std::optional<fs::path>& name, const std::string& stem) {
+  fs::path folder = name.value_or(stem);
   std::error_code error;
   if (name) {
     fs::create_directories(folder, error);
   } else {
     for (int number = 2; !fs::create_directory(folder, error) && fs::exists(folder); ++number) {
-      folder = "torchtriage-out-" + std::to_string(number);
+      folder = stem + "-" + std::to_string(number);
     }
   }
   if (error) throw UsageError("cannot create the folder " + folder.string() + ": " + error.message());
   const int descriptor = lock(folder);
   if (!fs::is_empty(folder)) {
     close(descriptor);
-    throw UsageError(
-        "the folder " + folder.string() + " is not empty. Choose another --out" +
-        (fs::exists(folder / "report.json") ? ", or run: torchtriage resume " + shell_quote(folder.string()) : ""));
+    throw UsageError("the folder " + folder.string() + " is not empty. Choose another --out" +
+                     (fs::exists(folder / "report.json") || fs::exists(folder / "plan.json")
+                          ? ", or run: torchtriage resume " + shell_quote(folder.string())
+                          : ""));
   }
   return {folder, descriptor};
 }
@@ -75,48 +70,25 @@ Report OutputFolder::read_report(const fs::path& name) {
   }
 }
 
-void OutputFolder::write_job(const Job& job) const {
-  json stored{{"format", kJobFormat},
-              {"command", job.command},
-              {"folder", job.folder},
-              {"graph_breaks", job.graph_breaks},
-              {"allow_network", job.allow_network},
-              {"check_results", job.check_results}};
-  if (job.memory) stored["memory"] = *job.memory;
-  if (job.model) stored["model"] = job.model->file;
-  write_file(state() / "job.json", stored.dump(2, ' ', false, json::error_handler_t::replace));
-}
+void OutputFolder::write_job(const Job& job) const { write_file(state() / "job.json", json_text(job_to_json(job))); }
 
 Job OutputFolder::read_job() const {
-  const fs::path file = name_ / "state" / "job.json";
-  try {
-    const json stored = json::parse(read_stored(file));
-    if (stored.at("format") > kJobFormat) throw UsageError(file.string() + " was written by a later torchtriage");
-    Job job{.command = stored.at("command"),
-            .folder = stored.at("folder").get<std::string>(),
-            .graph_breaks = stored.at("graph_breaks"),
-            .allow_network = stored.at("allow_network"),
-            .check_results = stored.value("check_results", false)};
-    if (stored.contains("memory")) job.memory = stored["memory"].get<std::uint64_t>();
-    if (stored.contains("model")) job.model = SavedModel{stored["model"].get<std::string>()};
-    return job;
-  } catch (const json::exception& error) {
-    throw UsageError(file.string() + " is damaged: " + error.what());
-  }
+  return read_users_file(name_ / "state" / "job.json",
+                         [](const std::string& text) { return job_from_json(Json::parse(text)); });
 }
 
 void OutputFolder::write_report(const Report& report) const { write_file(path_ / "report.json", to_json_text(report)); }
 
+fs::path OutputFolder::place_of(std::size_t index, bool apart) {
+  return index > 0 || apart ? "failure-" + std::to_string(index + 1) : "";
+}
+
 std::string OutputFolder::write_repro(std::size_t index, const Script& script,
                                       const std::optional<Repro>& previous) const {
   // The user's files can have any names, so they may not lie among ours.
-  const bool apart = index > 0 || (script.owns_files && !script.files.empty());
-  const fs::path folder = apart ? "failure-" + std::to_string(index + 1) : "";
-  const fs::path before = previous ? fs::path(previous->python).parent_path() : folder;
+  const fs::path folder = place_of(index, script.owns_files && !script.files.empty());
+  if (previous) remove_companions(*previous);
   fs::create_directories(path_ / folder);
-  for (const std::string& name : previous ? previous->files : std::vector<std::string>{}) {
-    remove_tree(path_ / before / fs::path(name).filename());
-  }
   for (const auto& [name, source] : script.files) {
     if (script.owns_files) {
       copy_or_link(source, path_ / folder / name);
@@ -124,19 +96,26 @@ std::string OutputFolder::write_repro(std::size_t index, const Script& script,
       fs::copy_file(source, path_ / folder / name, fs::copy_options::overwrite_existing);
     }
   }
-  // They were made from the repro that this one replaces.
-  if (previous && previous->cpp) remove_tree(path_ / before / "CMakeLists.txt");
-  for (const auto& native :
-       previous ? std::vector{previous->cpp, previous->kernel} : std::vector<std::optional<NativeFile>>{}) {
-    if (native) remove_tree(path_ / before / fs::path(native->path).filename());
-  }
   write_file(path_ / folder / "repro.py", script.text);
-  if (before != folder) {
-    std::error_code not_empty;
-    fs::remove(path_ / before / "repro.py");
-    if (!before.empty()) fs::remove(path_ / before, not_empty);
-  }
+  if (previous && fs::path(previous->python).parent_path() != folder) remove_repro(*previous);
   return folder / "repro.py";
+}
+
+void OutputFolder::remove_companions(const Repro& repro) const {
+  const fs::path folder = (path_ / repro.python).parent_path();
+  for (const std::string& name : repro.files) remove_tree(folder / fs::path(name).filename());
+  for (const auto& native : {repro.cpp, repro.kernel}) {
+    if (native) remove_tree(folder / fs::path(native->path).filename());
+  }
+  if (repro.cpp) remove_tree(folder / "CMakeLists.txt");
+  for (const char* name : {"repro.log", "issue.md", "torch_trace.log"}) remove_tree(folder / name);
+}
+
+void OutputFolder::remove_repro(const Repro& repro) const {
+  remove_companions(repro);
+  fs::remove(path_ / repro.python);
+  std::error_code not_empty;
+  if (fs::path(repro.python).has_parent_path()) fs::remove((path_ / repro.python).parent_path(), not_empty);
 }
 
 void OutputFolder::write_repro_log(const std::string& repro, std::string_view output) const {

@@ -9,9 +9,9 @@ namespace torchtriage {
 /// The folder that a run leaves. docs/report.md describes its files. Only one torchtriage writes to it at a time.
 class OutputFolder {
  public:
-  /// Takes a folder that is new or empty; without a name, the first free one of torchtriage-out, torchtriage-out-2...
+  /// Takes a folder that is new or empty; without a name, the first free one of `stem`, `stem`-2...
   /// Throws UsageError.
-  static OutputFolder create(const std::optional<fs::path>& name);
+  static OutputFolder create(const std::optional<fs::path>& name, const std::string& stem = "torchtriage-out");
   /// Throws UsageError.
   static OutputFolder reopen(const fs::path& name);
   /// For reading alone. Throws UsageError.
@@ -23,6 +23,8 @@ class OutputFolder {
 
   /// As the user named it.
   [[nodiscard]] const fs::path& name() const { return name_; }
+  [[nodiscard]] const fs::path& path() const { return path_; }
+  [[nodiscard]] fs::path versions() const { return path_ / "collect_env.txt"; }
   [[nodiscard]] fs::path log() const { return path_ / "output.log"; }
   [[nodiscard]] fs::path state() const { return path_ / "state"; }
   [[nodiscard]] fs::path capture() const { return state() / "capture"; }
@@ -36,6 +38,9 @@ class OutputFolder {
   /// Returns its path within the folder.
   [[nodiscard]] std::string write_repro(std::size_t index, const Script& script,
                                         const std::optional<Repro>& previous) const;
+  void remove_repro(const Repro& repro) const;
+  /// The subfolder for the files of the failure with this index. The first has none unless it must lie `apart`.
+  static fs::path place_of(std::size_t index, bool apart = false);
   /// Keeps what a repro printed when it was verified, beside it.
   void write_repro_log(const std::string& repro, std::string_view output) const;
   /// Returns the new file's path within the folder.
@@ -44,6 +49,8 @@ class OutputFolder {
 
  private:
   OutputFolder(fs::path name, int lock);
+  /// Its data, and what was made from it.
+  void remove_companions(const Repro& repro) const;
 
   fs::path name_;
   fs::path path_;

@@ -5,6 +5,7 @@
 
 #include "emit/graph_script.hpp"
 #include "oracle/verify.hpp"
+#include "report/fingerprint.hpp"
 #include "triage/blame.hpp"
 #include "triage/graph_reduction.hpp"
 #include "triage/source_reduction.hpp"
@@ -79,8 +80,12 @@ bool Reducer::try_forms(const Forms& forms) {
   };
   const auto graphs = [&](bool readable) {
     return std::ranges::any_of(forms.graphs, [&](const GraphForm& form) {
+      const auto unless_known = [&](Milestone milestone) {
+        stop_if_known(milestone, form);
+        improve(std::move(milestone));
+      };
       return form.readable == readable &&
-             replay(form.name + " graph", [&] { return reduce_graph(trials_, form, listener); });
+             replay(form.name + " graph", [&] { return reduce_graph(trials_, form, unless_known); });
     });
   };
   const auto source = [&](const SourceForm& form) {
@@ -112,18 +117,24 @@ void Reducer::surviving_faults(const std::string& what, const std::function<void
 
 void Reducer::attempt(const std::string& activity, const std::function<void()>& work) {
   if (out_of_budget_) return;
-  session_.activity = activity;
+  session_.begin("search", activity);
   const auto started = Clock::now();
   trials_.stop_at(started + std::chrono::duration_cast<Clock::duration>(budget_ - spent_));
+  const auto settle = [&] {
+    trials_.withdraw();
+    trials_.stop_at(Clock::time_point::max());
+    spent_ += Clock::now() - started;
+  };
   try {
     surviving_faults(activity, work);
   } catch (const SearchStopped& stop) {
     if (stop.interrupted) throw;
     out_of_budget_ = true;
+  } catch (const Recognized&) {
+    settle();
+    throw;
   }
-  trials_.withdraw();
-  trials_.stop_at(Clock::time_point::max());
-  spent_ += Clock::now() - started;
+  settle();
 }
 
 /// The graph of a reduced program can fail on its own where the original did not, and graph passes cut finer.
@@ -132,7 +143,9 @@ void Reducer::hand_over_to_graphs() {
   const Failure& failure = finding_.failure;
   if (failure.kind == FailureClass::wrong_result || failure.kind == FailureClass::compile_hang) return;
   const Milestone reduced = *delivery_.best();
-  const Capture capture(capture_script(session_.workspace, trials_.worker(), reduced.script, trials_.limit()));
+  const fs::path folder = session_.workspace.new_folder("capture");
+  run_fresh(session_.workspace, trials_.worker(), reduced.script, trials_.limit(), {{"TORCHTRIAGE_CAPTURE", folder}});
+  const Capture capture(folder);
   const auto site = capture.locate(failure);
   if (!site) return;
   for (const GraphForm& form : graph_forms(*site, failure, trials_.worker().settings())) {
@@ -149,10 +162,24 @@ void Reducer::hand_over_to_graphs() {
   }
 }
 
+void Reducer::stop_if_known(const Milestone& milestone, const GraphForm& form) {
+  if (trials_.goal().passes_uncompiled) blame_the_compiler(finding_);
+  if (!is_named_by_ops(finding_)) return;
+  const std::vector<std::string> ops(milestone.names.begin(), milestone.names.end());
+  const KnownFailure* entry =
+      find_known(session_.known, fingerprint_with(finding_.failure, ops, dtypes_in(milestone.script.text)));
+  if (entry == nullptr) return;
+  // What is behind it gets one trial, not a dozen for being flaky.
+  graph_retried_ = true;
+  KnownFailure found = *entry;
+  found.ops = ops;
+  throw Recognized(std::move(found), form);
+}
+
 void Reducer::improve(Milestone milestone) {
   ++improvements_;
-  session_.activity = fmt::format("minimizing: {} of {} {} left", milestone.ops, milestone.ops_before,
-                                  is_graph_form(milestone.form) ? "ops" : "statements");
+  session_.begin("search", fmt::format("minimizing: {} of {} {} left", milestone.ops, milestone.ops_before,
+                                       is_graph_form(milestone.form) ? "ops" : "statements"));
   if (trials_.goal().passes_uncompiled) blame_the_compiler(finding_);
   if (!milestone.growth.empty()) finding_.cause = {"growth", milestone.growth};
   delivery_.add(std::move(milestone));

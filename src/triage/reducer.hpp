@@ -14,13 +14,20 @@ struct Forms {
   bool in_a_graph = false;
 };
 
+/// Thrown through the search when what is left of a graph is a known failure.
+struct Recognized : std::exception {
+  Recognized(KnownFailure entry, GraphForm form) : entry(std::move(entry)), form(std::move(form)) {}
+  KnownFailure entry;
+  GraphForm form;
+};
+
 /// Spends one finding's budget on trials, and hands each improvement to its delivery.
 class Reducer {
  public:
   Reducer(Session& session, Finding& finding, Trials& trials, Delivery& delivery, Seconds budget);
 
   /// Tries the forms in turn, and minimizes the first that fails. If the result does not fail every time, does it
-  /// again with repeated trials. Returns whether any trial has failed.
+  /// again with repeated trials. Returns whether any trial has failed. Throws Recognized.
   bool reduce(const Forms& forms);
   /// For forms that passed once: runs them whole a number of times, and minimizes them if they ever fail.
   bool reduce_if_flaky(const Forms& forms);
@@ -38,6 +45,7 @@ class Reducer {
   Rate rate_of(const Script& script, int runs, int enough = INT_MAX);
   bool reduce_with_repeats(const Forms& forms, Rate rate);
   void hand_over_to_graphs();
+  void stop_if_known(const Milestone& milestone, const GraphForm& form);
   void improve(Milestone milestone);
 
   Session& session_;

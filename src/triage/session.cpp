@@ -5,13 +5,17 @@
 #include <re2/re2.h>
 
 #include "capture/mismatch.hpp"
+#include "report/fingerprint.hpp"
 #include "report/summary.hpp"
 #include "sandbox/interrupt.hpp"
 #include "sandbox/protection.hpp"
 #include "support/errors.hpp"
+#include "support/text.hpp"
+#include "triage/drafting.hpp"
 #include "triage/investigation.hpp"
 #include "triage/saved_model.hpp"
 #include "triage/target.hpp"
+#include "triage/tests.hpp"
 
 namespace torchtriage {
 namespace {
@@ -32,6 +36,25 @@ void note_unchecked(Session& session, const Capture& capture) {
     session.note("No graph was compiled, so none was checked.");
 }
 
+/// Two failures can turn out to be one bug. Returns whether the finding was folded into an earlier one.
+bool fold_into_earlier(Session& session, std::size_t index) {
+  auto& findings = session.report.findings;
+  const auto own = findings.begin() + static_cast<std::ptrdiff_t>(index);
+  const auto fingerprint = [&](const Finding& finding) { return fingerprint_of(finding, session.report.target); };
+  const auto earlier = std::ranges::find(findings.begin(), own, fingerprint(*own), fingerprint);
+  if (earlier == own || !own->unfinished.empty()) return false;
+  // A repro's folder is named for its finding's place in the list.
+  if (std::any_of(own + 1, findings.end(), [](const Finding& later) { return later.repro.has_value(); })) {
+    own->known = earlier->known;
+    return false;
+  }
+  add_tests(earlier->failure, own->failure.tests);
+  std::ranges::copy(own->also_known, std::back_inserter(earlier->also_known));
+  if (own->repro) session.folder.remove_repro(*own->repro);
+  findings.erase(own);
+  return true;
+}
+
 void investigate_all(Session& session, const Capture& capture) {
   if (const Protection& protection = available_protection(); !protection.missing.empty()) {
     session.note(protection.missing + " " + protection.fix);
@@ -41,22 +64,44 @@ void investigate_all(Session& session, const Capture& capture) {
 
   auto& findings = session.report.findings;
   const auto is_open = [](const Finding& finding) { return !finding.unfinished.empty(); };
+  for (Finding& finding : findings) {
+    if (signature_names_the_bug(finding.failure) || !is_open(finding)) session.recognize(finding);
+  }
   Seconds budget = session.effort.budget;
   VerdictCache cache(session.folder.verdicts());
-  for (std::size_t i = 0; i < findings.size() && interrupt_signal() == 0; ++i) {
-    if (!is_open(findings[i])) continue;
-    const auto left = std::count_if(findings.begin() + static_cast<std::ptrdiff_t>(i), findings.end(), is_open);
-    budget -= investigate(session, capture, cache, i, budget / left);
-    // The program's comparison and ours can notice the same call.
-    const std::optional<Difference> difference = findings[i].failure.difference;
-    const auto repeats = [&](const Finding& other) {
-      return difference && is_open(other) && other.failure.difference == difference;
-    };
-    const auto later = findings.begin() + static_cast<std::ptrdiff_t>(i) + 1;
-    findings.erase(std::remove_if(later, findings.end(), repeats), findings.end());
-    session.save();
+  for (std::size_t i = 0; i < findings.size() && interrupt_signal() == 0 && !session.effort.deferred; ++i) {
+    if (is_open(findings[i])) {
+      const auto left = std::count_if(findings.begin() + static_cast<std::ptrdiff_t>(i), findings.end(), is_open);
+      budget -= investigate(session, capture, cache, i, budget / left);
+      if (!is_open(findings[i])) session.recognize(findings[i]);
+      // The program's comparison and ours can notice the same call.
+      const std::optional<Difference> difference = findings[i].failure.difference;
+      const auto repeats = [&](const Finding& other) {
+        return difference && is_open(other) && other.failure.difference == difference;
+      };
+      const auto later = findings.begin() + static_cast<std::ptrdiff_t>(i) + 1;
+      findings.erase(std::remove_if(later, findings.end(), repeats), findings.end());
+      if (fold_into_earlier(session, i)) {
+        --i;
+        continue;
+      }
+      draft_issue(session, i);
+      session.save();
+    }
+    if (findings[i].repro && findings[i].repro->verified && !is_open(findings[i]))
+      session.known.push_back(entry_for(findings[i], session.report.target));
   }
   session.console.clear();
+}
+
+Report conclude(Session& session) {
+  Report& report = session.report;
+  report.fail_on = session.job.policy.fail_on;
+  report.known_not_seen = session.job.policy.known;
+  strike_seen(report.known_not_seen, report);
+  session.begin("");
+  session.save();
+  return report;
 }
 
 }  // namespace
@@ -66,7 +111,27 @@ Session::Session(const OutputFolder& folder, Job job, Effort effort, Console& co
       job(std::move(job)),
       effort(effort),
       console(console),
-      workspace({this->job.memory, this->job.allow_network}) {}
+      workspace({this->job.memory, this->job.allow_network}),
+      redact(Redactor::for_this_machine(current_environment())),
+      known(this->job.policy.known) {
+  redact.learn(join(this->job.command, " "));
+}
+
+void Session::begin(const std::string& step, std::string doing) {
+  const auto now = std::chrono::steady_clock::now();
+  if (!step_.empty()) report.steps[step_] += Seconds(now - step_began_).count();
+  step_ = step;
+  step_began_ = now;
+  activity = std::move(doing);
+}
+
+bool Session::recognize(Finding& finding) const {
+  const KnownFailure* entry = find_known(known, fingerprint_of(finding, report.target));
+  if (entry == nullptr) return false;
+  finding.known = *entry;
+  finding.unfinished.clear();
+  return true;
+}
 
 Worker& Session::worker_for(const Interpreter& interpreter) {
   const auto toolchain = [](const Interpreter& one) {
@@ -75,14 +140,16 @@ Worker& Session::worker_for(const Interpreter& interpreter) {
                   [](const auto& entry) { return is_torch_variable(entry.first) || entry.first.ends_with("_DIR"); });
     return std::pair(one.python, variables);
   };
-  if (!worker || toolchain(worker->interpreter()) != toolchain(interpreter))
+  if (!worker || toolchain(worker->interpreter()) != toolchain(interpreter)) {
     worker.emplace(workspace, interpreter, effort.jobs);
+    versions_run.reset();
+  }
   if (Capture::uses_inductor(folder.capture())) worker->warm_inductor();
   return *worker;
 }
 
 void Session::note(const std::string& text) {
-  report.notes.push_back(text);
+  if (std::ranges::count(report.notes, text) == 0) report.notes.push_back(text);
   console.print(console.styled(Console::Style::yellow, "note: ") + text);
 }
 
@@ -93,6 +160,7 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
   Report& report = session.report;
   Capture capture(folder.capture());
   std::vector<Failure> failures;
+  session.begin("target");
   for (int attempt = 1; attempt <= job.attempts && failures.empty(); ++attempt) {
     if (attempt > 1) console.print(fmt::format("torchtriage: it passed; attempt {} of {}", attempt, job.attempts));
     remove_tree(folder.capture());
@@ -108,31 +176,34 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
     report.target.torch = capture.processes()[0].interpreter.torch;
   }
   reject_unusable_model(job, capture);
+  report.target.cut_short = was_cut_short(failures, capture);
   if (job.check_results) note_unchecked(session, capture);
   for (Failure& failure : failures) {
     // Until it has been dealt with, so that `resume` finds it even after a SIGKILL.
+    std::string title = session.redact(failure.message);
     report.findings.push_back({.failure = std::move(failure),
                                .blame = Blame::unknown,
                                .blame_reason = "not tested yet",
-                               .unfinished = "interrupted",
-                               .log = "output.log"});
+                               .unfinished = effort.deferred ? "deferred" : "interrupted",
+                               .log = "output.log",
+                               .title = std::move(title)});
   }
-  session.save();
   if (report.findings.empty()) {
+    conclude(session);
     remove_tree(folder.state());
     return report;
   }
+  session.save();
   reject_missing_torch(session);
   for (const Finding& finding : report.findings) print_classification(console, finding.failure);
   console.print("");
   investigate_all(session, capture);
-  return report;
+  return conclude(session);
 }
 
-Report resume_job(const OutputFolder& folder, Effort effort, Console& console) {
+Report resume_job(const OutputFolder& folder, const Job& job, Effort effort, Console& console) {
   Report stored = OutputFolder::read_report(folder.name());
-  if (stored.findings.empty()) return stored;
-  Session session(folder, folder.read_job(), effort, console);
+  Session session(folder, job, effort, console);
   const std::string damaged = folder.name().string() + " is damaged: ";
   if (!fs::exists(folder.log()) || !fs::exists(folder.capture()))
     throw UsageError(damaged + "output.log or state/capture is gone");
@@ -145,10 +216,11 @@ Report resume_job(const OutputFolder& folder, Effort effort, Console& console) {
     for (Finding& finding : stored.findings) {
       const Failure known = finding.failure;
       const auto likeness = [&](const Failure& one) {
-        return std::pair(one.signature == known.signature, one.message == known.message);
+        const bool same_test = !one.tests.empty() && !known.tests.empty() && one.tests[0] == known.tests[0];
+        return std::tuple(one.signature == known.signature, one.message == known.message, same_test);
       };
       const auto match = std::ranges::max_element(failures, {}, likeness);
-      if (match == failures.end() || likeness(*match) == std::pair(false, false))
+      if (match == failures.end() || likeness(*match) <= std::tuple(false, false, true))
         throw UsageError(damaged + "output.log does not show " + known.message);
       finding.failure = *match;
       // What a second run or the generated code told is not in the log.
@@ -159,7 +231,12 @@ Report resume_job(const OutputFolder& folder, Effort effort, Console& console) {
         finding.failure.phase = known.phase;
         finding.failure.difference = known.difference;
       }
-      finding.log = "output.log";
+      add_tests(finding.failure, known.tests);
+      if (finding.title.empty()) finding.title = session.redact(known.message);
+      if (finding.known && find_known(session.known, finding.known->fingerprint) == nullptr) {
+        finding.known.reset();
+        if (!finding.repro) finding.unfinished = "deferred";
+      }
       if (finding.blame) assign_blame(finding, {*finding.blame, finding.blame_reason});
       if (finding.repro) read_repro(folder.name(), *finding.repro);
     }
@@ -168,7 +245,7 @@ Report resume_job(const OutputFolder& folder, Effort effort, Console& console) {
   } catch (const nlohmann::json::exception& error) {
     throw UsageError(damaged + "its capture cannot be read: " + error.what());
   }
-  return session.report;
+  return conclude(session);
 }
 
 }  // namespace torchtriage

@@ -83,14 +83,14 @@ Source read_form(WorkerTools& tools, const SourceForm& form) {
   return {tools.parse(form.text + (form.modules.empty() ? "" : tools.merge(form.modules))), {}, form.files};
 }
 
-/// The functions and methods that it calls, but for those that every repro needs.
+/// The functions, methods and operators that it uses, but for those that every repro needs.
 std::set<std::string> ops_called(const Script& script) {
-  static const RE2 kCall(R"(\.(\w+)\()");
+  static const RE2 kCall(R"(\.(\w+)\(| (//|\*\*|<<|>>|[-+*/%@&|^])=? )");
   static const RE2 kScaffolding("compile|backward|grad|manual_seed|assert_close|ones|zeros|randn?|tensor|__init__");
   std::set<std::string> names;
   re2::StringPiece rest(script.text);
-  for (std::string name; RE2::FindAndConsume(&rest, kCall, &name);) {
-    if (!RE2::FullMatch(name, kScaffolding)) names.insert(name);
+  for (std::string name, sign; RE2::FindAndConsume(&rest, kCall, &name, &sign);) {
+    if (!RE2::FullMatch(name, kScaffolding)) names.insert(name + sign);
   }
   return names;
 }

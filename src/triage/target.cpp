@@ -13,6 +13,7 @@
 #include "sandbox/interrupt.hpp"
 #include "support/text.hpp"
 #include "triage/log_file.hpp"
+#include "triage/tests.hpp"
 
 namespace torchtriage {
 namespace {
@@ -123,7 +124,7 @@ Classifier run_target(Session& session, Console& out) {
     log.add(stream, bytes);
   });
   std::optional<Outcome> outcome;
-  bool warming = true;
+  bool warming = !session.effort.deferred;
   while (!(outcome = process.poll(std::chrono::milliseconds(100)))) {
     if (interrupt_signal() != 0) process.stop();
     if (sampler) sampler->update(process, session.folder.capture());
@@ -160,12 +161,16 @@ std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, 
         std::ranges::none_of(printed, covers)) {
       failures.push_back(quiet);
     }
+    for (Failure& failure : failures) {
+      if (failure.signature == quiet.signature || covers(failure)) add_tests(failure, quiet.tests);
+    }
   }
   // One fault can show in every function of a model, and each would be minimized.
-  constexpr std::size_t kMostMismatches = 5;
+  // With known failures none may be left out, since the first few could all be known.
+  const std::size_t most = job.policy.known.empty() ? 5 : SIZE_MAX;
   const auto mismatches = mismatches_in(capture);
-  for (std::size_t i = 0; i < std::min(mismatches.size(), kMostMismatches); ++i)
-    failures.push_back(mismatches[i].failure);
+  for (std::size_t i = 0; i < std::min(mismatches.size(), most); ++i) failures.push_back(mismatches[i].failure);
+  tie_to_tests(failures, capture, most);
   std::ranges::stable_partition(failures, &Failure::fatal);
   return failures;
 }

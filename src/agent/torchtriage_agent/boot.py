@@ -26,6 +26,7 @@ HOOKS = {
     "torch._inductor.compile_fx": "watch_aten_graphs",
     "torch._inductor.codegen.wrapper": "watch_kernels",
 }
+TEST_RUNNER = "_pytest.runner"
 # The garbage collector finds nothing in these imports, and takes a third of their time.
 LARGE = ("torch", "torch._dynamo", "torch._inductor.compile_fx")
 
@@ -41,7 +42,8 @@ class PatchingFinder:
 
             interpreter.announce(self.folder)
         hook = HOOKS.get(name) if self.folder else None
-        if (hook is None and name not in LARGE) or name in self.finding:
+        runs_tests = name == TEST_RUNNER and bool(self.folder)
+        if (hook is None and name not in LARGE and not runs_tests) or name in self.finding:
             return None
         self.finding.add(name)
         try:
@@ -65,6 +67,10 @@ class PatchingFinder:
                     gc.freeze()
                 if pause:
                     gc.enable()
+            if runs_tests:
+                from . import pytest_ids
+
+                pytest_ids.install(module)
             if hook:
                 from . import hooks, journal
 

@@ -67,7 +67,7 @@ class Tracker(torch.overrides.TorchFunctionMode):
         for output in _tensors(args[0] if name == "__set__" else result):
             if output.requires_grad:
                 if not had_gradient and name != "__get__" and compat.in_call():
-                    self._report("created", _users_line())
+                    self._report("created", _users_line(), name)
             elif had_gradient and not name.endswith("_like") and not name.startswith("new_"):
                 self.lost[output] = (next(self.clock), *self._cause(name, output))
             elif inherited:
@@ -81,5 +81,5 @@ class Tracker(torch.overrides.TorchFunctionMode):
             return "no_grad", _users_line() if torch.is_inference_mode_enabled() else self.switched_off
         return "detach" if output.is_floating_point() or output.is_complex() else "integer", _users_line()
 
-    def _report(self, cause: str, line: Any) -> None:
-        os.write(2, f"\n{MARK}{json.dumps({'cause': cause, 'line': line})}\n".encode())
+    def _report(self, cause: str, line: Any, op: str = "") -> None:
+        os.write(2, f"\n{MARK}{json.dumps({'cause': cause, 'line': line, 'op': op})}\n".encode())

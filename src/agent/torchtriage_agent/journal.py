@@ -16,7 +16,7 @@ from typing import Any, Iterator
 
 import torch
 
-from . import interpreter, sampling
+from . import interpreter, pytest_ids, sampling
 
 IDLE, COMPILING, FORWARD, BACKWARD = range(4)
 STATUS = struct.Struct("<qqq")  # activity, graph, calls of compiled functions
@@ -39,6 +39,12 @@ class Journal:
         if "TORCHTRIAGE_SAMPLE" in os.environ:
             sampling.on_signal(signal.SIGURG, self.create("samples"))
         self.write("start", torch=str(torch.__version__), **interpreter.describe())
+        if pytest_ids.running:
+            self.note_test()
+
+    def note_test(self) -> None:
+        with open(os.path.join(self.folder, "test"), "w", encoding="utf-8", errors="replace") as file:
+            file.write(pytest_ids.running)
 
     def create(self, name: str) -> int:
         return os.open(os.path.join(self.folder, name), os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
@@ -47,6 +53,8 @@ class Journal:
         os.close(os.open(os.path.join(self.folder, os.pardir, name), os.O_CREAT, 0o600))
 
     def write(self, event: str, **fields: Any) -> None:
+        if pytest_ids.running:
+            fields["test"] = pytest_ids.running
         line = json.dumps({"event": event, "time": time.time(), **fields}, separators=(",", ":")) + "\n"
         self.room -= len(line)
         if self.room >= 0:

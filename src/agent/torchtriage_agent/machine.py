@@ -7,6 +7,12 @@ import platform
 import traceback
 
 
+def versions() -> str:
+    from torch.utils import collect_env
+
+    return collect_env.get_pretty_env_info()
+
+
 def main() -> None:
     print(json.dumps({"python": platform.python_version()}), flush=True)
     import torch

@@ -19,7 +19,20 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import checks, compat, compat_native, control, merger, observer, sampling, settings, syntax, tracing, values
+from . import (
+    checks,
+    compat,
+    compat_native,
+    control,
+    machine,
+    merger,
+    observer,
+    sampling,
+    settings,
+    syntax,
+    tracing,
+    values,
+)
 from .names import Names
 
 
@@ -110,6 +123,8 @@ def run_tool(request: dict[str, Any]) -> None:
         text = file.read()
     if request["tool"] == "merge":
         result: Any = merger.merge(json.loads(text))
+    elif request["tool"] == "versions":
+        result = machine.versions()
     elif request["tool"] == "parse":
         result = syntax.parse(text)
     else:

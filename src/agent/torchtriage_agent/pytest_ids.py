@@ -1,0 +1,60 @@
+"""Notes which of pytest's tests is running, and how each one failed, however little pytest itself prints."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import traceback
+from typing import Any
+
+running = ""
+
+
+def _journal() -> Any:
+    """None until the tests have imported torch, which is not the agent's to do."""
+    return sys.modules.get("torchtriage_agent.journal")
+
+
+def _begin(test: str) -> int:
+    global running
+    running = test
+    if journal := _journal():
+        with journal.never_failing("recording a test"):
+            journal.current().note_test()
+            return journal.current().calls
+    return 0
+
+
+def install(runner: Any) -> None:
+    if not hasattr(runner, "call_and_report") or not hasattr(runner, "check_interactive_exception"):
+        return
+    call_and_report, after_report = runner.call_and_report, runner.check_interactive_exception
+    calls_before, errors = 0, []
+
+    # The one function that is handed the exception itself, whatever plugins there are.
+    def keep_error(call: Any, report: Any) -> Any:
+        errors[:] = [call.excinfo.value] if call.excinfo else []
+        return after_report(call, report)
+
+    @functools.wraps(call_and_report)
+    def watched(item: Any, when: str, *args: Any, **kwargs: Any) -> Any:
+        nonlocal calls_before
+        if when == "setup":
+            calls_before = _begin(item.nodeid)
+        report = call_and_report(item, when, *args, **kwargs)
+        if report.failed and errors and (journal := _journal()):
+            with journal.never_failing("recording a test"):
+                log, error = journal.current(), errors[0]
+                log.write(
+                    "test_failed",
+                    call=log.calls,
+                    compiled=log.calls > calls_before,
+                    last=bool(item.session.shouldfail or item.session.shouldstop),
+                    traceback="".join(traceback.format_exception(type(error), error, error.__traceback__)),
+                )
+        errors.clear()
+        if when == "teardown":
+            _begin("")
+        return report
+
+    runner.call_and_report, runner.check_interactive_exception = watched, keep_error

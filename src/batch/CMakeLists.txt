@@ -1,0 +1,1 @@
+add_component(batch tt_triage)

@@ -1,0 +1,142 @@
+#include <fmt/format.h>
+
+#include "batch/formats.hpp"
+#include "report/markup.hpp"
+#include "report/redact.hpp"
+#include "report/summary.hpp"
+#include "support/text.hpp"
+
+namespace torchtriage {
+namespace {
+
+using Style = Console::Style;
+
+struct Section {
+  const char* heading;
+  std::vector<const Group*> groups;
+};
+
+std::vector<Section> sections_of(const Overview& overview) {
+  std::vector<Section> sections{
+      {"Failures under torch.compile"}, {"Failures in eager mode too"}, {"Other failures"}, {"Known failures"}};
+  for (const Group& group : overview.groups()) {
+    const Finding& example = *group.example.finding;
+    const FailureClass kind = example.failure.kind;
+    const bool other = example.blame == Blame::environment || kind == FailureClass::environment ||
+                       kind == FailureClass::timeout || kind == FailureClass::out_of_memory ||
+                       kind == FailureClass::unknown;
+    sections[group.known ? 3 : group.is_eager() ? 1 : other ? 2 : 0].groups.push_back(&group);
+  }
+  std::erase_if(sections, [](const Section& section) { return section.groups.empty(); });
+  return sections;
+}
+
+std::string tally(const Overview& overview) {
+  std::string text = counted(overview.jobs().size(), "job") + ": " +
+                     fmt::format("{} passed, {} failed", overview.count("passed"), overview.count("failed"));
+  if (const std::size_t known = overview.count("known"))
+    text += fmt::format(", {} with only known or ignored failures", known);
+  if (const std::size_t lost = overview.count("error")) text += fmt::format(", {} without a result", lost);
+  return text + "; " + counted(overview.groups().size(), "distinct failure");
+}
+
+/// What a reader has to know beyond the group's title and members.
+std::vector<std::string> remarks_on(const Group& group) {
+  const auto was_cut_short = [](const Member& member) {
+    return member.finding->failure.fatal && member.job->report->target.cut_short;
+  };
+  const Finding& example = *group.example.finding;
+  std::vector<std::string> remarks;
+  if (!group.known && !group.fails_job) remarks.emplace_back("--fail-on leaves this class out.");
+  if (const std::size_t cut = std::ranges::count_if(group.members, was_cut_short); cut > 0 && group.known)
+    remarks.push_back("It cut " + counted(cut, "job") + " short, so what comes after it was not tested.");
+  if (!example.blame && group.members.size() > 1 && !signature_names_the_bug(example.failure))
+    remarks.emplace_back("Logs cannot tell whether these are one bug.");
+  if (example.repro && !example.repro->verified) remarks.emplace_back("Its repro is not verified.");
+  return remarks;
+}
+
+std::string markdown_of(const Group& group, const fs::path& folder, const Redactor& redact) {
+  constexpr std::size_t kMostPlaces = 200;
+  constexpr std::uintmax_t kLongestRepro = 6000;
+  std::string text = fmt::format("#### {} ({})\n\n{}\n\n", code_span(group.entry.kind),
+                                 code_span(group.entry.fingerprint), code_span(group.entry.title));
+  const std::vector<std::string> places = group.places();
+  for (std::size_t i = 0; i < std::min(places.size(), kMostPlaces); ++i) text += "- " + code_span(places[i]) + "\n";
+  if (places.size() > kMostPlaces) text += fmt::format("- and {} more\n", places.size() - kMostPlaces);
+  text += "\n";
+  if (!group.entry.note.empty()) text += "Note: " + code_span(redact(group.entry.note)) + "\n\n";
+  for (const std::string& remark : remarks_on(group)) text += remark + "\n\n";
+  if (group.repro().empty()) return text;
+  text += "Repro: " + code_span(group.repro()) + "\n\n";
+  std::error_code error;
+  if (fs::file_size(folder / group.repro(), error) > kLongestRepro) return text;
+  return text + fenced(redact(read_file(folder / group.repro())), "python") + "\n";
+}
+
+}  // namespace
+
+std::string markdown_summary(const Overview& overview, const fs::path& folder) {
+  // GitHub drops a summary of more than 1 MiB whole.
+  constexpr std::size_t kRoom = 1'000'000;
+  const Redactor redact = Redactor::for_this_machine(current_environment());
+  std::vector<std::string> parts{"## torchtriage\n\n" + tally(overview) + ".\n\n"};
+  for (const Section& section : sections_of(overview)) {
+    parts.push_back(fmt::format("### {}\n\n", section.heading));
+    for (const Group* group : section.groups) parts.push_back(markdown_of(*group, folder, redact));
+  }
+  const auto add_list = [&](const char* heading, const std::vector<std::string>& items) {
+    if (items.empty()) return;
+    parts.push_back(fmt::format("### {}\n\n", heading));
+    for (const std::string& item : items) parts.push_back("- " + item + "\n");
+    parts.emplace_back("\n");
+  };
+  std::vector<std::string> lost;
+  std::vector<std::string> passed;
+  for (const JobResult& job : overview.jobs()) {
+    if (!job.error.empty()) lost.push_back(code_span(job.name) + ": " + code_span(job.error));
+    if (overview.status_of(job) == "passed") passed.push_back(code_span(job.name));
+  }
+  std::vector<std::string> stale;
+  for (const KnownFailure& entry : overview.not_seen())
+    stale.push_back(code_span(entry.fingerprint) + " " + code_span(redact(entry.title)));
+  add_list("Jobs without a result", lost);
+  add_list("Known failures that no longer show", stale);
+  add_list("Passed", passed);
+
+  std::string text;
+  for (const std::string& part : parts) {
+    if (text.size() + part.size() > kRoom)
+      return text + "\nThe rest is left out for its length. batch.json has it all.\n";
+    text += part;
+  }
+  return text;
+}
+
+void print_overview(Console& console, const Overview& overview, const fs::path& folder) {
+  constexpr std::size_t kLongestLine = 200;
+  for (const Section& section : sections_of(overview)) {
+    console.print("\n" + console.styled(Style::bold, section.heading));
+    for (const Group* group : section.groups) {
+      console.print(fmt::format("\n{} {}",
+                                console.styled(group->fails_job ? Style::red : Style::yellow, group->entry.kind),
+                                group->entry.fingerprint));
+      print_field(console, "error", one_line(group->entry.title, 2 * kLongestLine));
+      std::string places;
+      for (const std::string& place : group->places()) places += one_line(place, kLongestLine) + "\n";
+      print_field(console, "in", places);
+      if (!group->repro().empty()) print_field(console, "repro", (folder / group->repro()).string());
+      print_field(console, "note", join(remarks_on(*group), "\n"));
+    }
+  }
+  for (const JobResult& job : overview.jobs()) {
+    if (!job.error.empty())
+      console.print("\n" + console.styled(Style::red, "no result") +
+                    one_line(" for " + job.name + ": " + job.error, 2 * kLongestLine));
+  }
+  const auto ended_early = [](const JobResult& job) { return !job.report || job.report->target.cut_short; };
+  print_not_seen(console, overview.not_seen(), std::ranges::none_of(overview.jobs(), ended_early));
+  console.print("\n" + tally(overview));
+}
+
+}  // namespace torchtriage

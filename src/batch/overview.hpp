@@ -1,0 +1,68 @@
+#pragma once
+
+#include "batch/plan.hpp"
+
+namespace torchtriage {
+
+/// One command of a batch, the command of a run, or a log.
+struct JobResult {
+  std::string name;
+  /// Its output folder, relative to that of the overview.
+  fs::path folder;
+  std::optional<Report> report;
+  /// Why there is no report, or no complete one.
+  std::string error;
+};
+
+/// One job's failure.
+struct Member {
+  const JobResult* job;
+  const Finding* finding;
+};
+
+/// The failures that are one bug.
+struct Group {
+  KnownFailure entry;
+  std::vector<Member> members;
+  /// The one that was minimized, or else the first.
+  Member example;
+  bool known = false;
+  bool fails_job = false;
+
+  /// It fails without compilation too.
+  [[nodiscard]] bool is_eager() const;
+  /// A file of the example's, relative to the overview's folder. Empty for an empty name.
+  [[nodiscard]] std::string file(const std::string& name) const;
+  [[nodiscard]] std::string repro() const;
+  /// Its jobs, and their tests where there are any.
+  [[nodiscard]] std::vector<std::string> places() const;
+};
+
+/// Jobs by failure. Names and titles are fit for pasting.
+class Overview {
+ public:
+  /// With `whole`, the jobs are all there are, so a known failure that none shows is worth pointing out.
+  Overview(std::vector<JobResult> jobs, const Policy& policy, bool whole = true);
+  Overview(const Overview&) = delete;
+  Overview& operator=(const Overview&) = delete;
+
+  [[nodiscard]] const std::vector<JobResult>& jobs() const { return jobs_; }
+  /// In the order of their first jobs.
+  [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
+  [[nodiscard]] const KnownFailures& not_seen() const { return not_seen_; }
+  [[nodiscard]] const Group& group_of(const Finding& finding) const;
+
+  /// "passed", "failed", "known" if none of its failures fails the job, or "error".
+  [[nodiscard]] std::string status_of(const JobResult& job) const;
+  [[nodiscard]] std::size_t count(std::string_view status) const;
+
+ private:
+  std::vector<JobResult> jobs_;
+  std::vector<Group> groups_;
+  KnownFailures not_seen_;
+};
+
+/// Of the folder of a batch, finished or not, or of a run. Throws UsageError.
+Overview read_overview(const fs::path& folder);
+
+}  // namespace torchtriage

@@ -1,0 +1,103 @@
+#include <fmt/format.h>
+
+#include "batch/formats.hpp"
+#include "batch/merge.hpp"
+#include "batch/runner.hpp"
+#include "batch/slurm.hpp"
+#include "cli/commands.hpp"
+#include "sandbox/interrupt.hpp"
+#include "support/json.hpp"
+#include "triage/output_folder.hpp"
+
+namespace torchtriage {
+namespace {
+
+constexpr const char* kStem = "torchtriage-batch";
+
+int status_of(const Overview& overview) {
+  return overview.count("failed") > 0 ? kFailureFound : overview.count("error") > 0 ? kInternalError : kNoFailure;
+}
+
+int conclude(const OutputFolder& folder, bool json) {
+  const Overview overview = read_overview(folder.name());
+  write_summaries(overview, folder.name());
+  Console out(stdout);
+  Console err(stderr);
+  if (json) out.relay(overview_json(overview));
+  print_overview(json ? err : out, overview, folder.name());
+  (json ? err : out).print("batch.json, junit.xml and summary.md are in " + folder.name().string());
+  return status_of(overview);
+}
+
+int carry_out(const OutputFolder& folder, const Plan& plan, bool json) {
+  Console err(stderr);
+  // Its presence marks a batch as finished.
+  fs::remove(folder.path() / "batch.json");
+  write_plan(folder.path(), plan);
+  (plan.slurm ? run_on_slurm : run_jobs)(folder.name(), plan, err);
+  if (interrupt_signal() == 0) return conclude(folder, json);
+  err.print("torchtriage: interrupted. Carry on with: torchtriage resume " + shell_quote(folder.name().string()));
+  return interrupted_status();
+}
+
+/// A finished batch is never taken up again, or a nightly job would report the results of the night before.
+bool is_unfinished(const fs::path& folder, const Plan& plan) {
+  if (!holds_a_batch(folder) || fs::exists(folder / "batch.json")) return false;
+  const Plan stored = read_plan(folder);
+  const auto tasks = [](const Plan& one) { return one.slurm.value_or(SlurmOptions{}).tasks; };
+  return identity_of(stored) == identity_of(plan) && stored.shard == plan.shard && tasks(stored) == tasks(plan);
+}
+
+}  // namespace
+
+int command_batch(const fs::path& manifest, Plan plan, const std::optional<fs::path>& out_name, bool json) {
+  constexpr std::size_t kUsualTasks = 16;
+  plan.jobs = read_users_file(manifest == "-" ? "/dev/stdin" : manifest, parse_manifest);
+  plan.common.folder = fs::current_path();
+  if (plan.slurm) {
+    require_slurm();
+    plan.slurm->tasks = std::min(plan.slurm->tasks == 0 ? kUsualTasks : plan.slurm->tasks, plan.jobs.size());
+  }
+  fs::path earlier = out_name.value_or(kStem);
+  for (int number = 2; !out_name && fs::exists(fmt::format("{}-{}", kStem, number)); ++number)
+    earlier = fmt::format("{}-{}", kStem, number);
+  if (!is_unfinished(earlier, plan)) return carry_out(OutputFolder::create(out_name, kStem), plan, json);
+  Console(stderr).print("torchtriage: carrying on with the unfinished batch in " + earlier.string());
+  return carry_out(OutputFolder::reopen(earlier), plan, json);
+}
+
+int command_resume_batch(const fs::path& name, const Changes& changes, bool json) {
+  const OutputFolder folder = OutputFolder::reopen(name);
+  Plan plan = read_plan(name);
+  changes.apply_to(plan.common.policy);
+  changes.apply_to(plan.effort);
+  return carry_out(folder, plan, json);
+}
+
+int command_merge(const std::vector<std::string>& shards, const std::optional<fs::path>& out_name, bool json) {
+  const std::vector<fs::path> folders(shards.begin(), shards.end());
+  Plan plan = whole_plan(folders);
+  const std::size_t count = std::exchange(plan.shard, {}).count;
+  const OutputFolder folder = OutputFolder::create(out_name, kStem);
+  write_plan(folder.path(), plan);
+  merge_shards(folders, folder.path(), [count](std::size_t job) {
+    return fmt::format("shard {}/{} is missing or did not finish", job % count + 1, count);
+  });
+  return conclude(folder, json);
+}
+
+int command_summary(const fs::path& folder, const std::string& format) {
+  const Overview overview = read_overview(folder);
+  Console out(stdout);
+  if (format == "github") {
+    Environment environment = current_environment();
+    const std::string& workspace = environment["GITHUB_WORKSPACE"];
+    // The one place where workflow commands are meant.
+    fmt::print("{}", github_annotations(overview, workspace.empty() ? fs::current_path() : fs::path(workspace)));
+  } else {
+    print_as(out, format, overview, folder);
+  }
+  return kNoFailure;
+}
+
+}  // namespace torchtriage

@@ -1,0 +1,1 @@
+add_component(explain tt_triage)

@@ -1,0 +1,151 @@
+#include "report/issue.hpp"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include "emit/templates.hpp"
+#include "report/labels.hpp"
+#include "report/markup.hpp"
+#include "support/text.hpp"
+
+namespace torchtriage {
+namespace {
+
+// A fence can be as long as the text within it, so each part is measured with its fences.
+constexpr std::size_t kRoomForRepro = 24000;
+constexpr std::size_t kRoomForError = 12000;
+constexpr std::size_t kRoomForVersions = 14000;
+constexpr std::size_t kLongestLine = 400;
+constexpr std::size_t kMostRows = 12;
+
+/// Keeps the beginning, and more of the end.
+std::string trimmed(std::string_view text, std::size_t most_lines, std::size_t room) {
+  const std::string clean = printable(text);
+  const auto lines = lines_of(clean);
+  for (;; most_lines = most_lines * 3 / 4) {
+    const std::size_t omitted = lines.size() > most_lines ? lines.size() - most_lines : 0;
+    std::string kept;
+    for (std::size_t i = 0; i < lines.size(); ++i) {
+      if (i == most_lines / 4 && omitted > 0) {
+        kept += fmt::format("[{} left out]\n", counted(omitted, "line"));
+        if ((i += omitted) == lines.size()) break;
+      }
+      kept += one_line(lines[i], kLongestLine) + "\n";
+    }
+    if (std::string block = fenced(kept); block.size() <= room) return block;
+  }
+}
+
+std::string what_happens(const Failure& failure) {
+  using enum FailureClass;
+  const std::string pass = failure.phase == Phase::backward ? " in the backward pass" : "";
+  if (failure.kind == wrong_result) return pass.empty() ? "gives a wrong result" : "gives a wrong gradient";
+  if (failure.kind == compile_hang) return "hangs while compiling" + pass;
+  if (failure.kind == codegen_segfault) return "crashes the toolchain" + pass;
+  if (failure.kind == runtime_crash) return "crashes" + pass;
+  if (failure.kind == missing_grad_fn) return "loses a gradient";
+  return failure.fatal ? "fails" + pass : "falls back";
+}
+
+std::string subject_of(const Failure& failure) {
+  return failure.kind == FailureClass::export_error ? "torch.export" : "torch.compile";
+}
+
+std::string title_of(const Finding& finding, const std::string& message) {
+  constexpr std::size_t kMostOps = 4;
+  constexpr std::size_t kLongestMessage = 110;
+  const Failure& failure = finding.failure;
+  std::string title = subject_of(failure) + " " + what_happens(failure);
+  std::vector<std::string> ops = finding.repro ? finding.repro->ops : std::vector<std::string>{};
+  for (std::string& op : ops) op = code_span(one_line(op, 30));
+  if (!ops.empty() && ops.size() <= kMostOps) title += " on " + join(ops, ", ");
+  return is_textless(failure) ? title : title + ": " + code_span(one_line(message, kLongestMessage));
+}
+
+std::string description_of(const Finding& finding, const Target& target, const std::string& message) {
+  std::string text = fmt::format("With torch {}, `{}` {}: {}", code_span(target.torch), subject_of(finding.failure),
+                                 what_happens(finding.failure), code_span(message));
+  if (!finding.repro) {
+    return text + "\n\nThere is no repro: " + code_span(finding.obstacle.value_or(Obstacle{}).reason);
+  }
+  text += finding.repro->verified ? "\n\nThe script below fails in this way by itself, in a fresh process."
+                                  : "\n\nThe script below has **not** been seen to fail in a fresh process.";
+  if (const auto& flaky = finding.flaky) text += fmt::format(" It fails {} of {} runs.", flaky->failed, flaky->runs);
+  if (!finding.repro->needs.empty()) text += " It needs " + code_span(join(finding.repro->needs, "; ")) + ".";
+  return text;
+}
+
+std::string repro_of(const std::string& script, const Redactor& redact) {
+  if (script.empty()) return "";
+  const std::string clean = redact(script);
+  const std::string block = fenced(clean, "python");
+  if (block.size() > kRoomForRepro) return "It is too long to quote here: see the attached `repro.py`.\n";
+  return clean == script ? block : block + "\nPrivate names in it were replaced after it was run.\n";
+}
+
+std::string row(const std::string& first, const std::string& outcome) {
+  const bool plain = outcome == "fails" || outcome == "passes";
+  return "| " + first + " | " + (plain ? outcome : code_span(one_line(outcome, 120), true)) + " |\n";
+}
+
+std::string ablation_of(const Finding& finding) {
+  if (!finding.repro || !finding.repro->verified) return "";
+  std::string text = "**Ablation**\n\n| Change | The repro |\n|---|---|\n" + row("None", "fails");
+  text +=
+      row(finding.failure.kind == FailureClass::export_error ? "The module called eagerly" : "`TORCHDYNAMO_DISABLE=1`",
+          "passes");
+  for (const Experiment& one : finding.explanation.value_or(Explanation{}).ablation) {
+    const std::string value = one.subject == "dynamic" ? one.value : python_quote(one.value);
+    text += row(code_span(one.subject + "=" + value, true), one.outcome);
+  }
+  if (!finding.explanation && !finding.backend.empty())
+    text += "\nThe first backend that it was seen to fail with is " + code_span(finding.backend) + ".\n";
+  return text + "\n";
+}
+
+std::string explanation_of(const Explanation& explanation) {
+  std::string text;
+  if (!explanation.subsystem.empty()) {
+    text += "**Compiler bisector:** " + code_span(explanation.subsystem) +
+            (explanation.step.empty() ? "" : ", at " + code_span(explanation.step)) + "\n\n";
+  }
+  if (!explanation.workarounds.empty()) text += "**Workarounds**, each of which makes the repro pass:\n\n";
+  for (std::size_t i = 0; i < std::min(explanation.workarounds.size(), kMostRows); ++i)
+    text += "- " + code_span(one_line(explanation.workarounds[i], 150)) + "\n";
+  if (!explanation.workarounds.empty()) text += "\n";
+  if (!explanation.releases.empty()) text += "| torch | The repro |\n|---|---|\n";
+  for (std::size_t i = 0; i < std::min(explanation.releases.size(), kMostRows); ++i)
+    text += row(code_span(one_line(explanation.releases[i].subject, 40), true), explanation.releases[i].outcome);
+  if (!explanation.releases.empty()) text += "\n";
+  if (!explanation.trace.empty()) text += "<!-- Attach torch_trace.log, the repro's TORCH_TRACE log, here. -->\n\n";
+  return text;
+}
+
+}  // namespace
+
+std::string without_local_folders(std::string text) {
+  static const RE2 kFolders(R"(/[^\s"'(:]*/(?:(?:site|dist)-packages|shared/trial\d+/alone|shared/trial\d+)/)",
+                            RE2::Latin1);
+  RE2::GlobalReplace(&text, kFolders, "");
+  return text;
+}
+
+std::string issue_text(const Finding& finding, const Target& target, const Attachments& files, const Redactor& redact) {
+  constexpr std::size_t kErrorLines = 80;
+  constexpr std::size_t kVersionLines = 250;
+  std::vector<std::string> labels = labels_for(finding);
+  for (std::string& label : labels) label = code_span(label);
+  const std::string message = redact(finding.title);
+  const std::string findings = ablation_of(finding) + explanation_of(finding.explanation.value_or(Explanation{})) +
+                               "Suggested labels: " + join(labels, ", ") + "\n";
+  const std::string error = redact(without_local_folders(files.log));
+  return fill_template(
+      "issue.md.in", fmt::arg("title", title_of(finding, message)),
+      fmt::arg("description", redact(description_of(finding, target, message))),
+      fmt::arg("repro", repro_of(files.repro, redact)), fmt::arg("findings", redact(findings)),
+      fmt::arg("error", trimmed(error.empty() ? message : error, kErrorLines, kRoomForError)),
+      fmt::arg("versions", files.versions.empty() ? "<!-- Paste the output of: python -m torch.utils.collect_env -->\n"
+                                                  : trimmed(redact(files.versions), kVersionLines, kRoomForVersions)));
+}
+
+}  // namespace torchtriage

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "report/report.hpp"
+#include "support/files.hpp"
+
+namespace torchtriage {
+
+using KnownFailures = std::vector<KnownFailure>;
+
+/// What decides the exit status.
+struct Policy {
+  KnownFailures known;
+  /// The classes that fail the job. Empty for all.
+  std::vector<std::string> fail_on;
+};
+
+nlohmann::ordered_json known_json(const KnownFailure& entry);
+KnownFailure read_known(const nlohmann::ordered_json& entry);
+
+/// An empty file is an empty list. Throws UsageError.
+KnownFailures read_known_file(const fs::path& file);
+
+/// Both leave all else in the file as it is, and return how many entries they changed. Throw UsageError.
+std::size_t add_known(const fs::path& file, const KnownFailures& entries);
+std::size_t remove_known(const fs::path& file, const std::vector<std::string>& fingerprints);
+
+/// Null if there is none.
+const KnownFailure* find_known(const KnownFailures& known, std::string_view fingerprint);
+
+KnownFailure entry_for(const Finding& finding, const Target& target);
+
+/// Takes out of `entries` those that the report shows.
+void strike_seen(KnownFailures& entries, const Report& report);
+
+}  // namespace torchtriage
