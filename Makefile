@@ -6,10 +6,10 @@ CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= $$(command -v clang-tidy-22 || echo clang-tidy)
 
 LINT_VENV := $(BUILD)/lint-venv
-CXX_FILES = $(shell find src minimizer tests/unit -name '*.cpp' -o -name '*.hpp')
+CXX_FILES = $(shell find src minimizer tests -name '*.cpp' -o -name '*.hpp')
 PIP_INSTALL := -m pip install --disable-pip-version-check
 
-.PHONY: build build-tests demo test venv lint lint-format lint-python lint-cpp format clean
+.PHONY: build build-tests demo test bench venv lint lint-format lint-python lint-cpp format clean
 .PHONY: configure build-packages python-packages lint-packages
 
 build: configure
@@ -27,6 +27,12 @@ demo: build venv
 test: build-tests venv
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	.venv/bin/python -m pytest --numprocesses 3 --dist loadfile -rs $(PYTEST_FLAGS) tests/e2e tests/gpu
+
+# Nothing else should run meanwhile. docs/performance.md describes BENCH_FLAGS.
+bench: build venv
+	cmake --build $(BUILD) --target search_bench
+	$(BUILD)/bin/search_bench
+	TORCHTRIAGE=$(abspath $(BUILD))/bin/torchtriage .venv/bin/python tests/bench/compare.py $(BENCH_FLAGS)
 
 venv: .venv/installed
 

@@ -7,7 +7,7 @@ inputs:
   manifest:
     description: A file of commands, for `torchtriage batch`.
   merge:
-    description: A folder that holds the downloaded artifacts of a sharded batch, each in a subfolder.
+    description: A folder that holds the downloaded artifacts of a sharded batch, each in a subfolder. Their options hold.
   shard:
     description: The part of the manifest to run, as I/N.
   known:

@@ -1,1 +1,6 @@
 add_component(minimizer)
+
+if(TORCHTRIAGE_TESTS)
+  add_executable(search_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tests/bench/search.cpp)
+  target_link_libraries(search_bench PRIVATE tt_minimizer)
+endif()

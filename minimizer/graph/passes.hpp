@@ -33,6 +33,8 @@ bool drop_arguments(GraphSearch& search);
 bool simplify_calls(GraphSearch& search);
 /// Drops settings, compile options, contexts, extra outputs and the backward pass.
 bool drop_options(GraphSearch& search);
+/// Tries at one go what the next three passes usually end at: small, plain inputs of made-up data.
+bool leap_to_plain_inputs(GraphSearch& search);
 /// Makes inputs plain: no aliasing, strides, gradients or unusual dtypes.
 bool simplify_inputs(GraphSearch& search);
 bool simplify_data(GraphSearch& search);

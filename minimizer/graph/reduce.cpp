@@ -7,8 +7,8 @@ namespace {
 
 // Options go before data, and data before sizes, because smaller sizes put the old indices out of range.
 // Data comes again because a smaller tensor may fit a literal.
-constexpr std::array kSimplifyingPasses{simplify_calls, drop_options, simplify_data, simplify_inputs,
-                                        drop_arguments, shrink_sizes, simplify_data};
+constexpr std::array kSimplifyingPasses{simplify_calls,  drop_options,   leap_to_plain_inputs, simplify_data,
+                                        simplify_inputs, drop_arguments, shrink_sizes,         simplify_data};
 
 }  // namespace
 

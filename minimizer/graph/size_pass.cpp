@@ -59,6 +59,10 @@ void replace_size(Program& program, std::int64_t from, std::int64_t to, std::int
   }
 }
 
+void shrink_all(Program& program) {
+  for (const std::int64_t size : sizes_in(program)) replace_size(program, size, kSmallest);
+}
+
 std::size_t highest_rank(const Program& program) {
   std::size_t rank = 0;
   for (const ValueId id : inputs_of(program)) rank = std::max(rank, program.values.at(id).dims.size());
@@ -135,10 +139,26 @@ bool narrow_data(GraphSearch& search) {
   return search.most_of(roundings) || changed;
 }
 
-bool shrink_sizes(GraphSearch& search) {
-  const auto shrink_all = [](Program& program) {
-    for (const std::int64_t size : sizes_in(program)) replace_size(program, size, kSmallest);
+bool leap_to_plain_inputs(GraphSearch& search) {
+  const auto leap = [](bool flat) {
+    return [=](Program& program) {
+      for (const ValueId id : inputs_of(program)) {
+        Value& input = program.values.at(id);
+        if (!input.is_tensor() || input.varies()) continue;
+        input.parameter = false;
+        input.alias.reset();
+        make_contiguous(input);
+        if (input.fill > Fill::zeros) input.fill = Fill::ones;
+      }
+      shrink_all(program);
+      if (flat) limit_rank(program, 1);
+    };
   };
+  if (sizes_in(search.best()).empty()) return false;
+  return search.first_of({leap(true), leap(false)}).has_value();
+}
+
+bool shrink_sizes(GraphSearch& search) {
   bool changed = search.first_of({shrink_all}).has_value();
   for (const std::int64_t size : sizes_in(search.best())) changed |= shrink_size(search, size);
 

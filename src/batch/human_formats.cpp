@@ -22,9 +22,9 @@ std::vector<Section> sections_of(const Overview& overview) {
   for (const Group& group : overview.groups()) {
     const Finding& example = *group.example.finding;
     const FailureClass kind = example.failure.kind;
-    const bool other = example.blame == Blame::environment || kind == FailureClass::environment ||
-                       kind == FailureClass::timeout || kind == FailureClass::out_of_memory ||
-                       kind == FailureClass::unknown;
+    const bool other = example.blame == Blame::environment || kind == FailureClass::user_error ||
+                       kind == FailureClass::environment || kind == FailureClass::timeout ||
+                       kind == FailureClass::out_of_memory || kind == FailureClass::unknown;
     sections[group.known ? 3 : group.is_eager() ? 1 : other ? 2 : 0].groups.push_back(&group);
   }
   std::erase_if(sections, [](const Section& section) { return section.groups.empty(); });

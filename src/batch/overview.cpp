@@ -60,7 +60,9 @@ Overview::Overview(std::vector<JobResult> jobs, const Policy& policy, bool whole
       finding.title = redact(finding.title.empty() ? finding.failure.message : finding.title);
       for (std::string& test : finding.failure.tests) test = redact(test);
       // A job's own report calls a failure known if another job of the batch has had it minimized.
-      const KnownFailure entry = entry_for(finding, job.report->target);
+      KnownFailure entry = entry_for(finding, job.report->target);
+      // What it was made from may have been cleaned for sharing since.
+      if (!finding.stored_fingerprint.empty()) entry.fingerprint = finding.stored_fingerprint;
       const auto fingerprint = [](const Group& group) { return group.entry.fingerprint; };
       auto group = std::ranges::find(groups_, entry.fingerprint, fingerprint);
       if (group == groups_.end()) {

@@ -20,6 +20,7 @@ Plan plan_from(const std::string& text) {
             .shard = parse_shard(stored.at("shard"))};
   if (const auto slurm = optional_field<Json>(stored, "slurm"))
     plan.slurm = {slurm->at("tasks"), slurm->at("arguments")};
+  plan.identity = stored.at("identity");
   return plan;
 }
 
@@ -35,6 +36,7 @@ Shard parse_shard(const std::string& text) {
 
 std::string identity_of(const Plan& plan) {
   const Job& common = plan.common;
+  if (!plan.identity.empty()) return plan.identity;
   return stable_hash(json_text({array_of(plan.jobs, job_json), common.check_results, common.graph_breaks}));
 }
 
@@ -46,6 +48,7 @@ void write_plan(const fs::path& folder, const Plan& plan) {
   };
   write_file(folder / "plan.json", json_text({{"format", kPlanFormat},
                                               {"shard", fmt::format("{}/{}", plan.shard.index, plan.shard.count)},
+                                              {"identity", identity_of(plan)},
                                               {"common", job_to_json(plan.common)},
                                               {"budget", plan.effort.budget.count()},
                                               {"trials_at_once", plan.effort.jobs},

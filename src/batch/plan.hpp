@@ -33,6 +33,8 @@ struct Plan {
   unsigned parallel = 1;
   Shard shard;
   std::optional<SlurmOptions> slurm;
+  /// Of a stored plan, whose jobs may have been cleaned for sharing since.
+  std::string identity;
 };
 
 /// A hash of what the jobs run, by which shards are known to belong together.

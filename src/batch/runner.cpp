@@ -3,6 +3,7 @@
 #include <list>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "report/redact.hpp"
 #include "sandbox/interrupt.hpp"
@@ -126,6 +127,8 @@ class Runner {
     add("--timeout", job.timeout.value_or(common.timeout.value_or(kUsualTimeout).count()));
     add("--max-output", common.max_output);
     add("--attempts", common.attempts);
+    if (!job.folder.empty() || !job.environment.empty())
+      add("--label", stable_hash(fmt::format("{} {}", job.folder, job.environment)));
     if (common.memory) add("--memory", *common.memory);
     if (!common.policy.known.empty()) add("--known", users_known_file().string());
     if (common.graph_breaks) words.emplace_back("--graph-breaks");

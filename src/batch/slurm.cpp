@@ -54,12 +54,6 @@ class Array {
   }
 
   void run() {
-    for (std::size_t task = 1; task <= tasks_; ++task) {
-      Plan part = plan_;
-      part.shard = {task, tasks_};
-      part.slurm.reset();
-      if (!holds_a_batch(shard(task))) write_plan(shard(task), part);
-    }
     if (!id_.empty()) wait();
     if (interrupt_signal() == 0 && submit()) wait();
     if (interrupt_signal() != 0 && !id_.empty()) ask({"scancel", id_});
@@ -76,7 +70,12 @@ class Array {
   bool submit() {
     std::vector<std::string> open;
     for (std::size_t task = 1; task <= tasks_; ++task) {
-      if (!is_done(task)) open.push_back(std::to_string(task));
+      if (is_done(task)) continue;
+      Plan part = plan_;
+      part.shard = {task, tasks_};
+      part.slurm.reset();
+      write_plan(shard(task), part);
+      open.push_back(std::to_string(task));
     }
     if (open.empty()) return false;
     // A task that finds failures has done its work.

@@ -184,7 +184,7 @@ GraphForm aten_form(const Site& site, const Failure& failure, const Settings& de
 bool lacks_data(const Site& site, const Failure& failure) {
   const json* graph = last_event(site, "graph");
   return shows_while_running(failure) && graph != nullptr && failing_arguments(site, *graph) == nullptr &&
-         site.call != graph->at("call");
+         !is_saved_first_call(site, *graph);
 }
 
 std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, const Settings& defaults) {

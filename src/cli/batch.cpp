@@ -3,6 +3,7 @@
 #include "batch/formats.hpp"
 #include "batch/merge.hpp"
 #include "batch/runner.hpp"
+#include "batch/share.hpp"
 #include "batch/slurm.hpp"
 #include "cli/commands.hpp"
 #include "sandbox/interrupt.hpp"
@@ -44,8 +45,11 @@ int carry_out(const OutputFolder& folder, const Plan& plan, bool json) {
 bool is_unfinished(const fs::path& folder, const Plan& plan) {
   if (!holds_a_batch(folder) || fs::exists(folder / "batch.json")) return false;
   const Plan stored = read_plan(folder);
-  const auto tasks = [](const Plan& one) { return one.slurm.value_or(SlurmOptions{}).tasks; };
-  return identity_of(stored) == identity_of(plan) && stored.shard == plan.shard && tasks(stored) == tasks(plan);
+  const auto essence = [](const Plan& one) {
+    return std::tuple(identity_of(one), one.shard, one.slurm.value_or(SlurmOptions{}).tasks, one.common.folder,
+                      one.common.timeout, one.common.memory);
+  };
+  return essence(stored) == essence(plan);
 }
 
 }  // namespace
@@ -84,6 +88,12 @@ int command_merge(const std::vector<std::string>& shards, const std::optional<fs
     return fmt::format("shard {}/{} is missing or did not finish", job % count + 1, count);
   });
   return conclude(folder, json);
+}
+
+int command_share(const fs::path& folder, const fs::path& copy) {
+  const Overview overview = read_overview(folder);
+  share(overview, folder, OutputFolder::create(copy).path());
+  return kNoFailure;
 }
 
 int command_summary(const fs::path& folder, const std::string& format) {

@@ -149,6 +149,7 @@ void declare_single_runs(CLI::App& app, Arguments& given) {
   add_out(run, given, "torchtriage-out");
   add_target_options(run, given.job);
   add_changeable(run, given);
+  run.add_option("--label", given.job.label, "Tells this job from others with the same command")->option_text("TEXT");
   run.add_flag("--no-minimize", given.deferred, "Only classify, and leave the rest to resume");
   run.add_option("--python", given.python, "For a saved model: the interpreter (default: python)")->option_text("PATH");
   run.add_option("--inputs", given.inputs, "For a saved model: a tuple of inputs, saved by torch.save")
@@ -210,6 +211,10 @@ void declare_batches(CLI::App& app, Arguments& given) {
   summary.add_option("DIR", given.path, "Its output folder")->required();
   add_format(summary, given, {"text", "json", "markdown", "junit", "github"});
 
+  CLI::App& share = *app.add_subcommand("share", "Copy a run or batch without logs, data, secrets and private names");
+  share.add_option("DIR", given.path, "Its output folder")->required();
+  share.add_option("COPY", given.names, "A new or empty folder")->required()->expected(1);
+
   CLI::App& known = *app.add_subcommand("known", "Edit a file of known failures")->require_subcommand(1);
   CLI::App& add = *known.add_subcommand("add", "Add the failures of runs or batches");
   add.add_option("FILE", given.path, "It is created if need be")->required();
@@ -263,6 +268,7 @@ int dispatch(int argc, char** argv) {
   if (name == "classify")
     return command_classify(given.names, given.job.graph_breaks, given.json ? "json" : given.format);
   if (name == "summary") return command_summary(given.path, given.format);
+  if (name == "share") return command_share(given.path, given.names.at(0));
   if (name == "merge") return command_merge(given.names, given.out, given.json);
   if (name == "known") {
     return app.get_subcommand("known")->got_subcommand("add")

@@ -70,6 +70,8 @@ class Worker {
   /// Runs import statements ahead of the trials, which then find those modules loaded.
   void preload(const std::vector<std::string>& imports);
   [[nodiscard]] bool has_inductor() const { return backend_ == "inductor"; }
+  /// Whether the warm-up has compiled a trivial function for the CPU with this backend or one that includes it.
+  [[nodiscard]] bool has_compiled(std::string_view backend) const;
   /// What the warm-up found out about the toolchain, in the layout of an Inductor cache.
   [[nodiscard]] const fs::path& cache() const { return cache_; }
 
@@ -118,6 +120,7 @@ class Worker {
   std::vector<std::string> imports_;
   /// A warm-up left this PyTorch unfit to be forked, so it goes without.
   bool cold_ = false;
+  std::string compiled_with_;
   Settings settings_;
   std::map<RunId, Run> runs_;
   RunId last_id_ = 0;

@@ -20,7 +20,7 @@ bool lacks_bytecode(const Interpreter& interpreter) {
 
 Workspace::Workspace(Rules rules) : rules_(rules) {
   install_agent(scratch_.path() / "agent");
-  fs::create_directory(shared());
+  fs::create_directories(shared() / "probes");
 }
 
 fs::path Workspace::new_folder(std::string_view stem) {
@@ -48,14 +48,19 @@ Environment Workspace::with_agent(Environment environment) const {
   return environment;
 }
 
+Environment Workspace::for_throwaway(Environment environment) const {
+  environment["TORCHTRIAGE_THROWAWAY"] = "1";
+  environment["TORCHTRIAGE_PROBES"] = shared() / "probes";
+  return with_agent(std::move(environment));
+}
+
 Command Workspace::python_command(const Interpreter& interpreter, std::vector<std::string> arguments) const {
   Command command{.argv = std::move(arguments), .environment = current_environment(), .folder = shared()};
   command.argv.insert(command.argv.begin(), interpreter.python);
   for (const auto& [name, value] : interpreter.environment) command.environment[name] = value;
   std::erase_if(command.environment, [](const auto& entry) { return is_torch_variable(entry.first); });
   command.environment["TRITON_CACHE_DIR"] = shared() / "triton";
-  command.environment = with_agent(std::move(command.environment));
-  command.environment["TORCHTRIAGE_THROWAWAY"] = "1";
+  command.environment = for_throwaway(std::move(command.environment));
   if (lacks_bytecode(interpreter) &&
       command.environment.try_emplace("PYTHONPYCACHEPREFIX", shared() / "bytecode").second)
     command.environment.erase("PYTHONDONTWRITEBYTECODE");

@@ -29,6 +29,8 @@ class Workspace {
   fs::path stage(const Script& script);
 
   [[nodiscard]] Environment with_agent(Environment environment) const;
+  /// The same for any process but the user's own run, where the agent may cut corners to save time.
+  [[nodiscard]] Environment for_throwaway(Environment environment) const;
 
   /// A sandboxed command for the interpreter, with none of the TORCH* variables that a repro has to set for itself.
   [[nodiscard]] Command python_command(const Interpreter& interpreter, std::vector<std::string> arguments) const;

@@ -11,10 +11,8 @@ namespace {
 
 /// For a failure of which nothing more is known, so that it stands for no failure of another program or line.
 std::string whereabouts(const Failure& failure, const Target& target) {
-  static const RE2 kIncidental(R"(^(?:/bin/)?sh -c |[^\s=]*/|(\bpython)[\d.]+)");
   static const RE2 kNumber(R"(_\d+\b)");
-  std::string command = join(target.command, " ");
-  RE2::GlobalReplace(&command, kIncidental, R"(\1)");
+  const std::string command = target.identity.empty() ? join(target.command, " ") : target.identity;
   // Where a slow or large program happens to be when it is stopped says nothing.
   if (!target.limit.empty()) return command;
   std::string kernels = join(failure.kernels, " ");
@@ -23,6 +21,15 @@ std::string whereabouts(const Failure& failure, const Target& target) {
 }
 
 }  // namespace
+
+std::string identity_of(const std::vector<std::string>& command, const std::string& folder, const std::string& label) {
+  static const RE2 kInterpreter(R"(^(?:/bin/)?sh -c |[^\s=]*(\bpython)[\d.]*\b)");
+  static const RE2 kHere(R"((^|[\s=])\./)");
+  std::string text = replace_all(join(command, " "), folder == "/" ? "" : folder + "/", "");
+  RE2::GlobalReplace(&text, kInterpreter, R"(\1)");
+  RE2::GlobalReplace(&text, kHere, R"(\1)");
+  return fingerprint_of(text + " | " + label);
+}
 
 bool is_named_by_ops(const Finding& finding) {
   using enum FailureClass;

@@ -4,6 +4,9 @@
 
 namespace torchtriage {
 
+/// A hash that tells a command from others, whichever Python runs it and wherever `folder`, which it runs in, lies.
+std::string identity_of(const std::vector<std::string>& command, const std::string& folder, const std::string& label);
+
 /// Whether only the ops that are left after minimizing tell this bug from others.
 bool is_named_by_ops(const Finding& finding);
 

@@ -17,10 +17,11 @@ class Redactor {
     std::vector<std::string> hosts;
   };
 
-  /// The values of variables whose names suggest a secret are secrets.
   Redactor(Identity identity, const std::map<std::string, std::string>& environment);
   static Redactor for_this_machine(const std::map<std::string, std::string>& environment);
 
+  /// Remembers the values of the variables whose names suggest a secret.
+  void learn(const std::map<std::string, std::string>& environment);
   /// Remembers what a command line passes as a secret, as in `--token x` or `API_KEY=x`.
   void learn(std::string_view command);
 

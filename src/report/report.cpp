@@ -202,6 +202,7 @@ Finding read_finding(const Json& json) {
   Finding finding{.failure = read_failure(json), .log = text_field(json, "log"), .title = text_field(json, "title")};
   if (const auto known = optional_field<Json>(json, "known")) finding.known = read_known(*known);
   finding.also_known = json.value("also_known", finding.also_known);
+  finding.stored_fingerprint = text_field(json, "fingerprint");
   finding.issue = text_field(json, "issue");
   if (const auto found = optional_field<Json>(json, "explanation")) finding.explanation = read_explanation(*found);
   if (const auto flaky = optional_field<Json>(json, "flaky")) finding.flaky = {flaky->at("failed"), flaky->at("runs")};
@@ -248,6 +249,7 @@ std::string to_json_text(const Report& report) {
               {"seconds", or_null(target.seconds)},
               {"attempts", target.command.empty() ? Json() : Json(target.attempts)},
               {"cut_short", target.command.empty() ? Json() : Json(target.cut_short)},
+              {"identity", or_null(target.identity)},
               {"command", target.command.empty() ? Json() : Json(target.command)},
               {"python", or_null(target.python)},
               {"torch", or_null(target.torch)}}},
@@ -269,6 +271,7 @@ Report report_from_json_text(std::string_view text) {
                    optional_field<double>(target, "seconds"), text_field(target, "python"),
                    text_field(target, "torch")}};
     report.target.attempts = optional_field<int>(target, "attempts").value_or(1);
+    report.target.identity = text_field(target, "identity");
     report.target.cut_short = optional_field<bool>(target, "cut_short").value_or(false);
     report.fail_on = optional_field<std::vector<std::string>>(json, "fail_on").value_or(report.fail_on);
     report.notes = json.value("notes", report.notes);

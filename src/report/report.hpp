@@ -144,6 +144,8 @@ struct Finding {
   /// The draft of a bug report.
   std::string issue;
   std::optional<Explanation> explanation;
+  /// As its report had it, for a finding that was read from one.
+  std::string stored_fingerprint;
 };
 
 struct Target {
@@ -159,6 +161,8 @@ struct Target {
   int attempts = 1;
   /// A failure ended it, so nothing after that was tested.
   bool cut_short = false;
+  /// See identity_of().
+  std::string identity;
 };
 
 struct Report {

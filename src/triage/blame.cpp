@@ -4,6 +4,7 @@
 
 #include "emit/graph_script.hpp"
 #include "sandbox/interrupt.hpp"
+#include "triage/graph_reduction.hpp"
 #include "triage/rerun.hpp"
 
 namespace torchtriage {
@@ -51,7 +52,9 @@ Judgement judge_rerun(const std::vector<Failure>& failures, const Failure& origi
 }  // namespace
 
 std::optional<Judgement> try_trivial_compile(Trials& trials, const Program& program) {
-  const RunResult run = trials.run(render(trivial_program(program)), {Worker::Mode::compiled});
+  const Program trivial = trivial_program(program);
+  if (trivial.values.at(0).device == "cpu" && trials.worker().has_compiled(backend_of(trivial))) return std::nullopt;
+  const RunResult run = trials.run(render(trivial), {Worker::Mode::compiled});
   if (run.passed() || run.ending.timed_out) return std::nullopt;
   return Judgement{Blame::environment,
                    "x + 1 does not compile either: " + classify(run.output, run.ending).at(0).message};

@@ -13,12 +13,6 @@
 namespace torchtriage {
 namespace {
 
-std::string backend_of(const Program& program) {
-  const auto found = program.arguments.find("backend");
-  if (found == program.arguments.end()) return "inductor";
-  return found->second.starts_with('"') ? found->second.substr(1, found->second.size() - 2) : found->second;
-}
-
 std::vector<SourceLine> origins_of(const Program& program, const GraphForm& form) {
   constexpr std::size_t kMostLines = 5;
   std::vector<SourceLine> lines;
@@ -102,6 +96,12 @@ std::string outgrow_the_limit(GraphSearch& search, Trials& trials) {
 }
 
 }  // namespace
+
+std::string backend_of(const Program& program) {
+  const auto found = program.arguments.find("backend");
+  if (found == program.arguments.end()) return "inductor";
+  return found->second.starts_with('"') ? found->second.substr(1, found->second.size() - 2) : found->second;
+}
 
 std::optional<std::string> reduce_graph(Trials& trials, const GraphForm& form, const MilestoneListener& listener) {
   const Inspect inspect = [&](Program& program) {

@@ -74,8 +74,9 @@ class Investigation {
  private:
   /// Returns false if all that fails is known.
   bool find_something_new() {
-    if (!identify()) return true;
+    identify();
     if (!is_named_by_ops(finding_) && session_.recognize(finding_)) return false;
+    if (!prepare()) return true;
     std::optional<KnownFailure> first;
     do {
       if (first) read_forms();
@@ -108,27 +109,31 @@ class Investigation {
     });
   }
 
-  /// The experiments that come before any trial. Returns whether there is something to minimize.
-  bool identify() {
-    session_.begin("worker", "starting a worker");
-    trials_.wait_for_worker();
+  /// The reruns that come before any trial. They need no worker, which may still be warming up.
+  void identify() {
     if (!cuda_fault_in(failure_).empty()) locator_.find_faulting_launch();
-    read_forms();
-    trials_.limit_jobs(jobs_that_fit(session_.effort.jobs, forms_.graphs));
-    if (!failure_.fatal && !failure_.difference) finding_.cause = fallback_cause(failure_, forms_.graphs);
-    if (environment_is_to_blame()) return false;
-
     // A captured program that fails only when compiled settles the blame, except for what is too easy to bring about.
     const bool after_the_call = failure_.fatal && site_.graph == 0 &&
                                 (failure_.kind == FailureClass::user_error || failure_.kind == FailureClass::unknown ||
                                  failure_.kind == FailureClass::wrong_result);
-    if (after_the_call || failure_.kind == FailureClass::missing_grad_fn || failure_.kind == FailureClass::user_error)
+    if (after_the_call) {
+      locator_.find_wrong_call([this] {
+        rerun();
+        return finding_.blame != Blame::user;
+      });
+    } else if (failure_.kind == FailureClass::missing_grad_fn || failure_.kind == FailureClass::user_error) {
       rerun();
-    if (after_the_call && finding_.blame != Blame::user) {
-      locator_.find_wrong_call();
-      read_forms();
     }
-    return true;
+  }
+
+  /// Returns whether there is something to minimize.
+  bool prepare() {
+    session_.begin("worker", "starting a worker");
+    trials_.wait_for_worker();
+    read_forms();
+    trials_.limit_jobs(jobs_that_fit(session_.effort.jobs, forms_.graphs));
+    if (!failure_.fatal && !failure_.difference) finding_.cause = fallback_cause(failure_, forms_.graphs);
+    return !environment_is_to_blame();
   }
 
   void search() {
@@ -196,7 +201,7 @@ class Investigation {
     reducer_.surviving_faults("reading the source", [&] { forms_.sources = source_forms(site_, failure_, defaults); });
   }
 
-  /// The data of the graph's first call may do for a later one. If not, a rerun gets the right data.
+  /// Made-up weights, or the data of the graph's first call, may do. If not, a rerun gets the right data.
   bool reduce_with_data() {
     if (!lacks_data(site_, failure_) || forms_.graphs.empty()) return false;
     if (reducer_.reduce({{forms_.graphs.front()}, {}})) return true;

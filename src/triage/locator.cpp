@@ -1,5 +1,7 @@
 #include "triage/locator.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "triage/cause.hpp"
 #include "triage/gpu.hpp"
 #include "triage/rerun.hpp"
@@ -23,8 +25,9 @@ const Mismatch& likeliest(const std::vector<Mismatch>& mismatches, const Failure
 Locator::Locator(Session& session, Finding& finding, const Capture& capture, const Site& site)
     : session_(session), finding_(finding), capture_(capture), first_site_(site), site_(site) {}
 
-const Capture* Locator::rerun(const std::string& name, const Environment& variables) {
-  auto capture = look_again(session_, first_site_.process->interpreter, name, variables);
+const Capture* Locator::rerun(const std::string& name, const Environment& variables,
+                              const std::function<bool()>& meanwhile) {
+  auto capture = look_again(session_, first_site_.process->interpreter, name, variables, meanwhile);
   return capture ? &reruns_.emplace_back(std::move(*capture)) : nullptr;
 }
 
@@ -46,10 +49,22 @@ void Locator::find_faulting_launch() {
   if (const auto site = blocking->locate(seen[0])) move_to(*site);
 }
 
-void Locator::find_wrong_call() {
-  session_.begin("rerun", "running the program again, checking each compiled call");
-  const Capture* checked =
-      session_.job.check_results ? &capture_ : rerun("checked", {{"TORCHTRIAGE_CHECK", check_rule()}});
+void Locator::find_wrong_call(const std::function<bool()>& is_worth_it) {
+  const auto meanwhile = [&] {
+    const bool worth = is_worth_it();
+    session_.begin("rerun", "running the program again, checking each compiled call");
+    return worth;
+  };
+  // Two copies of a program may not fit on one GPU, nor in the memory that it was given.
+  const auto on_a_gpu = [](const nlohmann::json& graph) {
+    return graph.at("arguments").dump().find(R"("cuda")") != std::string::npos;
+  };
+  const bool together = session_.effort.jobs > 1 && !session_.job.memory && !session_.job.allow_network &&
+                        !session_.job.check_results && site_.process->last("graph", on_a_gpu) == nullptr;
+  if (!together && !meanwhile()) return;
+  const Capture* checked = session_.job.check_results ? &capture_
+                                                      : rerun("checked", {{"TORCHTRIAGE_CHECK", check_rule()}},
+                                                              [&] { return !together || meanwhile(); });
   if (checked == nullptr) return;
   Failure& failure = finding_.failure;
   auto mismatches = mismatches_in(*checked);

@@ -18,14 +18,17 @@ class Locator {
   /// Launches do not wait for their kernels, so the call that reported a CUDA fault need not be the one that caused it.
   void find_faulting_launch();
   /// For a program that noticed that something is wrong, but not which call made it so.
-  void find_wrong_call();
+  /// `is_worth_it` is asked once, if possible while the program is running already.
+  void find_wrong_call(const std::function<bool()>& is_worth_it);
   /// Moves on to another call that was found wrong, if there is one.
   bool next_wrong_call();
   /// A crash leaves no arguments behind. This saves those of its call beforehand.
   void save_arguments();
 
  private:
-  const Capture* rerun(const std::string& name, const Environment& variables);
+  const Capture* rerun(
+      const std::string& name, const Environment& variables,
+      const std::function<bool()>& meanwhile = [] { return true; });
   void adopt(const Mismatch& wrong);
   void move_to(const Site& site);
 

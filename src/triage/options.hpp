@@ -33,6 +33,8 @@ struct Job {
   /// Then the command is the agent's, and even its first run is in the sandbox.
   std::optional<SavedModel> model;
   Policy policy;
+  /// Tells it from other jobs with the same command.
+  std::string label;
 };
 
 nlohmann::ordered_json job_to_json(const Job& job);

@@ -4,6 +4,26 @@
 #include "sandbox/protection.hpp"
 
 namespace torchtriage {
+namespace {
+
+class ExtraTick {
+ public:
+  ExtraTick(Workspace& workspace, const std::function<void()>& more) : workspace_(workspace), usual_(workspace.tick) {
+    workspace.tick = [this, more] {
+      usual_();
+      more();
+    };
+  }
+  ExtraTick(const ExtraTick&) = delete;
+  ExtraTick& operator=(const ExtraTick&) = delete;
+  ~ExtraTick() { workspace_.tick = usual_; }
+
+ private:
+  Workspace& workspace_;
+  std::function<void()> usual_;
+};
+
+}  // namespace
 
 Command rerun_command(const Workspace& workspace, const Job& job, const Interpreter& interpreter,
                       const fs::path& capture, Seconds limit) {
@@ -15,12 +35,11 @@ Command rerun_command(const Workspace& workspace, const Job& job, const Interpre
       isolation.disposable.push_back(job.folder / cache->second);
   }
   Command command{job.command,
-                  workspace.with_agent(current_environment()),
+                  workspace.for_throwaway(current_environment()),
                   job.folder,
                   {limit, job.memory, job.max_output},
                   isolation};
   command.environment["TORCHTRIAGE_CAPTURE"] = capture;
-  command.environment["TORCHTRIAGE_THROWAWAY"] = "1";
   return command;
 }
 
@@ -30,17 +49,23 @@ std::string rerun_obstacle(const Job& job) {
 }
 
 std::optional<Capture> look_again(Session& session, const Interpreter& interpreter, const std::string& name,
-                                  const Environment& variables) {
+                                  const Environment& variables, const std::function<bool()>& meanwhile) {
   const fs::path kept = session.folder.state() / name;
-  if (fs::exists(kept)) return Capture(kept);
-  if (!rerun_obstacle(session.job).empty()) return std::nullopt;
+  if (fs::exists(kept) || !rerun_obstacle(session.job).empty())
+    return meanwhile() && fs::exists(kept) ? std::optional(Capture(kept)) : std::nullopt;
 
   // Checking makes each call up to four times, and one that differs a dozen times.
   const Seconds limit = 10 * Seconds(session.report.target.seconds.value_or(0)) + std::chrono::minutes(2);
   const fs::path capture = session.workspace.new_folder("rerun");
   Command command = rerun_command(session.workspace, session.job, interpreter, capture, limit);
   for (const auto& [variable, value] : variables) command.environment[variable] = value;
-  for (Process process(command, {}); !process.poll(std::chrono::milliseconds(100)); session.workspace.tick()) {
+  Process process(command, {});
+  {
+    // Its output has to be read, or it would stall.
+    const ExtraTick reading(session.workspace, [&] { process.poll({}); });
+    if (!meanwhile()) return std::nullopt;
+  }
+  for (; !process.poll(std::chrono::milliseconds(100)); session.workspace.tick()) {
     if (interrupt_signal() != 0) throw SearchStopped(true);
   }
   const fs::path partial = kept.string() + ".partial";

@@ -12,8 +12,9 @@ Command rerun_command(const Workspace& workspace, const Job& job, const Interpre
 std::string rerun_obstacle(const Job& job);
 
 /// Runs the user's command again, compiled, with more variables for the agent. The capture is kept in the output folder
-/// under `name`, so the run is made once. Empty if it cannot be made. Throws SearchStopped on an interrupt.
+/// under `name`, so the run is made once. Empty if it cannot be made. `meanwhile` is called once while it runs,
+/// and says whether it is still wanted. Throws SearchStopped on an interrupt.
 std::optional<Capture> look_again(Session& session, const Interpreter& interpreter, const std::string& name,
-                                  const Environment& variables);
+                                  const Environment& variables, const std::function<bool()>& meanwhile);
 
 }  // namespace torchtriage

@@ -94,13 +94,25 @@ void investigate_all(Session& session, const Capture& capture) {
   session.console.clear();
 }
 
+/// A repro has its own copy of what it needs.
+void drop_saved_tensors(const fs::path& state) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (const auto& entry : fs::recursive_directory_iterator(state, error)) {
+    if (entry.path().extension() == ".pt") files.push_back(entry.path());
+  }
+  for (const fs::path& file : files) fs::remove(file, error);
+}
+
 Report conclude(Session& session) {
   Report& report = session.report;
+  const auto is_done = [](const Finding& one) { return one.unfinished.empty() && one.repro && one.repro->verified; };
   report.fail_on = session.job.policy.fail_on;
   report.known_not_seen = session.job.policy.known;
   strike_seen(report.known_not_seen, report);
   session.begin("");
   session.save();
+  if (std::ranges::all_of(report.findings, is_done)) drop_saved_tensors(session.folder.state());
   return report;
 }
 
@@ -176,6 +188,7 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
     report.target.torch = capture.processes()[0].interpreter.torch;
   }
   reject_unusable_model(job, capture);
+  report.target.identity = identity_of(job.command, job.folder, job.label);
   report.target.cut_short = was_cut_short(failures, capture);
   if (job.check_results) note_unchecked(session, capture);
   for (Failure& failure : failures) {
@@ -193,8 +206,8 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
     remove_tree(folder.state());
     return report;
   }
-  session.save();
   reject_missing_torch(session);
+  session.save();
   for (const Finding& finding : report.findings) print_classification(console, finding.failure);
   console.print("");
   investigate_all(session, capture);

@@ -170,7 +170,7 @@ std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, 
   const std::size_t most = job.policy.known.empty() ? 5 : SIZE_MAX;
   const auto mismatches = mismatches_in(capture);
   for (std::size_t i = 0; i < std::min(mismatches.size(), most); ++i) failures.push_back(mismatches[i].failure);
-  tie_to_tests(failures, capture, most);
+  tie_to_tests(failures, capture, ending_of(target), most);
   std::ranges::stable_partition(failures, &Failure::fatal);
   return failures;
 }

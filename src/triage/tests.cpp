@@ -10,14 +10,18 @@ using nlohmann::json;
 /// The test that was running in a process that died or was stopped.
 void tie_deaths(std::vector<Failure>& failures, const Capture& capture) {
   for (Failure& failure : failures) {
-    const auto site = failure.fatal && failure.exception.empty() ? capture.locate(failure) : std::nullopt;
+    const auto site =
+        failure.fatal && failure.exception.empty() && failure.tests.empty() ? capture.locate(failure) : std::nullopt;
     if (site && !site->process->test.empty()) add_tests(failure, {site->process->test});
   }
 }
 
 }  // namespace
 
-void tie_to_tests(std::vector<Failure>& failures, const Capture& capture, std::size_t most_apart) {
+void tie_to_tests(std::vector<Failure>& failures, const Capture& capture, const Ending& ending,
+                  std::size_t most_apart) {
+  // A program can run pytest and go on to end well.
+  if (ending.exit_code == 0) return;
   std::size_t apart = 0;
   bool any = false;
   for (const ProcessLog& process : capture.processes()) {
@@ -50,11 +54,14 @@ void tie_to_tests(std::vector<Failure>& failures, const Capture& capture, std::s
            failure.message.ends_with("with status 1");
   });
   tie_deaths(failures, capture);
+  // pytest says 1 for failed tests, so any other status means that something else went wrong too.
+  if (any && ending.exit_code != 1 && !was_cut_short(failures, capture)) failures.push_back(classify("", ending).at(0));
 }
 
 bool was_cut_short(const std::vector<Failure>& failures, const Capture& capture) {
   const auto ended_it = [](const Failure& failure) {
-    return failure.fatal && (failure.tests.empty() || failure.exception.empty());
+    return failure.fatal &&
+           (failure.tests.empty() || (failure.exception.empty() && failure.kind != FailureClass::unknown));
   };
   const auto gave_up = [](const ProcessLog& process) {
     return process.last("test_failed", [](const json& event) { return event.at("last") == true; }) != nullptr;

@@ -71,7 +71,8 @@ def test_merged_shards_are_the_whole_batch_and_a_missing_one_is_no_success(tmp_p
     jobs = manifest(tmp_path, JOBS)
     tool("batch", jobs, "--out", "whole", folder=tmp_path)
     for shard in (1, 2, 3):
-        tool("batch", jobs, "--out", shard, "--shard", f"{shard}/3", folder=tmp_path)
+        tool("batch", jobs, "--out", f"own{shard}", "--shard", f"{shard}/3", folder=tmp_path)
+        tool("share", f"own{shard}", shard, folder=tmp_path)
     assert tool("merge", 3, 1, 2, "--out", "merged", folder=tmp_path).returncode == 1
     assert outline(tmp_path / "merged") == outline(tmp_path / "whole")
     assert len(read(tmp_path / "merged")["groups"]) == 2
@@ -123,6 +124,18 @@ def test_a_known_crash_of_one_program_does_not_excuse_another(tmp_path):
         assert result.process.returncode == status
 
 
+def test_one_command_that_hangs_in_two_folders_is_two_failures(tmp_path):
+    (tmp_path / "other").mkdir()
+    jobs = [{"command": "sleep 9", "timeout": 0.1, "folder": folder} for folder in (".", "other")]
+    (tmp_path / "jobs.json").write_text(json.dumps(jobs))
+    assert len(json.loads(tool("batch", "jobs.json", "--json", folder=tmp_path).stdout)["groups"]) == 2
+
+
+def test_a_job_without_torch_has_no_result_whatever_fails_the_job(tmp_path):
+    jobs = manifest(tmp_path, [f"{sys.executable} -S -c 'import torch'"])
+    assert tool("batch", jobs, "--fail-on", "wrong_result", folder=tmp_path).returncode == 3
+
+
 def test_fail_on_picks_the_classes_that_fail_the_job(tmp_path):
     for classes, status in (("timeout,wrong_result", 1), ("wrong_result", 0)):
         result = triage(tmp_path, ["sleep", "9"], "--timeout", "0.1", "--fail-on", classes, out=classes)
@@ -168,9 +181,11 @@ def test_the_action_lets_no_log_text_become_a_command_and_uploads_no_secret(tmp_
     assert "##[" not in printed
 
     outputs = dict(line.split("=", 1) for line in files["GITHUB_OUTPUT"].read_text().splitlines())
-    (junit,) = Path(outputs["upload"]).iterdir()
+    uploaded = {file.name: file.read_text() for file in Path(outputs["upload"]).iterdir()}
+    assert sorted(uploaded) == ["junit.xml", "report.json", "summary.md"]
+    junit = Path(outputs["upload"], "junit.xml")
     assert "<b>```" in ElementTree.parse(junit).find(".//failure").get("message")
-    for shared in (command, junit.read_text(), files["GITHUB_STEP_SUMMARY"].read_text()):
+    for shared in (command, *uploaded.values(), files["GITHUB_STEP_SUMMARY"].read_text()):
         assert "REDACTED ~/data" in shared and TOKEN not in shared and "somebody" not in shared
 
 

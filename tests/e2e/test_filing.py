@@ -105,6 +105,10 @@ def test_each_failure_of_a_pytest_run_has_its_tests(tmp_path):
         def test_expected():
             raise KeyError
 
+        @pytest.mark.xfail(strict=True)
+        def test_mended():
+            pass
+
         class TestPlain:
             def test_mistake(self):
                 int("x")
@@ -115,7 +119,7 @@ def test_each_failure_of_a_pytest_run_has_its_tests(tmp_path):
     write_program(tmp_path, tests, name="tests/test_model.py")
     result = triage(tmp_path, [PYTHON, "-m", "pytest", "--tb=no", "tests"], "--no-minimize", "--json")
     found = sorted(failure["tests"] for failure in json.loads(result.process.stdout)["failures"])
-    names = [["TestPlain::test_mistake"], ["test_compiled[2]", "test_compiled[3]"], ["test_crash"]]
+    names = [["TestPlain::test_mistake"], ["test_compiled[2]", "test_compiled[3]"], ["test_crash"], ["test_mended"]]
     assert found == [["tests/test_model.py::" + name for name in group] for group in names]
     assert (
         'name="tests/test_model.py::test_crash"' in tool("summary", "out", "--format", "junit", folder=tmp_path).stdout

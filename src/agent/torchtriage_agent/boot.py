@@ -26,7 +26,7 @@ HOOKS = {
     "torch._inductor.compile_fx": "watch_aten_graphs",
     "torch._inductor.codegen.wrapper": "watch_kernels",
 }
-TEST_RUNNER = "_pytest.runner"
+TEST_RUNNER, PROBES = "_pytest.runner", "torch._inductor.cpu_vec_isa"
 # The garbage collector finds nothing in these imports, and takes a third of their time.
 LARGE = ("torch", "torch._dynamo", "torch._inductor.compile_fx")
 
@@ -43,7 +43,8 @@ class PatchingFinder:
             interpreter.announce(self.folder)
         hook = HOOKS.get(name) if self.folder else None
         runs_tests = name == TEST_RUNNER and bool(self.folder)
-        if (hook is None and name not in LARGE and not runs_tests) or name in self.finding:
+        probes = os.environ.get("TORCHTRIAGE_PROBES", "") if name == PROBES else ""
+        if not (hook or runs_tests or probes or name in LARGE) or name in self.finding:
             return None
         self.finding.add(name)
         try:
@@ -67,6 +68,10 @@ class PatchingFinder:
                     gc.freeze()
                 if pause:
                     gc.enable()
+            if probes:
+                from . import compat_probes
+
+                compat_probes.share(module, probes)
             if runs_tests:
                 from . import pytest_ids
 

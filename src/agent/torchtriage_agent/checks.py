@@ -17,7 +17,8 @@ from .names import is_installed
 from .shadows import Moment, Outcome, Uncheckable
 
 Function = Callable[..., Any]
-WRONG_CALL_BYTES = 256 << 20
+WRONG_CALL_BYTES, MANY_WEIGHTS_BYTES = 256 << 20, 256 << 20
+READERS = {"linear", "conv1d", "conv2d", "conv3d", "addmm", "matmul", "mm", "embedding"}
 _current = threading.local()
 
 
@@ -41,6 +42,12 @@ def record_wrong_call(number: int, found: list[dict[str, Any]], arguments: Seque
         _record(number, found, arguments=values.describe_arguments(arguments, store), **fields)
 
 
+def _only_reads(node: torch.fx.Node) -> bool:
+    name = getattr(node.target, "__name__", "")
+    renormalizes = name == "embedding" and (*node.args, *[None] * 4)[3] is not None
+    return name in READERS and not renormalizes and not node.kwargs.keys() & {"out", "max_norm"}
+
+
 class GraphCheck:
     """Made as a graph is compiled, since the compiler may change the graph that it is given."""
 
@@ -48,7 +55,9 @@ class GraphCheck:
         self.number, self.active, self.twin, self.told = number, True, None, ""
         self.pure = compat_checks.traced_whole_without_effects(output)
         self.function, self.backend = compat_checks.place_of(output), compat.backend_in(output)
-        self.sources = [compat.source_of(node)[0] for node in module.graph.nodes if node.op == "placeholder"]
+        placeholders = [node for node in module.graph.nodes if node.op == "placeholder"]
+        self.sources = [compat.source_of(node)[0] for node in placeholders]
+        self.read_only = [all(map(_only_reads, node.users)) for node in placeholders]
         # Before 2.5 the weights belong to the graph, and are no arguments of it.
         self.state = dict((*module.named_parameters(), *module.named_buffers()))
         self.module = compat_checks.copy_graph(module)
@@ -69,6 +78,15 @@ class GraphCheck:
             with contextlib.suppress(OSError):
                 journal.current().write("unchecked", graph=self.number, reason=reason[:300])
 
+    def _large_weights(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
+        """The weights that need no copies, if copies would take much memory."""
+        pairs = [(value, safe) for value, safe in zip(arguments, self.read_only) if values.has_data(value)]
+        written = {compat.storage_id(value) for value, safe in pairs if not safe}
+        weights = [
+            v for v, _ in pairs if values.is_weight(v) and v.is_floating_point() and compat.storage_id(v) not in written
+        ]
+        return weights if sum(weight.nbytes for weight in weights) > MANY_WEIGHTS_BYTES else []
+
     def _eager(self, *arguments: Any) -> Any:
         count = len(arguments) - len(self.state)
         if not self.state:
@@ -84,7 +102,8 @@ class GraphCheck:
             arguments = [
                 compat.hint_of(value)[0] for value in (*compat.example_arguments(output), *self.state.values())
             ]
-            drew = shadows.run(self._eager, arguments, Moment(), backward=False).drew
+            with shadows.sharing(self._large_weights(arguments)):
+                drew = shadows.run(self._eager, arguments, Moment(), backward=False).drew
             if compat_checks.needs_twin(output, drew):
                 if self.state:
                     raise Uncheckable("before torch 2.5, modules that draw random numbers or use CUDA graphs cannot be")
@@ -94,14 +113,16 @@ class GraphCheck:
     def around(self, compiled: Function, watched: Function) -> Function:
         def checked(*arguments: Any) -> Any:
             getattr(_current, "graphs", []).append(self)
-            if self.active:
-                with self._or_give_up(), compat.unobserved():
-                    moment, before = Moment(), shadows.copies([*arguments, *self.state.values()])
-            outputs = watched(*arguments)
-            if self.active:
-                with self._or_give_up():
-                    real = Outcome(shadows.flat(outputs), [*arguments, *self.state.values()])
-                    self._check(self.twin or compiled, real, before, moment)
+            with contextlib.ExitStack() as stack:
+                if self.active:
+                    with self._or_give_up(), compat.unobserved():
+                        stack.enter_context(shadows.sharing(self._large_weights(arguments)))
+                        moment, before = Moment(), shadows.copies([*arguments, *self.state.values()])
+                outputs = watched(*arguments)
+                if self.active:
+                    with self._or_give_up():
+                        real = Outcome(shadows.flat(outputs), [*arguments, *self.state.values()])
+                        self._check(self.twin or compiled, real, before, moment)
             return outputs
 
         return compat.standing_for(watched, checked)

@@ -15,7 +15,7 @@ from . import compat, control, journal, notices
 from .journal import never_failing
 
 Function = Callable[..., Any]
-FIRST_CALL_BYTES, FAILED_CALL_BYTES = 16 << 20, 256 << 20
+FIRST_CALL_BYTES, FAILED_CALL_BYTES, FEW_WEIGHTS_BYTES = 16 << 20, 256 << 20, 1 << 20
 RERUN = "TORCHTRIAGE_CONTROL" in os.environ
 CHECKING = "TORCHTRIAGE_CHECK" in os.environ
 SAVED_CALL = int(os.environ.get("TORCHTRIAGE_SAVE", "0"))
@@ -148,7 +148,9 @@ def _record_graph(output: Any, module: Any) -> int:
     log, number, writer = journal.current(), next(_graph_numbers), GraphWriter()
     with compat.unobserved():
         store = values.Store(log.folder, f"graph{number}", FIRST_CALL_BYTES)
-        arguments = values.describe_arguments(compat.example_arguments(output), store)
+        examples = compat.example_arguments(output)
+        few = sum(example.nbytes for example in examples if values.is_weight(example)) <= FEW_WEIGHTS_BYTES
+        arguments = values.describe_arguments(examples, store, weights=few)
         options = settings.compile_options(*compat.backend_in(output), writer.names)
         statements = settings.statements(writer.names)
         graph = writer.describe(module)

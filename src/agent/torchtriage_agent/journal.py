@@ -54,7 +54,7 @@ class Journal:
 
     def write(self, event: str, **fields: Any) -> None:
         if pytest_ids.running:
-            fields["test"] = pytest_ids.running
+            fields.setdefault("test", pytest_ids.running)
         line = json.dumps({"event": event, "time": time.time(), **fields}, separators=(",", ":")) + "\n"
         self.room -= len(line)
         if self.room >= 0:

@@ -8,6 +8,7 @@ import traceback
 from typing import Any
 
 running = ""
+_unwritten: list[dict[str, Any]] = []
 
 
 def _journal() -> Any:
@@ -20,6 +21,8 @@ def _begin(test: str) -> int:
     running = test
     if journal := _journal():
         with journal.never_failing("recording a test"):
+            while _unwritten:
+                journal.current().write("test_failed", **_unwritten.pop(0))
             journal.current().note_test()
             return journal.current().calls
     return 0
@@ -42,19 +45,17 @@ def install(runner: Any) -> None:
         if when == "setup":
             calls_before = _begin(item.nodeid)
         report = call_and_report(item, when, *args, **kwargs)
-        if report.failed and errors and (journal := _journal()):
-            with journal.never_failing("recording a test"):
-                log, error = journal.current(), errors[0]
-                log.write(
-                    "test_failed",
-                    call=log.calls,
-                    compiled=log.calls > calls_before,
-                    last=bool(item.session.shouldfail or item.session.shouldstop),
-                    traceback="".join(traceback.format_exception(type(error), error, error.__traceback__)),
-                )
+        if report.failed:
+            calls = _begin(item.nodeid)
+            lines = [line for e in errors for line in traceback.format_exception(type(e), e, e.__traceback__)]
+            text = "".join(lines) or str(report.longrepr)
+            last = bool(item.session.shouldfail or item.session.shouldstop)
+            _unwritten.append(
+                {"test": item.nodeid, "call": calls, "compiled": calls > calls_before, "last": last, "traceback": text}
+            )
         errors.clear()
-        if when == "teardown":
-            _begin("")
+        if when == "teardown" or report.failed:
+            _begin("" if when == "teardown" else item.nodeid)
         return report
 
     runner.call_and_report, runner.check_interactive_exception = watched, keep_error

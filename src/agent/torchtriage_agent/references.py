@@ -14,6 +14,7 @@ from .shadows import Moment, Outcome
 WIDER = {torch.float32: torch.float64, torch.bfloat16: torch.float64, torch.float16: torch.float64}
 WIDER[torch.complex64] = torch.complex128
 NUDGED_PAIRS = 3
+CHUNK = (1 << 18) + 1  # odd, so that the same noise does not meet the same columns
 
 
 def _widen(value: Any) -> Any:
@@ -54,10 +55,16 @@ def step_for(epsilon: float) -> float:
 
 def _nudge(seed: int, step: float, memory: torch.Tensor) -> torch.Tensor:
     """Moves each element by about `step` of itself. Round numbers stay: a program means them exactly."""
-    noise = torch.rand(memory.shape, generator=torch.Generator().manual_seed(seed), device="cpu")
-    sixteenths = memory.abs() * 16
-    moved = memory * (1 + (2 * noise.to(memory.device, torch.float64) - 1) * step)
-    return torch.where(sixteenths == sixteenths.round(), memory, moved.to(memory.dtype))
+    noise = torch.rand(min(len(memory), CHUNK), generator=torch.Generator().manual_seed(seed), device="cpu")
+    factors = 1 + (2 * noise.to(memory.device, torch.float64) - 1) * step
+    if len(memory) > CHUNK and memory.dtype == torch.float32:
+        factors = factors.float()
+
+    def nudged(part: torch.Tensor) -> torch.Tensor:
+        sixteenths = part.abs() * 16
+        return torch.where(sixteenths == sixteenths.round(), part, (part * factors[: len(part)]).to(part.dtype))
+
+    return torch.cat([nudged(part) for part in memory.split(CHUNK)])
 
 
 def rounded_otherwise(

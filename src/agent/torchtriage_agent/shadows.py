@@ -15,6 +15,8 @@ Function = Callable[..., Any]
 PLAIN = (bool, int, float, complex, str, type(None), torch.dtype, torch.device, torch.Size)
 ALIGNMENT = 64  # in elements; generated kernels assume the alignment that they were compiled for
 
+_shared: set[int] = set()
+
 
 class Uncheckable(Exception):
     """Its text completes "A graph was not checked: "."""
@@ -36,6 +38,29 @@ class _NonLeaf(torch.autograd.Function):
         return gradient
 
 
+@contextlib.contextmanager
+def sharing(weights: Sequence[torch.Tensor]) -> Iterator[None]:
+    """Within it, the copies of these tensors have no memory of their own. Nothing may write to them."""
+    storages = set(map(compat.storage_id, weights)) - _shared
+    _shared.update(storages)
+    try:
+        yield
+    finally:
+        _shared.difference_update(storages)
+
+
+class _ChangeOnUse(torch.overrides.TorchFunctionMode):
+    """Gives each op a changed copy of the shared weights that it reads, so that only a few exist at a time."""
+
+    def __init__(self, weights: Sequence[torch.Tensor], change: Function) -> None:
+        super().__init__()
+        self.weights, self.change = set(map(id, weights)), change
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args = [self.change(a.reshape(-1)).view(a.shape) if id(a) in self.weights else a for a in args]
+        return func(*args, **(kwargs or {}))
+
+
 def _end_of(tensor: torch.Tensor) -> int:
     return int(
         tensor.storage_offset() + 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride()))
@@ -53,12 +78,14 @@ def copies(arguments: Sequence[Any], change: Function | None = None) -> list[Any
             raise Uncheckable(f"it takes a {type(value).__name__} that cannot be copied")
         sharers[compat.storage_id(value), value.dtype, value.numel() > 0].append(value)
     made = {}
-    for (_, dtype, has_data), group in sharers.items():
+    for (storage, dtype, has_data), group in sharers.items():
         start = group[0].storage_offset() // ALIGNMENT * ALIGNMENT if len(group) == 1 and has_data else 0
         length = max(map(_end_of, group)) - start if has_data else 0
-        memory = group[0].detach().as_strided((length,), (1,), start).clone()
-        if change and (dtype.is_floating_point or dtype.is_complex):
-            memory = change(memory)
+        memory = group[0].detach().as_strided((length,), (1,), start)
+        if storage not in _shared:
+            memory = memory.clone()
+            if change and (dtype.is_floating_point or dtype.is_complex):
+                memory = change(memory)
         for value in group:
             copy = memory.as_strided(value.shape, value.stride(), value.storage_offset() - start).detach()
             if isinstance(value, torch.nn.Parameter):
@@ -156,7 +183,11 @@ def run(
         inputs = copies(arguments, change)
         # Taken now, since writing to an input gives it another place in the autograd graph.
         edges = {i: _leaf_behind(value) for i, value in enumerate(inputs) if _has_gradient(value)}
-        with mode or contextlib.nullcontext():
+        shared = [
+            value for value in inputs if _shared and values.is_weight(value) and compat.storage_id(value) in _shared
+        ]
+        changing = _ChangeOnUse(shared, change) if shared and change else None
+        with mode or contextlib.nullcontext(), changing or contextlib.nullcontext():
             outputs = flat(function(*inputs))
         outcome = Outcome(outputs, inputs, drew=not moment.same_generators(Moment()))
         if backward and edges and any(map(_has_gradient, outputs)):

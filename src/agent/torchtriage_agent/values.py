@@ -62,6 +62,10 @@ def has_data(value: Any) -> bool:
     return plain and not value.is_meta and value.numel() > 0
 
 
+def is_weight(value: Any) -> bool:
+    return isinstance(value, torch.nn.Parameter) and has_data(value)
+
+
 def describe_with_data(value: Any, key: int, store: Store | None, floats: bool = True) -> dict[str, Any]:
     described = describe(value)
     if not has_data(value) or (not floats and value.is_floating_point()):
@@ -79,10 +83,13 @@ def describe_with_data(value: Any, key: int, store: Store | None, floats: bool =
     return described
 
 
-def describe_arguments(arguments: Sequence[Any], store: Store) -> list[dict[str, Any]]:
+def describe_arguments(arguments: Sequence[Any], store: Store, weights: bool = True) -> list[dict[str, Any]]:
     """One call's arguments and which of them share memory. The smallest are saved first."""
     by_size = sorted(enumerate(arguments), key=lambda entry: entry[1].nbytes if has_data(entry[1]) else 0)
-    by_index = {index: describe_with_data(argument, index, store) for index, argument in by_size}
+    by_index = {
+        index: describe_with_data(argument, index, store if weights or not is_weight(argument) else None)
+        for index, argument in by_size
+    }
     described = [by_index[index] for index in range(len(arguments))]
     for argument, entry in zip(arguments, described):
         if has_data(argument):

@@ -28,13 +28,18 @@ TEST(Redactor, RemovesNamesAndSecrets) {
       {"key plainlettersonly and " + hub, "key REDACTED and REDACTED"},
       {"https://me:hunter2@example.com/x", "https://REDACTED@example.com/x"},
       {R"(login(password="correct-horse"), --token ab12cd34)", R"(login(password="REDACTED"), --token REDACTED)"},
+      {"run --pass correcthorse DB_PASS=abcdefg password=letmein",
+       "run --pass REDACTED DB_PASS=REDACTED password=REDACTED"},
+      {"cut at plainlett...", "cut at REDACTED..."},
       {"\xff jdoe", "\xff USER"}};
   for (const auto& [text, clean] : cases) EXPECT_EQ(redactor()(text), clean);
 }
 
 TEST(Redactor, LeavesCodeAndCommonWordsAlone) {
-  for (const char* text : {"token = self.embed2(tokens)", "the root cause is disabled", "key = torch.float16",
-                           "cls_token = hidden1 + x", "cache key: abc123def", "jdoes", "pad_token=eos_token"})
+  for (const char* text :
+       {"token = self.embed2(tokens)", "the root cause is disabled", "key = torch.float16", "cls_token = hidden1 + x",
+        "cache key: abc123def", "jdoes", "torch.jdoe(x)", "cls_token = linear1(x)", "cache_key = \"forward\"",
+        "--sort-key forward", "-k token tests/test_1.py", "pad_token=eos_token"})
     EXPECT_EQ(redactor()(text), text);
 }
 
@@ -79,13 +84,11 @@ TEST(Fingerprint, OpsCountOnlyWhereTheTextNamesNoBug) {
             fingerprint_of(finding_of(FailureClass::inductor_error, {"sub"}), two));
 }
 
-TEST(Fingerprint, ATimeoutBelongsToItsCommandWhereverThatLies) {
-  const auto of = [](std::vector<std::string> command) {
-    return fingerprint_of({.failure = {.kind = FailureClass::timeout, .signature = "timeout"}},
-                          {.command = std::move(command), .limit = "time"});
-  };
-  EXPECT_EQ(of({"/a/bin/python3.12", "/b/train.py"}), of({"sh", "-c", "python train.py"}));
-  EXPECT_NE(of({"python", "train.py"}), of({"python", "eval.py"}));
+TEST(Fingerprint, ACommandIsTheSameWhereverItsFolderLies) {
+  EXPECT_EQ(identity_of({"/a/bin/python3.12", "/b/bert/train.py"}, "/b", ""),
+            identity_of({"sh", "-c", "python ./bert/train.py"}, "/c", ""));
+  EXPECT_NE(identity_of({"python", "bert/train.py"}, "/b", ""), identity_of({"python", "gpt/train.py"}, "/b", ""));
+  EXPECT_NE(identity_of({"python", "train.py"}, "/b", "bert"), identity_of({"python", "train.py"}, "/b", "gpt"));
 }
 
 TEST(KnownFile, KeepsWhatPeopleAddedAndStaysSorted) {

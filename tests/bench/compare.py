@@ -1,0 +1,103 @@
+"""Times a failing program by itself, under torchtriage, and under PyTorch's minifier. Prints Markdown tables."""
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import MEGABYTE, bytes_in, measure
+
+HERE = Path(__file__).resolve().parent
+TOOL = os.environ.get("TORCHTRIAGE", HERE.parents[1] / "build/bin/torchtriage")
+CASES = ["decoder compile_error", "decoder accuracy", "decoder runtime_error"]
+STEPS = ("target", "worker", "rerun", "search", "verify", "gpu", "draft")
+# What shows that a repro fails as the program did, under either tool.
+SIGNS = {"compile_error": ["compile error", "CompilationError"], "accuracy": ["not close", "AccuracyError"]}
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def judge(python, repro, case, plain):
+    """Its lines, and whether it fails in the program's way when it is all that was sent."""
+    if not repro or not repro.exists():
+        return "", "no repro"
+    with tempfile.TemporaryDirectory() as alone:
+        run = measure([python, shutil.copy(repro, alone)], alone, cap=300)
+    signs = next((words for fault, words in SIGNS.items() if fault in case), None)
+    same = run.status != 0 and (any(sign in run.output for sign in signs) if signs else run.status == plain.status)
+    return len([line for line in repro.read_text().splitlines() if line.strip()]), "yes" if same else "no"
+
+
+def with_minifier(command, folder, case, cap, options):
+    level = "4" if "accuracy" in case else "2"
+    first = measure(command, folder, TORCHDYNAMO_REPRO_AFTER="aot", TORCHDYNAMO_REPRO_LEVEL=level)
+    launcher = next(folder.rglob("minifier_launcher.py"), None)
+    if not launcher:
+        return first, "", None
+    search = measure([command[0], launcher, "minify", *options], launcher.parent, cap)
+    search.seconds, search.megabytes = first.seconds + search.seconds, max(first.megabytes, search.megabytes)
+    trials = sum(search.output.count(verdict) for verdict in ("SUCCESS: Went from", "FAIL: "))
+    return search, trials, launcher.with_name("repro.py")
+
+
+def compare(case, args, root):
+    words = shlex.split(case)
+    command = [args.python, *([] if words[0].endswith(".py") else [HERE / "faulty.py"]), *words]
+    plain = measure(command, root)
+
+    def result(who, run, *rest):
+        seconds = f"{'over ' if run.capped else ''}{run.seconds:.1f}"
+        row(case, who, seconds, f"{run.seconds / plain.seconds:.2f}", run.megabytes, *rest)
+
+    result("by itself", plain, "", "", "")
+    jobs = ["--jobs", args.jobs] if args.jobs else []
+    ours = measure([TOOL, "run", "--no-cpp", *jobs, "--out", "out", "--", *command], root)
+    report = json.loads((root / "out/report.json").read_text())
+    failure = next(iter(report["failures"]), {})
+    reduction, repro = failure.get("reduction") or {}, failure.get("repro")
+    size = judge(args.python, repro and root / "out" / repro["python"], case, plain) if failure else ("", "")
+    result("torchtriage", ours, reduction.get("trials", ""), *size)
+
+    for options in ([], ["--no-isolate"]) if args.minifier_cap else ():
+        folder = Path(tempfile.mkdtemp(dir=root))
+        run, trials, repro = with_minifier(command, folder, case, args.minifier_cap, options)
+        result(" ".join(["minifier", *options]), run, trials, *judge(args.python, repro, case, plain))
+    steps = [f"{report['steps'].get(step, 0):.1f}" for step in STEPS]
+    ops = f"{reduction['ops_after']} of {reduction['ops_before']}" if reduction else ""
+    return case, *steps, ops, f"{bytes_in(root / 'out') / MEGABYTE:.3f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=CASES, help="arguments of faulty.py, or a script with its own")
+    parser.add_argument("--python", default=sys.executable)
+    parser.add_argument("--jobs", help="for torchtriage")
+    parser.add_argument("--minifier-cap", type=float, default=600, help="seconds for each search; 0 leaves it out")
+    args = parser.parse_args()
+    # So that nobody pays for the precompiled headers, or for reading PyTorch from the disk.
+    measure([args.python, "-c", "import torch; torch.compile(lambda x: x + 1)(torch.ones(9))"], HERE)
+
+    heading("Case", "Run", "Seconds", "Multiple", "Peak MB", "Trials", "Lines", "Reproduces")
+    details = []
+    for case in args.cases:
+        with tempfile.TemporaryDirectory() as root:
+            details.append(compare(case, args, Path(root)))
+    heading("Seconds by step", *STEPS, "Ops", "Folder MB")
+    for cells in details:
+        row(*cells)
+
+
+if __name__ == "__main__":
+    main()
