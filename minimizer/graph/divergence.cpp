@@ -11,8 +11,7 @@ bool touches(const std::vector<ValueId>& values, const std::set<ValueId>& wanted
 
 }  // namespace
 
-Program with_checkpoints(const Program& program) {
-  constexpr int kLongestGap = 24;
+Program with_checkpoints(const Program& program, int longest_gap) {
   const auto uses = count_uses(program);
   Program probe = program;
   int gap = 0;
@@ -21,7 +20,7 @@ Program with_checkpoints(const Program& program) {
     for (const ValueId id : op.results) {
       const auto used = uses.find(id);
       if (op.body != kMainBody || used == uses.end() || !program.values.at(id).is_tensor()) continue;
-      if (used->second == 1 && gap < kLongestGap) continue;
+      if (used->second == 1 && gap < longest_gap) continue;
       probe.exposed.push_back(id);
       gap = 0;
     }

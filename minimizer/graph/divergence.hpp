@@ -7,7 +7,7 @@ namespace torchtriage {
 /// The program with more of its values returned, to show where a wrong result begins. Returning a value can undo the
 /// fusion or the pattern that is at fault, so these are mostly the values that several ops read: the compiler tends to
 /// keep those in memory anyway.
-Program with_checkpoints(const Program& program);
+Program with_checkpoints(const Program& program, int longest_gap);
 
 /// The ops between the first of the `wrong` outputs and the right ones before it.
 Suspects before_first_wrong(const Program& program, const std::vector<ValueId>& wrong);

@@ -96,6 +96,8 @@ Worker::Task Goal::task_for(const Script& script) const {
   Worker::Task task{Worker::Mode::compiled};
   if (difference && script.measurable) task.check = check_rule(runs_backward(script));
   if (hot_frame) task.sample_every = kSampleInterval;
+  // A toolchain that crashes now and then has to be run every time.
+  task.shares_libraries = kind != FailureClass::codegen_segfault && !hot_frame;
   return task;
 }
 

@@ -75,6 +75,7 @@ Rate Trials::rate_of(const Script& script, int runs, int enough) {
 void Trials::withdraw() {
   for (const Trial& trial : queue_) {
     if (trial.run) worker_.cancel(*trial.run);
+    if (trial.early) worker_.cancel(*trial.early);
   }
   queue_.clear();
 }
@@ -118,39 +119,56 @@ void Trials::pump() {
   workspace_.tick();
 }
 
+bool Trials::collect(Trial& trial) {
+  if (!trial.run) return false;
+  if (goal_.hot_frame && goal_.has_hung(trial.script, worker_.report_so_far(*trial.run))) worker_.kill(*trial.run);
+  const auto result = worker_.take(*trial.run);
+  if (!result) return false;
+  trial.run = std::exchange(trial.early, std::nullopt);
+  if (trial.first_run == Seconds{}) trial.first_run = result->elapsed;
+  if (!trial.compiled && goal_.accepts_control(*result)) {
+    trial.compiled = true;
+    return false;
+  }
+  if (trial.run) worker_.cancel(*trial.run);
+  Ruling ruling = goal_.judge(trial.script, *result);
+  if (!trial.compiled && ruling.verdict != Verdict::timed_out) ruling.verdict = Verdict::invalid;
+  if (ruling.verdict == Verdict::same) first_run_ = std::max(first_run_.value_or(Seconds{}), trial.first_run);
+  if (ruling.verdict == Verdict::same && goal_.hot_frame) hang_limit_ = 2 * result->elapsed;
+  cache_.add(trial.key, ruling);
+  return true;
+}
+
+Worker::RunId Trials::launch(const Trial& trial, bool compiled) {
+  Seconds limit = limits_.each;
+  if (first_run_ && compiled != goal_.needs_control())
+    limit = std::min(limit, 10 * *first_run_ + std::chrono::seconds(compiled ? 60 : 10));
+  if (compiled) limit = std::min(limit, hang_limit_.value_or(limit));
+  Worker::Task task = compiled ? goal_.task_for(trial.script) : Worker::Task{Worker::Mode::uncompiled, goal_.control()};
+  task.attempt = trial.attempt;
+  if (trial.attempt == 0) started_.insert(trial.key);
+  return worker_.start(trial.script, task, limit);
+}
+
 void Trials::advance() {
   unsigned running = 0;
   for (auto trial = queue_.begin(); trial != queue_.end();) {
-    if (trial->run && goal_.hot_frame && goal_.has_hung(trial->script, worker_.report_so_far(*trial->run)))
-      worker_.kill(*trial->run);
-    if (const auto result = trial->run ? worker_.take(*trial->run) : std::nullopt) {
-      trial->run.reset();
-      if (trial->first_run == Seconds{}) trial->first_run = result->elapsed;
-      if (trial->compiled || !goal_.accepts_control(*result)) {
-        Ruling ruling = goal_.judge(trial->script, *result);
-        if (!trial->compiled && ruling.verdict != Verdict::timed_out) ruling.verdict = Verdict::invalid;
-        if (ruling.verdict == Verdict::same) first_run_ = std::max(first_run_.value_or(Seconds{}), trial->first_run);
-        if (ruling.verdict == Verdict::same && goal_.hot_frame) hang_limit_ = 2 * result->elapsed;
-        cache_.add(trial->key, ruling);
-        trial = queue_.erase(trial);
-        continue;
-      }
-      trial->compiled = true;
+    if (collect(*trial)) {
+      trial = queue_.erase(trial);
+      continue;
     }
-    running += static_cast<unsigned>(trial->run.has_value());
+    running += static_cast<unsigned>(trial->run.has_value()) + static_cast<unsigned>(trial->early.has_value());
     ++trial;
   }
+  if (!worker_.ready()) return;
   for (Trial& trial : queue_) {
-    if (trial.run || running >= limits_.jobs || !worker_.ready()) continue;
-    const bool first = first_run_ && trial.first_run == Seconds{};
-    Seconds limit = first ? std::min(limits_.each, 10 * *first_run_ + std::chrono::seconds(trial.compiled ? 60 : 10))
-                          : limits_.each;
-    if (trial.compiled) limit = std::min(limit, hang_limit_.value_or(limit));
-    Worker::Task task =
-        trial.compiled ? goal_.task_for(trial.script) : Worker::Task{Worker::Mode::uncompiled, goal_.control()};
-    task.attempt = trial.attempt;
-    trial.run = worker_.start(trial.script, task, limit);
-    if (trial.attempt == 0) started_.insert(trial.key);
+    if (trial.run || running >= limits_.jobs) continue;
+    trial.run = launch(trial, trial.compiled);
+    ++running;
+  }
+  for (Trial& trial : queue_) {
+    if (!trial.run || trial.compiled || trial.early || running >= limits_.jobs) continue;
+    trial.early = launch(trial, true);
     ++running;
   }
 }

@@ -82,6 +82,8 @@ class Trials final : public Oracle<Script> {
     bool compiled = false;
     std::optional<Worker::RunId> run;
     Seconds first_run{};
+    /// The compiled run, if a spare job has begun it before the other is over.
+    std::optional<Worker::RunId> early;
   };
 
   [[nodiscard]] std::string key_of(const Script& script, int attempt = 0) const;
@@ -90,6 +92,9 @@ class Trials final : public Oracle<Script> {
   Ruling await(const Script& script, int attempt, int last);
   void pump();
   void advance();
+  /// Returns whether the trial has its verdict.
+  bool collect(Trial& trial);
+  Worker::RunId launch(const Trial& trial, bool compiled);
 
   Workspace& workspace_;
   Worker& worker_;

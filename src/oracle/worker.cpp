@@ -25,7 +25,8 @@ Worker::Worker(Workspace& workspace, Interpreter interpreter, unsigned jobs)
       interpreter_(std::move(interpreter)),
       jobs_(jobs),
       values_(workspace.new_folder("values")),
-      cache_(workspace.new_folder("cache")) {
+      cache_(workspace.new_folder("cache")),
+      libraries_(workspace.new_folder("libraries")) {
   copy_toolchain_cache(stored_toolchain_cache(interpreter_.python), cache_);
   launch();
 }
@@ -132,6 +133,7 @@ Worker::RunId Worker::start(const Script& script, const Task& task, Seconds limi
   // A kernel from that cache would be launched without being compiled.
   if (mode == Mode::trace) request["environment"]["TRITON_CACHE_DIR"] = folder / "triton";
   if (request.contains("tool")) request["environment"]["CUDA_LAUNCH_BLOCKING"] = "1";
+  if (task.shares_libraries) request["libraries"] = libraries_;
   if (!task.check.empty()) request["environment"]["TORCHTRIAGE_CHECK"] = task.check;
   if (task.sample_every > Seconds{}) request["sample_every"] = task.sample_every.count();
   static const std::map<Mode, std::string> kTools{

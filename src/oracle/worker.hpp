@@ -55,6 +55,8 @@ class Worker {
     Seconds sample_every{};
     /// Runs of one script get different random seeds.
     int attempt = 0;
+    /// It may take a kernel's library from an earlier run that built the same source with the same command.
+    bool shares_libraries = false;
   };
   using RunId = int;
 
@@ -111,6 +113,7 @@ class Worker {
   unsigned jobs_;
   fs::path values_;
   fs::path cache_;
+  fs::path libraries_;
   std::string backend_ = "aot_eager";
   std::unique_ptr<Process> process_;
   std::string answers_;

@@ -81,9 +81,12 @@ void examine_on_gpu(Session& session, Finding& finding, Trials& trials) {
   Script on_cpu = script;
   if (RE2::GlobalReplace(&on_cpu.text, kDevice, R"("cpu")") + RE2::GlobalReplace(&on_cpu.text, kMove, "") == 0) return;
   RE2::GlobalReplace(&on_cpu.text, kWait, "pass");
-  session.begin("gpu", "trying the repro on the CPU");
-  const RunResult run = trials.run(on_cpu, {Worker::Mode::compiled});
-  finding.also_on_cpu = trials.goal().judge(on_cpu, run).verdict == Verdict::same;
+  // Inductor's first C++ on a machine takes longer than all else here.
+  if (!session.effort.no_cpp || finding.backend != "inductor") {
+    session.begin("gpu", "trying the repro on the CPU");
+    const RunResult run = trials.run(on_cpu, {Worker::Mode::compiled});
+    finding.also_on_cpu = trials.goal().judge(on_cpu, run).verdict == Verdict::same;
+  }
 
   const std::string fault = cuda_fault_in(finding.failure);
   if (!fault.empty() && fault != "device-side assert")

@@ -41,7 +41,11 @@ void use_first_failing_backend(GraphSearch& search, const Worker& worker) {
 
 /// Compiles the program once with more of its values returned, and sees which of them is the first to go wrong.
 Suspects find_divergence(Trials& trials, const Program& program) {
-  const Program probe = program.backward ? program : with_checkpoints(program);
+  // Each value that is returned costs a kernel, and may undo a fusion that the failure needs.
+  constexpr std::size_t kFewOps = 32;
+  constexpr int kLongestGap = 24;
+  const Program probe =
+      program.backward ? program : with_checkpoints(program, program.ops.size() <= kFewOps ? 1 : kLongestGap);
   const Script script = render(probe);
   const auto calls = differences_in(trials.run(script, trials.goal().task_for(script)).output);
   const auto places = program.backward ? parameters_of(probe) : outputs_of(probe);

@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -87,7 +88,7 @@ def main():
     parser.add_argument("--minifier-cap", type=float, default=600, help="seconds for each search; 0 leaves it out")
     args = parser.parse_args()
     # So that nobody pays for the precompiled headers, or for reading PyTorch from the disk.
-    measure([args.python, "-c", "import torch; torch.compile(lambda x: x + 1)(torch.ones(9))"], HERE)
+    subprocess.run([args.python, "-c", "import torch; torch.compile(lambda x: x + 1)(torch.ones(9))"], check=True)
 
     heading("Case", "Run", "Seconds", "Multiple", "Peak MB", "Trials", "Lines", "Reproduces")
     details = []

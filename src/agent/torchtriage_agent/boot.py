@@ -69,9 +69,9 @@ class PatchingFinder:
                 if pause:
                     gc.enable()
             if probes:
-                from . import compat_probes
+                from . import compat_toolchain
 
-                compat_probes.share(module, probes)
+                compat_toolchain.share_probes(module, probes)
             if runs_tests:
                 from . import pytest_ids
 

@@ -15,7 +15,7 @@ import signal
 import sys
 import traceback
 import warnings
-from typing import Any, NoReturn
+from typing import Any, Iterator, NoReturn
 
 import torch
 
@@ -23,6 +23,7 @@ from . import (
     checks,
     compat,
     compat_native,
+    compat_toolchain,
     control,
     machine,
     merger,
@@ -36,14 +37,20 @@ from . import (
 from .names import Names
 
 
-@functools.lru_cache(maxsize=None)
-def has_gpu() -> bool:
-    """Asked without initializing CUDA, which a forked child could not use after that."""
+@contextlib.contextmanager
+def sparing_cuda() -> Iterator[None]:
+    """Asking for a GPU initializes CUDA, which a forked child could not use after that. Some imports ask."""
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     try:
-        return bool(torch.cuda.is_available())
+        yield
     finally:
         del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
+
+
+@functools.lru_cache(maxsize=None)
+def has_gpu() -> bool:
+    with sparing_cuda():
+        return bool(torch.cuda.is_available())
 
 
 def warm_up(backend: str) -> bool:
@@ -57,7 +64,9 @@ def warm_up(backend: str) -> bool:
             compiled = True
         compat.forget_compilations()
     elif backend == "inductor":
-        compat_native.import_inductor()
+        with sparing_cuda():
+            compat_native.import_inductor()
+            compat_toolchain.hash_sources()
     gc.freeze()
     return compiled
 
@@ -98,6 +107,8 @@ def run_trial(request: dict[str, Any]) -> NoReturn:
         control.install()
         if "TORCHTRIAGE_CHECK" in os.environ:
             checks.check_in_trial()
+        if "libraries" in request:
+            compat_toolchain.share_libraries(request["libraries"])
         if "sample_every" in request:
             sampling.on_signal(signal.SIGALRM, os.open(request["report"], os.O_WRONLY | os.O_CREAT))
             signal.setitimer(signal.ITIMER_REAL, request["sample_every"], request["sample_every"])

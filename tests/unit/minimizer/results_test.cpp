@@ -30,7 +30,7 @@ class Graph : public testing::Test {
 TEST_F(Graph, OnlyValuesThatAreReadTwiceAreExposed) {
   std::vector<ValueId> blocks{input()};
   for (int i = 0; i < 3; ++i) blocks.push_back(op("add", {blocks.back(), op("relu", {op("mm", {blocks.back()})})}));
-  const Program probe = with_checkpoints(program);
+  const Program probe = with_checkpoints(program, 24);
   EXPECT_THAT(outputs_of(probe), ElementsAre(blocks[1], blocks[2], blocks[3]));
   EXPECT_THAT(before_first_wrong(probe, {blocks[3], blocks[2]}), ElementsAre(UnorderedElementsAre(3, 4, 5)));
 }
