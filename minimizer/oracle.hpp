@@ -13,6 +13,8 @@ class Oracle {
   virtual ~Oracle() = default;
 
   virtual Verdict judge(const Program& program) = 0;
+  /// False if the verdict would be `invalid`, as far as that can be told for much less than a verdict.
+  virtual bool runs(const Program& /*program*/) { return true; }
 
   /// How many programs it is worth announcing ahead of the one being judged.
   [[nodiscard]] virtual std::size_t lookahead() const { return 0; }

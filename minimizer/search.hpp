@@ -30,6 +30,8 @@ class Search {
   /// Replaces the best program by one that runs the same code.
   void annotate(Program program) { best_ = std::move(program); }
 
+  bool runs(const Program& program) { return oracle_.runs(program); }
+
   /// Offers make(0) to make(count - 1), skipping empty ones, and adopts the first that still fails. Returns its index.
   std::optional<std::size_t> first(std::size_t count, const std::function<std::optional<Program>(std::size_t)>& make) {
     std::deque<std::pair<std::size_t, Program>> offers;

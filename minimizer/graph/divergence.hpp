@@ -6,7 +6,7 @@ namespace torchtriage {
 
 /// The program with more of its values returned, to show where a wrong result begins. Returning a value can undo the
 /// fusion or the pattern that is at fault, so these are mostly the values that several ops read: the compiler tends to
-/// keep those in memory anyway.
+/// keep those in memory anyway. There is one at least every `longest_gap` ops.
 Program with_checkpoints(const Program& program, int longest_gap);
 
 /// The ops between the first of the `wrong` outputs and the right ones before it.

@@ -64,24 +64,45 @@ bool SourceReducer::try_best() {
   return search_.first(1, [this](std::size_t) { return search_.best(); }).has_value();
 }
 
-bool SourceReducer::apply(const Patches& patches, Tactic tactic) {
-  const auto with = [&](SourceSearch::Items items) -> std::optional<Source> {
-    Source source = search_.best();
-    for (const std::size_t item : items) add(source, patches[item]);
-    if (source == search_.best() || visited_.contains(source.text())) return std::nullopt;
-    return source;
-  };
-  visited_.insert(search_.best().text());
-  bool changed = tactic == Tactic::together && search_.delta(patches.size(), with);
-  for (std::size_t start = 0; tactic != Tactic::together;) {
-    const auto hit = search_.first(patches.size() - start, [&](std::size_t i) {
-      const std::size_t item = start + i;
-      return with({&item, 1});
+std::optional<Source> SourceReducer::changed_by(Source source, const Patches& patches,
+                                                SourceSearch::Items items) const {
+  const std::string before = source.text();
+  for (const std::size_t item : items) add(source, patches[item]);
+  const std::string after = source.text();
+  if (after == before || visited_.contains(after)) return std::nullopt;
+  return source;
+}
+
+bool SourceReducer::apply_in_turn(const Patches& patches, bool first_only) {
+  constexpr std::size_t kFirstStride = 3;
+  for (std::size_t start = 0, stride = 0;;) {
+    Source several = search_.best();
+    std::size_t taken = 0;
+    std::size_t end = start;
+    for (; taken < stride && end < patches.size(); ++end) {
+      auto more = changed_by(several, patches, {&end, 1});
+      if (!more || !search_.runs(*more)) continue;
+      several = std::move(*more);
+      ++taken;
+    }
+    if (stride > 0 && taken == 0) return true;
+    const auto hit = search_.first(1 + patches.size() - start, [&](std::size_t i) {
+      const std::size_t item = start + i - 1;
+      return i > 0       ? changed_by(search_.best(), patches, {&item, 1})
+             : taken > 0 ? std::optional(several)
+                         : std::nullopt;
     });
-    changed = changed || hit;
-    if (!hit || tactic == Tactic::afresh) break;
-    start += *hit + 1;
+    if (!hit || first_only) return hit || start > 0;
+    start = *hit == 0 ? end : start + *hit;
+    stride = *hit == 0 ? 2 * stride : kFirstStride;
   }
+}
+
+bool SourceReducer::apply(const Patches& patches, Tactic tactic) {
+  const auto with = [&](SourceSearch::Items items) { return changed_by(search_.best(), patches, items); };
+  visited_.insert(search_.best().text());
+  const bool changed = tactic == Tactic::together ? search_.delta(patches.size(), with)
+                                                  : apply_in_turn(patches, tactic == Tactic::afresh);
   visited_.insert(search_.best().text());
   if (changed) rebase();
   return changed;
@@ -93,7 +114,8 @@ bool SourceReducer::run(Pass pass) {
   while (apply(pass.list(scene()), pass.tactic)) {
     changed = true;
     if (pass.list != drop_unused) apply(drop_unused(scene()), Tactic::together);
-    if (pass.tactic != Tactic::afresh) break;
+    // A number that has shrunk can make room for a larger one to.
+    if (pass.tactic != Tactic::afresh && pass.list != shrink_numbers) break;
   }
   return changed;
 }
@@ -118,17 +140,19 @@ bool SourceReducer::start(const std::vector<std::string>& backends) {
 void SourceReducer::reduce() {
   using enum Tactic;
   // Coarse to fine. The fine passes offer many patches, so they wait until the coarse ones have stalled.
+  // Numbers count as coarse, since fewer rounds and steps make every later trial quicker.
   const std::vector<std::vector<Pass>> tiers{{{drop_unused, together},
                                               {bypass_layers, together},
                                               {assign_values, together},
                                               {drop_statements, together},
-                                              {unwrap_blocks, each}},
+                                              {unwrap_blocks, each},
+                                              {shrink_numbers, each}},
                                              {{use_values, each},
                                               {inline_calls, afresh},
                                               {drop_parameters, each},
                                               {use_parts, each},
                                               {flatten_modules, afresh}},
-                                             {{drop_items, each}, {inline_variables, each}, {shrink_numbers, each}}};
+                                             {{drop_items, each}, {inline_variables, each}}};
   constexpr int kMostRounds = 40;
 
   drop_files();

@@ -29,7 +29,7 @@ class SourceReducer {
   enum class Tactic {
     /// All patches together, then in halves: for those that mostly succeed.
     together,
-    /// One after the other.
+    /// One after the other. Successes come in runs, so after one the next few that still run are tried at once.
     each,
     /// The first that succeeds, then a new list: for patches that move text which other patches change.
     afresh,
@@ -42,6 +42,10 @@ class SourceReducer {
   bool run(Pass pass);
   void drop_files();
   bool apply(const Patches& patches, Tactic tactic);
+  bool apply_in_turn(const Patches& patches, bool first_only);
+  /// Nothing if that is no change, or leads back to an earlier program.
+  [[nodiscard]] std::optional<Source> changed_by(Source source, const Patches& patches,
+                                                 SourceSearch::Items items) const;
   /// Makes the patched text the new base.
   void rebase();
   /// Offers the best program as it now reads, which parsing has tidied since it was last tried.

@@ -51,8 +51,9 @@ std::vector<std::string> Bench::outcomes(const std::vector<Script>& scripts) {
   std::vector<std::string> found;
   found.reserve(scripts.size());
   for (const Script& script : scripts) {
-    found.push_back(outcome_of(
-        verify(session_.workspace, interpreter_, script, goal_, kReproLimit, runs_, trials_.worker().cache())));
+    found.push_back(
+        outcome_of(Verifier(session_.workspace, interpreter_, script, goal_, kReproLimit, trials_.worker().cache())
+                       .finish(runs_)));
   }
   return found;
 }
@@ -73,7 +74,9 @@ std::vector<std::string> Bench::in_the_worker(const std::vector<Script>& scripts
 
 std::string Bench::output(const Script& script) {
   if (!fresh_) return trials_.run(script, {Worker::Mode::compiled}).output;
-  return verify(session_.workspace, interpreter_, script, goal_, kReproLimit, 1, trials_.worker().cache()).output;
+  return Verifier(session_.workspace, interpreter_, script, goal_, kReproLimit, trials_.worker().cache())
+      .finish(1)
+      .output;
 }
 
 }  // namespace torchtriage

@@ -68,8 +68,9 @@ std::vector<Experiment> try_releases(Workspace& workspace, const Finding& findin
   const Goal goal = stored_goal(finding, folder);
   std::vector<Experiment> releases;
   for (const Interpreter& interpreter : interpreters) {
-    const Verification check = verify(workspace, interpreter, script, goal, kReproLimit, runs_for(finding),
-                                      stored_toolchain_cache(interpreter.python));
+    const Verification check =
+        Verifier(workspace, interpreter, script, goal, kReproLimit, stored_toolchain_cache(interpreter.python))
+            .finish(runs_for(finding));
     releases.push_back({interpreter.torch, interpreter.python, outcome_of(check)});
   }
   return releases;

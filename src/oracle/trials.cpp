@@ -6,6 +6,12 @@
 #include "support/text.hpp"
 
 namespace torchtriage {
+namespace {
+
+/// The attempt that ends after the run without compilation.
+constexpr int kUncompiledOnly = -1;
+
+}  // namespace
 
 Trials::Trials(Workspace& workspace, Worker& worker, VerdictCache& cache, Goal goal, TrialLimits limits)
     : workspace_(workspace), worker_(worker), cache_(cache), goal_(std::move(goal)), limits_(limits) {}
@@ -57,6 +63,12 @@ Verdict Trials::judge(const Script& script) {
     ++counts_.cache_hits;
   }
   return ruling.verdict;
+}
+
+bool Trials::runs(const Script& script) {
+  if (!goal_.needs_control()) return true;
+  ++counts_.probes;
+  return await(script, kUncompiledOnly, kUncompiledOnly).verdict == Verdict::passes;
 }
 
 Rate Trials::rate_of(const Script& script, int runs, int enough) {
@@ -128,7 +140,8 @@ bool Trials::collect(Trial& trial) {
   if (trial.first_run == Seconds{}) trial.first_run = result->elapsed;
   if (!trial.compiled && goal_.accepts_control(*result)) {
     trial.compiled = true;
-    return false;
+    if (trial.attempt == kUncompiledOnly) cache_.add(trial.key, {Verdict::passes});
+    return trial.attempt == kUncompiledOnly;
   }
   if (trial.run) worker_.cancel(*trial.run);
   Ruling ruling = goal_.judge(trial.script, *result);
@@ -167,7 +180,8 @@ void Trials::advance() {
     ++running;
   }
   for (Trial& trial : queue_) {
-    if (!trial.run || trial.compiled || trial.early || running >= limits_.jobs) continue;
+    if (!trial.run || trial.compiled || trial.early || trial.attempt == kUncompiledOnly || running >= limits_.jobs)
+      continue;
     trial.early = launch(trial, true);
     ++running;
   }

@@ -41,6 +41,7 @@ class Trials final : public Oracle<Script> {
   ~Trials() override { withdraw(); }
 
   Verdict judge(const Script& script) override;
+  bool runs(const Script& script) override;
   [[nodiscard]] std::size_t lookahead() const override { return 2 * std::size_t{limits_.jobs - 1}; }
   void announce(const Script& script) override;
   void withdraw() override;
@@ -122,6 +123,7 @@ class RenderingOracle final : public Oracle<Program> {
   explicit RenderingOracle(Oracle<Script>& scripts) : scripts_(scripts) {}
 
   Verdict judge(const Program& program) override { return scripts_.judge(render(program)); }
+  bool runs(const Program& program) override { return scripts_.runs(render(program)); }
   [[nodiscard]] std::size_t lookahead() const override { return scripts_.lookahead(); }
   void announce(const Program& program) override { scripts_.announce(render(program)); }
   void withdraw() override { scripts_.withdraw(); }

@@ -23,58 +23,65 @@ Command fresh_command(Workspace& workspace, const Interpreter& interpreter, cons
   return command;
 }
 
-class FreshRun {
- public:
-  explicit FreshRun(const Command& command)
-      : process_(command, [this](Stream, std::string_view bytes) { result_.output += bytes; }) {}
-
-  bool done() {
-    if (done_) return true;
-    const auto outcome = process_.poll(std::chrono::milliseconds(25));
-    if (outcome) result_.ending = ending_of(*outcome);
-    return done_ = outcome.has_value();
-  }
-
-  [[nodiscard]] const RunResult& result() const { return result_; }
-
- private:
-  RunResult result_;
-  bool done_ = false;
-  Process process_;
-};
-
 }  // namespace
 
-Verification verify(Workspace& workspace, const Interpreter& interpreter, const Script& script, const Goal& goal,
-                    Seconds limit, int most_runs, const fs::path& toolchain_cache) {
-  std::optional<FreshRun> uncompiled;
-  if (goal.needs_control()) {
-    Command command = fresh_command(workspace, interpreter, script, limit, {});
+FreshRun::FreshRun(const Command& command)
+    : process_(command, [this](Stream, std::string_view bytes) { result_.output += bytes; }) {}
+
+bool FreshRun::done() {
+  if (done_) return true;
+  const auto outcome = process_.poll(std::chrono::milliseconds(25));
+  if (outcome) result_.ending = ending_of(*outcome);
+  return done_ = outcome.has_value();
+}
+
+Verifier::Verifier(Workspace& workspace, Interpreter interpreter, Script script, Goal goal, Seconds limit,
+                   fs::path toolchain_cache)
+    : workspace_(workspace),
+      interpreter_(std::move(interpreter)),
+      script_(std::move(script)),
+      goal_(std::move(goal)),
+      limit_(limit),
+      toolchain_cache_(std::move(toolchain_cache)) {
+  if (goal_.needs_control()) {
+    Command command = fresh_command(workspace_, interpreter_, script_, limit_, {});
     command.environment["TORCHDYNAMO_DISABLE"] = "1";
-    if (!goal.control().empty()) {
-      command.argv = {interpreter.python, "-c", "from torchtriage_agent.control import main; main()"};
-      command.environment["TORCHTRIAGE_CONTROL"] = goal.control();
+    if (!goal_.control().empty()) {
+      command.argv = {interpreter_.python, "-c", "from torchtriage_agent.control import main; main()"};
+      command.environment["TORCHTRIAGE_CONTROL"] = goal_.control();
     }
-    uncompiled.emplace(command);
+    uncompiled_ = std::make_unique<FreshRun>(command);
   }
+  start_compiled();
+}
+
+void Verifier::start_compiled() {
+  compiled_ = std::make_unique<FreshRun>(fresh_command(workspace_, interpreter_, script_, limit_, toolchain_cache_));
+}
+
+bool Verifier::is_for(const Script& script, const Goal& goal) const {
+  return script == script_ && goal.key() == goal_.key() && std::chrono::steady_clock::now() - started_ < limit_ / 2;
+}
+
+Verification Verifier::finish(int most_runs) {
   // No agent measures it here: its own assertion has to fail.
-  Script plain = script;
+  Script plain = script_;
   plain.measurable = false;
-  Goal asserted = goal;
-  if (script.measurable) asserted.least_error = {};
+  Goal asserted = goal_;
+  if (script_.measurable) asserted.least_error = {};
 
   Verification result{.verdict = Verdict::passes};
   Ruling ruling;
   for (; result.verdict == Verdict::passes && result.runs < most_runs; ++result.runs) {
-    FreshRun compiled(fresh_command(workspace, interpreter, script, limit, toolchain_cache));
-    for (bool done = false; !done; workspace.tick()) {
+    if (result.runs > 0) start_compiled();
+    for (bool done = false; !done; workspace_.tick()) {
       if (interrupt_signal() != 0) throw SearchStopped(true);
-      done = !uncompiled || uncompiled->done();
-      done = compiled.done() && done;
+      done = !uncompiled_ || uncompiled_->done();
+      done = compiled_->done() && done;
     }
-    ruling = asserted.judge(plain, compiled.result());
+    ruling = asserted.judge(plain, compiled_->result());
     result.verdict = ruling.verdict;
-    result.output = compiled.result().output;
+    result.output = compiled_->result().output;
   }
   if (result.verdict == Verdict::passes) {
     result.problem = "it passes";
@@ -82,9 +89,9 @@ Verification verify(Workspace& workspace, const Interpreter& interpreter, const 
     result.problem = "it ran out of time";
   } else if (result.verdict != Verdict::same) {
     result.problem = "it fails in another way: " + ruling.message;
-  } else if (uncompiled && !goal.accepts_control(uncompiled->result())) {
+  } else if (uncompiled_ && !goal_.accepts_control(uncompiled_->result())) {
     result.problem = "without compilation it does not behave as the program did: " +
-                     asserted.judge(plain, uncompiled->result()).message;
+                     asserted.judge(plain, uncompiled_->result()).message;
   }
   result.verified = result.problem.empty();
   return result;

@@ -15,11 +15,44 @@ struct Verification {
   int runs = 0;
 };
 
+class FreshRun {
+ public:
+  explicit FreshRun(const Command& command);
+
+  bool done();
+  [[nodiscard]] const RunResult& result() const { return result_; }
+
+ private:
+  RunResult result_;
+  bool done_ = false;
+  Process process_;
+};
+
 /// Runs the exact script alone in an empty folder and a fresh process, compiled and not. Its cache holds no compiled
-/// graph, only what `toolchain_cache` knows of the toolchain.
-/// A script that passes gets up to `most_runs` runs. Throws SearchStopped on an interrupt.
-Verification verify(Workspace& workspace, const Interpreter& interpreter, const Script& script, const Goal& goal,
-                    Seconds limit, int most_runs, const fs::path& toolchain_cache = {});
+/// graph, only what `toolchain_cache` knows of the toolchain. The runs begin at once, in the background.
+class Verifier {
+ public:
+  Verifier(Workspace& workspace, Interpreter interpreter, Script script, Goal goal, Seconds limit,
+           fs::path toolchain_cache = {});
+
+  /// False too once so much of the limit has passed that a run may be stopped for having waited.
+  [[nodiscard]] bool is_for(const Script& script, const Goal& goal) const;
+  /// A script that passes gets up to `most_runs` runs. Throws SearchStopped on an interrupt.
+  Verification finish(int most_runs);
+
+ private:
+  void start_compiled();
+
+  Workspace& workspace_;
+  Interpreter interpreter_;
+  Script script_;
+  Goal goal_;
+  Seconds limit_;
+  fs::path toolchain_cache_;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  std::unique_ptr<FreshRun> uncompiled_;
+  std::unique_ptr<FreshRun> compiled_;
+};
 
 /// Runs a command to its end. Throws SearchStopped on an interrupt.
 RunResult run_to_end(Workspace& workspace, const Command& command);

@@ -45,6 +45,7 @@ void Worker::launch() {
     if (stream == Stream::out || errors_.size() < kMostOutput) (stream == Stream::out ? answers_ : errors_) += bytes;
   });
   warming_ = 0;
+  standby_ = 0;
   warm(backend_);
 }
 
@@ -55,6 +56,11 @@ void Worker::warm(const std::string& backend) {
 
 void Worker::warm_inductor() {
   if (std::exchange(backend_, "inductor") != "inductor") warm(backend_);
+}
+
+void Worker::keep_standby(unsigned count) {
+  if (std::exchange(standby_, count) != count)
+    process_->write(json{{"standby", count}, {"device", "cuda"}}.dump() + "\n");
 }
 
 bool Worker::has_compiled(std::string_view backend) const {
@@ -139,6 +145,10 @@ Worker::RunId Worker::start(const Script& script, const Task& task, Seconds limi
   static const std::map<Mode, std::string> kTools{
       {Mode::observe, "observe"}, {Mode::parse, "parse"}, {Mode::merge, "merge"}, {Mode::versions, "versions"}};
   if (kTools.contains(mode)) request["tool"] = kTools.at(mode);
+  // CUDA reads its variables as it starts.
+  const bool starts_cuda_plainly = mentions(script.text, "cuda") && !mentions(script.text, "environ");
+  if (standby_ > 0 && starts_cuda_plainly && (mode == Mode::observe || !request.contains("tool")))
+    request["to_standby"] = true;
   if (mode == Mode::probe || mode == Mode::saving_probe) {
     request["probe"] = {
         {"folder", values_}, {"name", identity_of(script)}, {"room", mode == Mode::probe ? 0 : kMostSavedBytes}};

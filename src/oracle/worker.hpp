@@ -71,6 +71,8 @@ class Worker {
   void warm_inductor();
   /// Runs import statements ahead of the trials, which then find those modules loaded.
   void preload(const std::vector<std::string>& imports);
+  /// Keeps this many children ready that have started CUDA and compiled once, which is most of a trial on a GPU.
+  void keep_standby(unsigned count);
   [[nodiscard]] bool has_inductor() const { return backend_ == "inductor"; }
   /// Whether the warm-up has compiled a trivial function for the CPU with this backend or one that includes it.
   [[nodiscard]] bool has_compiled(std::string_view backend) const;
@@ -124,6 +126,7 @@ class Worker {
   /// A warm-up left this PyTorch unfit to be forked, so it goes without.
   bool cold_ = false;
   std::string compiled_with_;
+  unsigned standby_ = 0;
   Settings settings_;
   std::map<RunId, Run> runs_;
   RunId last_id_ = 0;

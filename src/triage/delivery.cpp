@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "emit/header.hpp"
-#include "oracle/verify.hpp"
 #include "report/fingerprint.hpp"
 #include "triage/drafting.hpp"
 #include "triage/source_reduction.hpp"
@@ -18,9 +17,23 @@ Delivery::Delivery(Session& session, std::size_t index, Trials& trials)
 void Delivery::add(Milestone milestone) {
   milestones_.push_back(std::move(milestone));
   if (milestones_.back().ops < ops_to_beat_) publish(milestones_.back(), false);
+  // Only a small graph is likely to be near the end, and a hang's verification would take cores for a minute.
+  constexpr int kFewOps = 8;
+  const Milestone& last = milestones_.back();
+  if (ahead_ && is_graph_form(last.form) && last.ops <= kFewOps && !trials_.goal().hot_frame) start_verifier(last);
+}
+
+void Delivery::start_verifier(const Milestone& milestone) {
+  const Script script = with_header(milestone);
+  if (verifier_ && verifier_->is_for(script, trials_.goal())) return;
+  verifier_.reset();
+  const Worker& worker = trials_.worker();
+  verifier_ = std::make_unique<Verifier>(session_.workspace, worker.interpreter(), script, trials_.goal(),
+                                         trials_.limit(), worker.cache());
 }
 
 void Delivery::discard() {
+  verifier_.reset();
   if (finding_.repro) session_.folder.remove_repro(*finding_.repro);
   finding_.repro.reset();
   finding_.reduction.reset();
@@ -60,9 +73,8 @@ bool Delivery::deliver_as_it_is(const Milestone& milestone) { return verify_and_
 
 std::string Delivery::verify_and_publish(const Milestone& milestone, int most_runs) {
   packages_ = packages_of(trials_, milestone.script);
-  const Worker& worker = trials_.worker();
-  const Verification check = verify(session_.workspace, worker.interpreter(), with_header(milestone), trials_.goal(),
-                                    trials_.limit(), most_runs, worker.cache());
+  start_verifier(milestone);
+  const Verification check = std::exchange(verifier_, nullptr)->finish(most_runs);
   if (check.verified) {
     if (check.runs > 1 && !finding_.flaky) finding_.flaky = {1, check.runs};
     publish(milestone, true);

@@ -2,6 +2,7 @@
 
 #include <climits>
 
+#include "oracle/verify.hpp"
 #include "triage/milestone.hpp"
 #include "triage/session.hpp"
 
@@ -12,6 +13,8 @@ class Delivery {
  public:
   Delivery(Session& session, std::size_t index, Trials& trials);
 
+  /// From now on a milestone's verification may begin at once, in case it turns out to be the last.
+  void verify_ahead() { ahead_ = true; }
   void add(Milestone milestone);
   [[nodiscard]] const Milestone* first() const { return milestones_.empty() ? nullptr : &milestones_.front(); }
   [[nodiscard]] const Milestone* best() const { return milestones_.empty() ? nullptr : &milestones_.back(); }
@@ -29,6 +32,7 @@ class Delivery {
 
  private:
   void drop_private_text();
+  void start_verifier(const Milestone& milestone);
   /// Returns why it is not verified, or nothing if it is, and is now the repro.
   std::string verify_and_publish(const Milestone& milestone, int most_runs = 1);
   void publish(const Milestone& milestone, bool verified);
@@ -45,6 +49,8 @@ class Delivery {
   int ops_to_beat_ = INT_MAX;
   bool published_ = false;
   std::vector<std::string> packages_;
+  bool ahead_ = false;
+  std::unique_ptr<Verifier> verifier_;
 };
 
 }  // namespace torchtriage

@@ -59,17 +59,18 @@ std::string cuda_fault_in(const Failure& failure) {
   return "";
 }
 
-unsigned jobs_that_fit(unsigned jobs, const std::vector<GraphForm>& graphs) {
+std::optional<unsigned> room_on_gpu(const Forms& forms) {
   // A context and its libraries; and every value at once, in up to eight bytes an element.
   constexpr double kContext = 1.5e9;
   constexpr double kBytesPerElement = 8;
   double elements = 0;
-  for (const auto& [id, value] : graphs.empty() ? std::map<ValueId, Value>{} : graphs[0].program.values) {
+  for (const auto& [id, value] : forms.graphs.empty() ? std::map<ValueId, Value>{} : forms.graphs[0].program.values) {
     if (value.device == "cuda") elements += static_cast<double>(value.numel());
   }
-  const auto room = elements > 0 ? free_bytes() : std::nullopt;
-  if (!room) return jobs;
-  return static_cast<unsigned>(std::clamp(*room / (kContext + kBytesPerElement * elements), 1.0, 1.0 * jobs));
+  const bool in_source = !forms.sources.empty() && mentions(forms.sources[0].text, R"("cuda")");
+  const auto room = elements > 0 || in_source ? free_bytes() : std::nullopt;
+  if (!room) return std::nullopt;
+  return static_cast<unsigned>(std::max(*room / (kContext + kBytesPerElement * elements), 1.0));
 }
 
 void examine_on_gpu(Session& session, Finding& finding, Trials& trials) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "capture/forms.hpp"
+#include "triage/reducer.hpp"
 #include "triage/session.hpp"
 
 namespace torchtriage {
@@ -9,8 +9,8 @@ namespace torchtriage {
 /// by whichever call comes next, so nothing else about it is to be trusted.
 std::string cuda_fault_in(const Failure& failure);
 
-/// As many of `jobs` as fit in the free memory of the GPU, if the programs use one.
-unsigned jobs_that_fit(unsigned jobs, const std::vector<GraphForm>& graphs);
+/// How many trials fit in the free memory of the GPU, if the programs use one.
+std::optional<unsigned> room_on_gpu(const Forms& forms);
 
 /// For a verified repro on a GPU: tries it on the CPU, and has compute-sanitizer look at a memory fault.
 /// Throws SearchStopped on an interrupt.

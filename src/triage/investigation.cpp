@@ -44,7 +44,9 @@ class Investigation {
     finding_.obstacle.reset();
     finding_.also_known.clear();
     try {
-      if (!find_something_new()) {
+      const bool is_new = find_something_new();
+      trials_.worker().keep_standby(0);
+      if (!is_new) {
         finding_.unfinished.clear();
         return reducer_.spent();
       }
@@ -131,9 +133,20 @@ class Investigation {
     session_.begin("worker", "starting a worker");
     trials_.wait_for_worker();
     read_forms();
-    trials_.limit_jobs(jobs_that_fit(session_.effort.jobs, forms_.graphs));
+    use_the_machine();
     if (!failure_.fatal && !failure_.difference) finding_.cause = fallback_cause(failure_, forms_.graphs);
     return !environment_is_to_blame();
+  }
+
+  /// Work that may be thrown away is only begun where there are cores and GPU memory to spare.
+  void use_the_machine() {
+    constexpr unsigned kManyJobs = 4;
+    const unsigned jobs = session_.effort.jobs;
+    const std::optional<unsigned> room = room_on_gpu(forms_);
+    trials_.limit_jobs(std::min(jobs, room.value_or(jobs)));
+    if (jobs < kManyJobs || session_.job.memory || (room && *room < 2 * jobs + 2)) return;
+    if (room) trials_.worker().keep_standby(jobs);
+    delivery_.verify_ahead();
   }
 
   void search() {

@@ -3,11 +3,13 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 from measure import MEGABYTE, bytes_in, measure
@@ -16,8 +18,6 @@ HERE = Path(__file__).resolve().parent
 TOOL = os.environ.get("TORCHTRIAGE", HERE.parents[1] / "build/bin/torchtriage")
 CASES = ["decoder compile_error", "decoder accuracy", "decoder runtime_error"]
 STEPS = ("target", "worker", "rerun", "search", "verify", "gpu", "draft")
-# What shows that a repro fails as the program did, under either tool.
-SIGNS = {"compile_error": ["compile error", "CompilationError"], "accuracy": ["not close", "AccuracyError"]}
 
 
 def row(*cells):
@@ -30,14 +30,19 @@ def heading(*cells):
     row(*["---"] * len(cells))
 
 
-def judge(python, repro, case, plain):
+def errors(run):
+    """The exceptions that it names, but for wrappers. The minifier has one of its own for a failed comparison."""
+    names = set(re.findall(r"\b(\w+Error)[:\n]", run.output.replace("AccuracyError", "AssertionError")))
+    return names - {"InductorError"} or names
+
+
+def judge(python, repro, plain):
     """Its lines, and whether it fails in the program's way when it is all that was sent."""
     if not repro or not repro.exists():
         return "", "no repro"
     with tempfile.TemporaryDirectory() as alone:
         run = measure([python, shutil.copy(repro, alone)], alone, cap=300)
-    signs = next((words for fault, words in SIGNS.items() if fault in case), None)
-    same = run.status != 0 and (any(sign in run.output for sign in signs) if signs else run.status == plain.status)
+    same = run.status != 0 and (run.status == plain.status if plain.status < 0 else bool(errors(run) & errors(plain)))
     return len([line for line in repro.read_text().splitlines() if line.strip()]), "yes" if same else "no"
 
 
@@ -63,39 +68,45 @@ def compare(case, args, root):
         row(case, who, seconds, f"{run.seconds / plain.seconds:.2f}", run.megabytes, *rest)
 
     result("by itself", plain, "", "", "")
-    jobs = ["--jobs", args.jobs] if args.jobs else []
-    ours = measure([TOOL, "run", "--no-cpp", *jobs, "--out", "out", "--", *command], root)
-    report = json.loads((root / "out/report.json").read_text())
-    failure = next(iter(report["failures"]), {})
-    reduction, repro = failure.get("reduction") or {}, failure.get("repro")
-    size = judge(args.python, repro and root / "out" / repro["python"], case, plain) if failure else ("", "")
-    result("torchtriage", ours, reduction.get("trials", ""), *size)
+    details = []
+    for jobs in args.jobs or [None]:
+        out, options = root / f"out{len(details)}", ["--jobs", jobs] if jobs else []
+        ours = measure([TOOL, "run", "--no-cpp", *options, "--out", out, "--", *command], root)
+        report = json.loads((out / "report.json").read_text())
+        failure = next(iter(report["failures"]), {})
+        reduction, repro = failure.get("reduction") or {}, failure.get("repro") and out / failure["repro"]["python"]
+        size = judge(args.python, repro, plain) if failure else ("", "")
+        result(" ".join(["torchtriage", *options]), ours, reduction.get("trials", ""), *size)
+        steps = [f"{report['steps'].get(step, 0):.1f}" for step in STEPS]
+        ops = f"{reduction['ops_after']} of {reduction['ops_before']}" if reduction else ""
+        checksum = f"{zlib.crc32(repro.read_bytes()):08x}" if repro else ""
+        details.append([" ".join([case, *options]), *steps, ops, f"{bytes_in(out) / MEGABYTE:.3f}", checksum])
 
     for options in ([], ["--no-isolate"]) if args.minifier_cap else ():
         folder = Path(tempfile.mkdtemp(dir=root))
         run, trials, repro = with_minifier(command, folder, case, args.minifier_cap, options)
-        result(" ".join(["minifier", *options]), run, trials, *judge(args.python, repro, case, plain))
-    steps = [f"{report['steps'].get(step, 0):.1f}" for step in STEPS]
-    ops = f"{reduction['ops_after']} of {reduction['ops_before']}" if reduction else ""
-    return case, *steps, ops, f"{bytes_in(root / 'out') / MEGABYTE:.3f}"
+        result(" ".join(["minifier", *options]), run, trials, *judge(args.python, repro, plain))
+    return details
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=CASES, help="arguments of faulty.py, or a script with its own")
     parser.add_argument("--python", default=sys.executable)
-    parser.add_argument("--jobs", help="for torchtriage")
+    parser.add_argument("--jobs", nargs="+", help="run torchtriage once with each")
     parser.add_argument("--minifier-cap", type=float, default=600, help="seconds for each search; 0 leaves it out")
     args = parser.parse_args()
     # So that nobody pays for the precompiled headers, or for reading PyTorch from the disk.
-    subprocess.run([args.python, "-c", "import torch; torch.compile(lambda x: x + 1)(torch.ones(9))"], check=True)
+    device = "cuda" if all("cuda" in case for case in args.cases) else "cpu"
+    warm_up = f"import torch; torch.compile(lambda x: x + 1)(torch.ones(9, device='{device}'))"
+    subprocess.run([args.python, "-c", warm_up], check=True)
 
     heading("Case", "Run", "Seconds", "Multiple", "Peak MB", "Trials", "Lines", "Reproduces")
     details = []
     for case in args.cases:
         with tempfile.TemporaryDirectory() as root:
-            details.append(compare(case, args, Path(root)))
-    heading("Seconds by step", *STEPS, "Ops", "Folder MB")
+            details += compare(case, args, Path(root))
+    heading("Seconds by step", *STEPS, "Ops", "Folder MB", "Repro's CRC")
     for cells in details:
         row(*cells)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 
 def share_probes(cpu_vec_isa: Any, folder: str) -> None:
-    """Inductor keeps the library that probes an instruction set, but takes seconds to load it in a child interpreter."""
+    """Inductor keeps the library that probes an instruction set, but takes seconds to load it in a child process."""
     probe = getattr(cpu_vec_isa.VecISA, "check_build", None)
 
     def check_build(self: Any, code: str) -> bool:

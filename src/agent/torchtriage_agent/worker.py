@@ -35,6 +35,7 @@ from . import (
     values,
 )
 from .names import Names
+from .standby import Standby
 
 
 @contextlib.contextmanager
@@ -168,11 +169,17 @@ def serve(answers: int) -> None:
             with contextlib.suppress(ProcessLookupError):
                 kill(pid, signal.SIGKILL)
 
+    def become(request: dict[str, Any]) -> NoReturn:
+        os.close(answers)
+        run_trial(request)
+
+    standby = Standby(fork, become)
     defaults = {key: statement for key, statement in settings.statements(Names()).items() if statement}
     children: dict[int, int] = {}
     unread = b""
     while True:
-        if select.select([0], [], [], 0.005 if children else None)[0]:
+        standby.refill()
+        if select.select([0], [], [], 0.005 if children or standby.count else None)[0]:
             received = os.read(0, 1 << 16)
             if not received:
                 return
@@ -190,10 +197,12 @@ def serve(answers: int) -> None:
                     for pid in [pid for pid, number in children.items() if number == request["kill"]]:
                         end_group(pid)
                     continue
-                pid = fork()
+                if "standby" in request:
+                    standby.keep(request["standby"], request["device"])
+                    continue
+                pid = (standby.hand_over(request) if "to_standby" in request else None) or fork()
                 if pid == 0:
-                    os.close(answers)
-                    run_trial(request)
+                    become(request)
                 children[pid] = request["id"]
         for pid in list(children):
             if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):

@@ -208,6 +208,17 @@ TEST(Passes, InputsKeepOnlyWhatTheFailureNeeds) {
   EXPECT_TRUE(first_input(minimize(chain({"torch.sin"}, input), oracle)) == expected);
 }
 
+TEST(Passes, InputsThatDoNotMatterAreSettledInOneTrial) {
+  Value input = tensor({64, 3, 40});
+  input.parameter = true;
+  input.fill = Fill::saved;
+  FakeOracle oracle([](const Program&) { return true; });
+  GraphSearch search(oracle, chain({"torch.sin"}, input));
+  EXPECT_TRUE(leap_to_plain_inputs(search));
+  EXPECT_EQ(oracle.trials, 1);
+  EXPECT_TRUE(first_input(search.best()) == tensor({2}));
+}
+
 TEST(Passes, ASizeThatMustBeHugeIsHalvedAsFarAsItCanBe) {
   FakeOracle oracle([](const Program& program) { return first_input(program).numel() > 1'000'000; });
   EXPECT_EQ(first_input(minimize(chain({"torch.sin"}, tensor({1 << 26})), oracle)).numel(), 1 << 20);

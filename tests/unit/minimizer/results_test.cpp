@@ -33,6 +33,7 @@ TEST_F(Graph, OnlyValuesThatAreReadTwiceAreExposed) {
   const Program probe = with_checkpoints(program, 24);
   EXPECT_THAT(outputs_of(probe), ElementsAre(blocks[1], blocks[2], blocks[3]));
   EXPECT_THAT(before_first_wrong(probe, {blocks[3], blocks[2]}), ElementsAre(UnorderedElementsAre(3, 4, 5)));
+  EXPECT_EQ(outputs_of(with_checkpoints(program, 1)).size(), program.ops.size());
 }
 
 TEST_F(Graph, AWrongGradientIsSoughtUpToTheNextRightOne) {

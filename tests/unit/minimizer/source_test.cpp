@@ -177,12 +177,16 @@ class TextOracle : public Oracle<Source>, public SourceTools {
   Verdict judge(const Source& source) override {
     const std::string text = source.text();
     const bool fails = text.find("prepare(") != std::string::npos && text.find("boom(a)") != std::string::npos;
+    successes += static_cast<int>(fails);
     return fails ? Verdict::same : Verdict::passes;
   }
+  bool runs(const Source& source) override { return source.text().find("boom(a)") != std::string::npos; }
   [[nodiscard]] std::size_t lookahead() const override { return lookahead_; }
   std::shared_ptr<const Syntax> parse(const std::string& text) override { return parse_python(text); }
   Observation observe(const Source& /*source*/) override { return {}; }
   std::vector<int> failing_lines(const Source& /*source*/) override { return {}; }
+
+  int successes = 0;
 
  private:
   std::size_t lookahead_;
@@ -200,6 +204,14 @@ TEST(SourceSearch, EndsAtTheCauseWhateverTheLookahead) {
     EXPECT_EQ(search.best().text(), "prepare()\nboom(a)\n");
     EXPECT_TRUE(search.best().files.empty());
   }
+}
+
+TEST(SourceSearch, ARunOfSuccessesTakesFewTrials) {
+  TextOracle oracle(0);
+  SourceSearch search(oracle, {parse_python("prepare(b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q)\nboom(a)\n")});
+  SourceReducer(search, oracle).reduce();
+  EXPECT_EQ(search.best().text(), "prepare()\nboom(a)\n");
+  EXPECT_LE(oracle.successes, 6);
 }
 
 }  // namespace

@@ -60,6 +60,11 @@ TEST(Goal, ACrashInTheOtherPassIsAnotherCrash) {
   EXPECT_EQ(goal.judge({"out.backward()"}, crash).verdict, Verdict::other_failure);
 }
 
+TEST(Goal, ACrashOfTheToolchainIsNeverSparedItsBuild) {
+  EXPECT_FALSE((Goal{"", FailureClass::codegen_segfault}.task_for({}).shares_libraries));
+  EXPECT_TRUE((Goal{"", FailureClass::runtime_crash}.task_for({}).shares_libraries));
+}
+
 TEST(Repeats, MakeALuckyPassRare) {
   for (int failed = 3; failed < 24; ++failed) {
     EXPECT_LT(std::pow(1 - failed / 24.0, misses_for({failed, 24})), 0.02) << failed;

@@ -1,0 +1,90 @@
+"""What torchtriage keeps on disk and in memory, and how often it runs the toolchain."""
+
+import subprocess
+
+from harness import PYTHON, ROOT, triage, write_program
+
+# Its weights are too many to copy, and its backend spoils the bias if asked to.
+HEAVY = """
+    import resource, sys, torch
+
+    def backend(graph, inputs):
+        wrong = sys.argv[1] == "wrong"
+        return lambda *arguments: [result + wrong for result in graph.forward(*arguments)]
+
+    def peak():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+
+    model = torch.nn.Sequential(*(torch.nn.Linear(2048, 2048) for _ in range(20))).requires_grad_(False)
+    weights, x = sum(weight.nbytes for weight in model.parameters()), torch.randn(2, 2048)
+    expected = model(x)
+    torch.compile(torch.sin, backend="eager")(x)
+    before = peak()
+    torch.compile(model, backend=backend)(x)
+    print("copied:", peak() - before > weights, "changed:", not torch.equal(model(x), expected))
+"""
+
+
+def test_large_weights_are_checked_in_place_and_never_stored(tmp_path):
+    command = write_program(tmp_path, HEAVY)
+    healthy = triage(tmp_path, [*command, "right"], "--check-results", out="healthy")
+    assert (healthy.process.returncode, healthy.report["notes"]) == (0, [])
+    assert "copied: False changed: False" in healthy.process.stdout
+
+    wrong = triage(tmp_path, [*command, "wrong"], "--check-results", "--no-minimize")
+    assert wrong.failure["class"] == "wrong_result"
+    assert "changed: False" in wrong.process.stdout
+    assert sum(file.stat().st_size for file in wrong.out.rglob("*.pt")) < 1 << 20
+
+
+def test_a_healthy_program_writes_nothing_more_after_its_first_steps(tmp_path):
+    program = """
+        import pathlib, torch
+
+        model = torch.compile(torch.nn.Linear(8, 8), backend="aot_eager")
+        for step in range(300):
+            model(torch.randn(4, 8)).sum().backward()
+            if step in (2, 299):
+                print(sum(file.stat().st_size for file in pathlib.Path("out/state").rglob("*") if file.is_file()))
+    """
+    run = triage(tmp_path, write_program(tmp_path, program))
+    early, late = map(int, run.process.stdout.split()[:2])
+    assert 0 < early == late
+    assert not (run.out / "state").exists()
+
+
+def test_a_library_is_built_once_and_a_failed_build_every_time(tmp_path):
+    program = """
+        import pathlib, sys, types
+
+        class CppBuilder:
+            def __init__(self, folder, letter):
+                pathlib.Path(folder).mkdir(exist_ok=True)
+                self.file = pathlib.Path(folder, "c" + letter * 51 + ".main.so")
+
+            def get_target_file_path(self):
+                return str(self.file)
+
+            def build(self):
+                print(self.file.name[1], end="")
+                if self.file.name[1] == "x":
+                    raise SystemError
+                self.file.write_text(self.file.name[1])
+
+        sys.modules["torch._inductor.cpp_builder"] = types.SimpleNamespace(CppBuilder=CppBuilder)
+        from torchtriage_agent.compat_toolchain import share_libraries
+
+        share_libraries(".")
+        for folder in ("first", "second"):
+            for letter in "abx":
+                builder = CppBuilder(folder, letter)
+                try:
+                    builder.build()
+                except SystemError:
+                    continue
+                assert builder.file.read_text() == letter
+    """
+    environment = {"PYTHONPATH": str(ROOT / "src/agent"), "PYTHONDONTWRITEBYTECODE": "1"}
+    _, script = write_program(tmp_path, program)
+    run = subprocess.run([PYTHON, script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (run.stdout, run.stderr) == ("abxx", "")
