@@ -28,22 +28,20 @@ bool shows_while_running(const Failure& failure) {
          failure.kind == FailureClass::wrong_result;
 }
 
-bool is_saved_first_call(const Site& site, const json& graph) {
-  const auto unsaved = [](const json& argument) { return argument.contains("storage") && !argument.contains("file"); };
-  return site.call == graph.at("call") && std::ranges::none_of(graph.at("arguments"), unsaved);
+bool is_unsaved(const json& argument) { return argument.contains("storage") && !argument.contains("file"); }
+
+std::ptrdiff_t count_saved(const json& event) {
+  return std::ranges::count_if(event.value("arguments", json()), [](const json& one) { return one.contains("file"); });
 }
 
 /// The arguments of the call that failed, where those of the graph's first call will not do.
 const json* failing_arguments(const Site& site, const json& graph) {
   if (site.mismatch != nullptr) return &site.mismatch->at("arguments");
   if (const json* aimed = last_event(site, "arguments")) return &aimed->at("arguments");
-  // A poisoned CUDA context gives no data.
-  const auto has_data = [](const json& argument) { return argument.contains("file"); };
-  const bool recorded =
-      site.failed != nullptr && std::ranges::any_of(site.failed->value("arguments", json()), has_data);
   // The failing call may have changed its arguments before it failed, so the first call's are better if it is that
-  // call, and if all of them were saved.
-  return recorded && !is_saved_first_call(site, graph) ? &site.failed->at("arguments") : nullptr;
+  // call, and if as many of them were saved. A poisoned CUDA context gives no data.
+  const std::ptrdiff_t to_beat = site.call == graph.at("call") ? count_saved(graph) : 0;
+  return site.failed != nullptr && count_saved(*site.failed) > to_beat ? &site.failed->at("arguments") : nullptr;
 }
 
 void add_comparison(Program& program, const json& mismatch) {
@@ -183,8 +181,11 @@ GraphForm aten_form(const Site& site, const Failure& failure, const Settings& de
 
 bool lacks_data(const Site& site, const Failure& failure) {
   const json* graph = last_event(site, "graph");
-  return shows_while_running(failure) && graph != nullptr && failing_arguments(site, *graph) == nullptr &&
-         !is_saved_first_call(site, *graph);
+  if (!shows_while_running(failure) || graph == nullptr || last_event(site, "arguments") != nullptr) return false;
+  const json* failing = failing_arguments(site, *graph);
+  if (failing == nullptr)
+    return site.call != graph->at("call") || std::ranges::any_of(graph->at("arguments"), is_unsaved);
+  return std::ranges::any_of(*failing, [](const json& one) { return is_unsaved(one) && one.at("parameter") == true; });
 }
 
 std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, const Settings& defaults) {

@@ -96,8 +96,8 @@ Worker::Task Goal::task_for(const Script& script) const {
   Worker::Task task{Worker::Mode::compiled};
   if (difference && script.measurable) task.check = check_rule(runs_backward(script));
   if (hot_frame) task.sample_every = kSampleInterval;
-  // A toolchain that crashes now and then has to be run every time.
-  task.shares_libraries = kind != FailureClass::codegen_segfault && !hot_frame;
+  // A toolchain that fails now and then, or under some variable, has to be run every time.
+  task.shares_libraries = kind != FailureClass::codegen_segfault && kind != FailureClass::codegen_error && !hot_frame;
   return task;
 }
 

@@ -158,7 +158,7 @@ Worker::RunId Trials::launch(const Trial& trial, bool compiled) {
     limit = std::min(limit, 10 * *first_run_ + std::chrono::seconds(compiled ? 60 : 10));
   if (compiled) limit = std::min(limit, hang_limit_.value_or(limit));
   Worker::Task task = compiled ? goal_.task_for(trial.script) : Worker::Task{Worker::Mode::uncompiled, goal_.control()};
-  task.attempt = trial.attempt;
+  task.attempt = std::max(trial.attempt, 0);
   if (trial.attempt == 0) started_.insert(trial.key);
   return worker_.start(trial.script, task, limit);
 }
@@ -180,8 +180,8 @@ void Trials::advance() {
     ++running;
   }
   for (Trial& trial : queue_) {
-    if (!trial.run || trial.compiled || trial.early || trial.attempt == kUncompiledOnly || running >= limits_.jobs)
-      continue;
+    // Only a graph: the user's source could meet its other run at a port or a file.
+    if (!trial.run || trial.compiled || trial.early || trial.script.ops == 0 || running >= limits_.jobs) continue;
     trial.early = launch(trial, true);
     ++running;
   }

@@ -63,10 +63,6 @@ void Worker::keep_standby(unsigned count) {
     process_->write(json{{"standby", count}, {"device", "cuda"}}.dump() + "\n");
 }
 
-bool Worker::has_compiled(std::string_view backend) const {
-  return !compiled_with_.empty() && (backend == "eager" || backend == "aot_eager" || backend == compiled_with_);
-}
-
 void Worker::preload(const std::vector<std::string>& imports) {
   imports_ = imports;
   warm("");
@@ -110,7 +106,6 @@ void Worker::receive(std::string_view line) {
     // Only while nothing but our own code has run.
     if (last_id_ == 0) copy_toolchain_cache(cache_, stored_toolchain_cache(interpreter_.python));
     if (answer.at("forks") == false && !std::exchange(cold_, true)) launch();
-    if (answer.at("compiled").is_string()) compiled_with_ = answer["compiled"];
     settings_ = answer.at("settings");
     interpreter_.torch = answer.at("torch");
   } else if (answer.contains("id")) {

@@ -74,8 +74,6 @@ class Worker {
   /// Keeps this many children ready that have started CUDA and compiled once, which is most of a trial on a GPU.
   void keep_standby(unsigned count);
   [[nodiscard]] bool has_inductor() const { return backend_ == "inductor"; }
-  /// Whether the warm-up has compiled a trivial function for the CPU with this backend or one that includes it.
-  [[nodiscard]] bool has_compiled(std::string_view backend) const;
   /// What the warm-up found out about the toolchain, in the layout of an Inductor cache.
   [[nodiscard]] const fs::path& cache() const { return cache_; }
 
@@ -125,7 +123,6 @@ class Worker {
   std::vector<std::string> imports_;
   /// A warm-up left this PyTorch unfit to be forked, so it goes without.
   bool cold_ = false;
-  std::string compiled_with_;
   unsigned standby_ = 0;
   Settings settings_;
   std::map<RunId, Run> runs_;

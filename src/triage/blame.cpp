@@ -52,9 +52,7 @@ Judgement judge_rerun(const std::vector<Failure>& failures, const Failure& origi
 }  // namespace
 
 std::optional<Judgement> try_trivial_compile(Trials& trials, const Program& program) {
-  const Program trivial = trivial_program(program);
-  if (trivial.values.at(0).device == "cpu" && trials.worker().has_compiled(backend_of(trivial))) return std::nullopt;
-  const RunResult run = trials.run(render(trivial), {Worker::Mode::compiled});
+  const RunResult run = trials.run(render(trivial_program(program)), {Worker::Mode::compiled});
   if (run.passed() || run.ending.timed_out) return std::nullopt;
   return Judgement{Blame::environment,
                    "x + 1 does not compile either: " + classify(run.output, run.ending).at(0).message};

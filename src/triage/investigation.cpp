@@ -145,7 +145,9 @@ class Investigation {
     const std::optional<unsigned> room = room_on_gpu(forms_);
     trials_.limit_jobs(std::min(jobs, room.value_or(jobs)));
     if (jobs < kManyJobs || session_.job.memory || (room && *room < 2 * jobs + 2)) return;
-    if (room) trials_.worker().keep_standby(jobs);
+    // Whether a stray address faults depends on what was allocated before.
+    const bool strays = failure_.kind == FailureClass::runtime_crash && cuda_fault_in(failure_) != "device-side assert";
+    if (room && !strays) trials_.worker().keep_standby(jobs);
     delivery_.verify_ahead();
   }
 

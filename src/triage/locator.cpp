@@ -55,12 +55,12 @@ void Locator::find_wrong_call(const std::function<bool()>& is_worth_it) {
     session_.begin("rerun", "running the program again, checking each compiled call");
     return worth;
   };
-  // Two copies of a program may not fit on one GPU, nor in the memory that it was given.
+  // Two copies of a program may not fit on one GPU.
   const auto on_a_gpu = [](const nlohmann::json& graph) {
     return graph.at("arguments").dump().find(R"("cuda")") != std::string::npos;
   };
-  const bool together = session_.effort.jobs > 1 && !session_.job.memory && !session_.job.allow_network &&
-                        !session_.job.check_results && site_.process->last("graph", on_a_gpu) == nullptr;
+  const bool together = can_rerun_twice_at_once(session_) && !session_.job.check_results &&
+                        site_.process->last("graph", on_a_gpu) == nullptr;
   if (!together && !meanwhile()) return;
   const Capture* checked = session_.job.check_results ? &capture_
                                                       : rerun("checked", {{"TORCHTRIAGE_CHECK", check_rule()}},
@@ -103,6 +103,14 @@ void Locator::adopt(const Mismatch& wrong) {
 void Locator::save_arguments() {
   const std::string call = std::to_string(site_.call);
   session_.begin("rerun", "running the program again, to save the arguments of call " + call);
+  if (site_.mismatch != nullptr) {
+    const Capture* again = rerun("weights", {{"TORCHTRIAGE_CHECK", check_rule()}, {"TORCHTRIAGE_WEIGHTS", "1"}});
+    for (const Mismatch& one : again == nullptr ? std::vector<Mismatch>{} : mismatches_in(*again)) {
+      if (one.site.mismatch->at("function") == site_.mismatch->at("function") && one.site.activity == site_.activity)
+        return move_to(one.site);
+    }
+    return;
+  }
   const Capture* aimed = rerun("call-" + call, {{"TORCHTRIAGE_SAVE", call}});
   if (aimed == nullptr) return;
   // The run is the same up to there, whichever call goes on to report the failure.

@@ -1,5 +1,10 @@
 #include "triage/rerun.hpp"
 
+#include <csignal>
+#include <fstream>
+
+#include <re2/re2.h>
+
 #include "sandbox/interrupt.hpp"
 #include "sandbox/protection.hpp"
 
@@ -23,7 +28,25 @@ class ExtraTick {
   std::function<void()> usual_;
 };
 
+std::uint64_t available_memory() {
+  static const RE2 kAvailable(R"(MemAvailable:\s*(\d+) kB)");
+  std::uint64_t kilobytes = 0;
+  RE2::PartialMatch(read_file("/proc/meminfo"), kAvailable, &kilobytes);
+  // A container's share. Without a limit the file holds no number.
+  std::uint64_t limit = 0;
+  std::ifstream("/sys/fs/cgroup/memory.max") >> limit;
+  return std::min(kilobytes << 10U, limit == 0 ? UINT64_MAX : limit);
+}
+
 }  // namespace
+
+bool can_rerun_twice_at_once(const Session& session) {
+  // One of the two checks its results, which takes memory for copies.
+  constexpr std::uint64_t kPeaks = 5;
+  const bool own_ports = available_protection().network && !session.job.allow_network;
+  return session.effort.jobs > 1 && own_ports && !session.job.memory && session.target_peak > 0 &&
+         kPeaks * session.target_peak < available_memory();
+}
 
 Command rerun_command(const Workspace& workspace, const Job& job, const Interpreter& interpreter,
                       const fs::path& capture, Seconds limit) {
@@ -65,9 +88,12 @@ std::optional<Capture> look_again(Session& session, const Interpreter& interpret
     const ExtraTick reading(session.workspace, [&] { process.poll({}); });
     if (!meanwhile()) return std::nullopt;
   }
-  for (; !process.poll(std::chrono::milliseconds(100)); session.workspace.tick()) {
+  std::optional<Outcome> outcome;
+  for (; !(outcome = process.poll(std::chrono::milliseconds(100))); session.workspace.tick()) {
     if (interrupt_signal() != 0) throw SearchStopped(true);
   }
+  // What was cut short is not kept, so that `resume` tries again.
+  if (outcome->signal == SIGKILL || outcome->stop != Stop::none) return Capture(capture);
   const fs::path partial = kept.string() + ".partial";
   remove_tree(partial);
   fs::copy(capture, partial, fs::copy_options::recursive);

@@ -10,6 +10,8 @@ Command rerun_command(const Workspace& workspace, const Job& job, const Interpre
 
 /// Why the user's command cannot be run again, or nothing if it can.
 std::string rerun_obstacle(const Job& job);
+/// Whether there are the cores, memory and ports for two copies of the program.
+bool can_rerun_twice_at_once(const Session& session);
 
 /// Runs the user's command again, compiled, with more variables for the agent. The capture is kept in the output folder
 /// under `name`, so the run is made once. Empty if it cannot be made. `meanwhile` is called once while it runs,

@@ -96,6 +96,8 @@ void investigate_all(Session& session, const Capture& capture) {
 
 /// A repro has its own copy of what it needs.
 void drop_saved_tensors(const fs::path& state) {
+  // In a merged batch it is another folder's.
+  if (fs::is_symlink(state)) return;
   std::vector<fs::path> files;
   std::error_code error;
   for (const auto& entry : fs::recursive_directory_iterator(state, error)) {

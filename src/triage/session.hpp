@@ -30,6 +30,8 @@ struct Session {
   /// The run of collect_env in that worker, until its result is taken.
   std::optional<Worker::RunId> versions_run;
   Report report;
+  /// The bytes that the program took, or 0 if it ran under an earlier command.
+  std::uint64_t target_peak = 0;
   /// What the live line says.
   std::string activity;
   Redactor redact;

@@ -13,6 +13,7 @@
 #include "sandbox/interrupt.hpp"
 #include "support/text.hpp"
 #include "triage/log_file.hpp"
+#include "triage/rerun.hpp"
 #include "triage/tests.hpp"
 
 namespace torchtriage {
@@ -111,6 +112,8 @@ Classifier run_target(Session& session, Console& out) {
     if (!mentions(logs, "graph_breaks")) logs += logs.empty() ? "graph_breaks" : ",graph_breaks";
   }
   if (job.check_results) command.environment["TORCHTRIAGE_CHECK"] = check_rule();
+  // Otherwise a rerun fetches them, if made-up ones turn out not to do.
+  if (!rerun_obstacle(job).empty()) command.environment["TORCHTRIAGE_WEIGHTS"] = "1";
   std::optional<Sampler> sampler;
   if (job.timeout) {
     command.environment["TORCHTRIAGE_SAMPLE"] = "1";
@@ -132,6 +135,7 @@ Classifier run_target(Session& session, Console& out) {
   }
   session.report.target = {job.command, outcome->exit_code, outcome->signal, name_of(outcome->stop),
                            outcome->elapsed.count()};
+  session.target_peak = outcome->peak_memory;
   return log.close();
 }
 

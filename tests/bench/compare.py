@@ -67,7 +67,7 @@ def compare(case, args, root):
         seconds = f"{'over ' if run.capped else ''}{run.seconds:.1f}"
         row(case, who, seconds, f"{run.seconds / plain.seconds:.2f}", run.megabytes, *rest)
 
-    result("by itself", plain, "", "", "")
+    result("by itself", plain, "", "", "fails" if plain.status else "passes")
     details = []
     for jobs in args.jobs or [None]:
         out, options = root / f"out{len(details)}", ["--jobs", jobs] if jobs else []
@@ -76,6 +76,8 @@ def compare(case, args, root):
         failure = next(iter(report["failures"]), {})
         reduction, repro = failure.get("reduction") or {}, failure.get("repro") and out / failure["repro"]["python"]
         size = judge(args.python, repro, plain) if failure else ("", "")
+        if repro and not failure["repro"]["verified"]:
+            size = size[0], "unverified"
         result(" ".join(["torchtriage", *options]), ours, reduction.get("trials", ""), *size)
         steps = [f"{report['steps'].get(step, 0):.1f}" for step in STEPS]
         ops = f"{reduction['ops_after']} of {reduction['ops_before']}" if reduction else ""
@@ -106,7 +108,7 @@ def main():
     for case in args.cases:
         with tempfile.TemporaryDirectory() as root:
             details += compare(case, args, Path(root))
-    heading("Seconds by step", *STEPS, "Ops", "Folder MB", "Repro's CRC")
+    heading("Seconds by step", *STEPS, "Ops", "MB left", "Repro's CRC")
     for cells in details:
         row(*cells)
 

@@ -41,7 +41,9 @@ def resnet50():
 def transformer(name):
     import transformers
 
-    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(name, use_cache=False))
+    config = transformers.AutoConfig.for_model(name, use_cache=False)
+    config.update({key: 0.0 for key in config.to_dict() if key.endswith(("pdrop", "dropout_prob"))})
+    model = transformers.AutoModel.from_config(config)
     if name == "gpt2":
         model.h[8].mlp.act = nn.ReLU()
     else:

@@ -79,6 +79,7 @@ def test_the_summaries_set_the_eager_failure_apart(first):
     assert (suite.get("tests"), suite.get("failures")) == ("12", "10")
 
 
+@pytest.mark.slow
 def test_with_those_known_it_passes_and_minimizes_nothing(project, first):
     assert tool("known", "add", "known.json", first, folder=project).returncode == 0
     done = tool("batch", "jobs.json", "--out", "again", "--known", "known.json", *OPTIONS, folder=project)

@@ -2,6 +2,7 @@
 
 import subprocess
 
+import pytest
 from harness import PYTHON, ROOT, triage, write_program
 
 # Its weights are too many to copy, and its backend spoils the bias if asked to.
@@ -25,6 +26,7 @@ HEAVY = """
 """
 
 
+@pytest.mark.slow
 def test_large_weights_are_checked_in_place_and_never_stored(tmp_path):
     command = write_program(tmp_path, HEAVY)
     healthy = triage(tmp_path, [*command, "right"], "--check-results", out="healthy")
@@ -35,6 +37,28 @@ def test_large_weights_are_checked_in_place_and_never_stored(tmp_path):
     assert wrong.failure["class"] == "wrong_result"
     assert "changed: False" in wrong.process.stdout
     assert sum(file.stat().st_size for file in wrong.out.rglob("*.pt")) < 1 << 20
+
+
+@pytest.mark.slow
+def test_weights_are_fetched_when_made_up_ones_will_not_do(tmp_path):
+    program = """
+        import torch
+
+        def backend(graph, inputs):
+            def run(*arguments):
+                wrong = any((argument == 41.5).any() for argument in arguments)
+                return [result + 1000 * wrong for result in graph.forward(*arguments)]
+
+            return run
+
+        model = torch.nn.Linear(600, 600, bias=False).requires_grad_(False)
+        model.weight[17, 400] = 41.5
+        torch.compile(model, backend=backend)(torch.ones(2, 600))
+    """
+    run = triage(tmp_path, write_program(tmp_path, program), "--check-results", "--jobs", "4")
+    assert (run.out / "state/weights").is_dir()
+    assert run.failure["repro"]["form"] == "dynamo" and "torch.tensor(" in run.code()
+    assert not list(run.out.rglob("*.pt"))
 
 
 def test_a_healthy_program_writes_nothing_more_after_its_first_steps(tmp_path):

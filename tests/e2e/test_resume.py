@@ -53,7 +53,7 @@ def test_ctrl_c_keeps_the_best_so_far_and_resume_ends_as_one_job_would(tmp_path,
 def test_verify_tells_whether_the_repro_still_fails(tmp_path, finished):
     shutil.copytree(finished.out, tmp_path / "out")
     done = tool("verify", "out", "--python", PYTHON, folder=tmp_path)
-    assert done.returncode == 1 and " fails " in done.stdout
+    assert done.returncode == 1 and done.stdout.endswith(" fails\n")
     repro = tmp_path / "out/repro.py"
     repro.write_text(repro.read_text().replace(".erf()", ".sin()"))
     done = tool("verify", "out", folder=tmp_path)

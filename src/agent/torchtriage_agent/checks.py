@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import operator
 import sys
 import threading
 import traceback
 from typing import Any, Callable, Iterator, Sequence
 
 import torch
+import torch.nn.functional as F
 
 from . import calls, comparison, compat, compat_checks, journal, references, settings, shadows, values
 from .names import is_installed
@@ -18,7 +20,7 @@ from .shadows import Moment, Outcome, Uncheckable
 
 Function = Callable[..., Any]
 WRONG_CALL_BYTES, MANY_WEIGHTS_BYTES = 256 << 20, 256 << 20
-READERS = {"linear", "conv1d", "conv2d", "conv3d", "addmm", "matmul", "mm", "embedding"}
+READERS = (F.linear, F.conv1d, F.conv2d, F.conv3d, F.embedding, torch.addmm, torch.matmul, torch.mm, operator.matmul)
 _current = threading.local()
 
 
@@ -39,13 +41,17 @@ def _record(number: int, found: list[dict[str, Any]], **fields: Any) -> None:
 def record_wrong_call(number: int, found: list[dict[str, Any]], arguments: Sequence[Any], **fields: Any) -> None:
     with compat.unobserved():
         store = values.Store(journal.current().folder, f"wrong{number}", WRONG_CALL_BYTES)
-        _record(number, found, arguments=values.describe_arguments(arguments, store), **fields)
+        _record(number, found, arguments=values.describe_arguments(arguments, store, values.WANTS_WEIGHTS), **fields)
 
 
 def _only_reads(node: torch.fx.Node) -> bool:
-    name = getattr(node.target, "__name__", "")
-    renormalizes = name == "embedding" and (*node.args, *[None] * 4)[3] is not None
-    return name in READERS and not renormalizes and not node.kwargs.keys() & {"out", "max_norm"}
+    renormalizes = node.target is F.embedding and (*node.args, *[None] * 4)[3] is not None
+    return node.target in READERS and not renormalizes and not node.kwargs.keys() & {"out", "max_norm"}
+
+
+def _checksum(weights: Sequence[torch.Tensor]) -> str:
+    with compat.unobserved(), torch.no_grad():
+        return str([weight.sum().item() for weight in weights])
 
 
 class GraphCheck:
@@ -116,11 +122,15 @@ class GraphCheck:
             with contextlib.ExitStack() as stack:
                 if self.active:
                     with self._or_give_up(), compat.unobserved():
-                        stack.enter_context(shadows.sharing(self._large_weights(arguments)))
+                        shared = self._large_weights(arguments)
+                        checksum = _checksum(shared)
+                        stack.enter_context(shadows.sharing(shared))
                         moment, before = Moment(), shadows.copies([*arguments, *self.state.values()])
                 outputs = watched(*arguments)
                 if self.active:
                     with self._or_give_up():
+                        if _checksum(shared) != checksum:
+                            raise Uncheckable("the compiled code changed weights that the program only reads")
                         real = Outcome(shadows.flat(outputs), [*arguments, *self.state.values()])
                         self._check(self.twin or compiled, real, before, moment)
             return outputs

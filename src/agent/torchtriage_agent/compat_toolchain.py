@@ -9,7 +9,10 @@ import os
 import re
 import shutil
 import sys
+import time
 from typing import Any
+
+SLOW_PROBE_SECONDS = 30  # Inductor takes a probe that times out for a missing instruction set
 
 
 def share_probes(cpu_vec_isa: Any, folder: str) -> None:
@@ -22,9 +25,11 @@ def share_probes(cpu_vec_isa: Any, folder: str) -> None:
         for found in (True, False):
             if os.path.exists(f"{file}.{found}"):
                 return found
+        started = time.monotonic()
         found = bool(probe(self, code))  # type: ignore[misc]
-        with contextlib.suppress(OSError):
-            os.close(os.open(f"{file}.{found}", os.O_CREAT, 0o600))
+        if found or time.monotonic() - started < SLOW_PROBE_SECONDS:
+            with contextlib.suppress(OSError):
+                os.close(os.open(f"{file}.{found}", os.O_CREAT, 0o600))
         return found
 
     if probe:

@@ -15,7 +15,7 @@ from . import compat, control, journal, notices
 from .journal import never_failing
 
 Function = Callable[..., Any]
-FIRST_CALL_BYTES, FAILED_CALL_BYTES, FEW_WEIGHTS_BYTES = 16 << 20, 256 << 20, 1 << 20
+FIRST_CALL_BYTES, FAILED_CALL_BYTES = 16 << 20, 256 << 20
 RERUN = "TORCHTRIAGE_CONTROL" in os.environ
 CHECKING = "TORCHTRIAGE_CHECK" in os.environ
 SAVED_CALL = int(os.environ.get("TORCHTRIAGE_SAVE", "0"))
@@ -148,9 +148,7 @@ def _record_graph(output: Any, module: Any) -> int:
     log, number, writer = journal.current(), next(_graph_numbers), GraphWriter()
     with compat.unobserved():
         store = values.Store(log.folder, f"graph{number}", FIRST_CALL_BYTES)
-        examples = compat.example_arguments(output)
-        few = sum(example.nbytes for example in examples if values.is_weight(example)) <= FEW_WEIGHTS_BYTES
-        arguments = values.describe_arguments(examples, store, weights=few)
+        arguments = values.describe_arguments(compat.example_arguments(output), store, weights=False)
         options = settings.compile_options(*compat.backend_in(output), writer.names)
         statements = settings.statements(writer.names)
         graph = writer.describe(module)
@@ -187,7 +185,7 @@ def _record_failure(activity: int, number: int, error: BaseException, arguments:
     if activity == journal.FORWARD:
         with never_failing("recording the failing call"), compat.unobserved():
             store = values.Store(log.folder, f"failed{number}", FAILED_CALL_BYTES)
-            fields["arguments"] = values.describe_arguments(arguments, store)
+            fields["arguments"] = values.describe_arguments(arguments, store, values.WANTS_WEIGHTS)
     log.write(
         "failed",
         graph=number,
@@ -206,7 +204,8 @@ def _record_arguments(number: int, arguments: Sequence[Any]) -> None:
     log = journal.current()
     with compat.unobserved():
         store = values.Store(log.folder, f"aimed{next(_saves)}", FAILED_CALL_BYTES)
-        log.write("arguments", graph=number, call=log.calls, arguments=values.describe_arguments(arguments, store))
+        described = values.describe_arguments(arguments, store, weights=True)
+        log.write("arguments", graph=number, call=log.calls, arguments=described)
 
 
 def watched(function: Function, activity: int, number: int) -> Function:

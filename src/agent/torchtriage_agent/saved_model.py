@@ -74,7 +74,8 @@ def record_graph(module: torch.fx.GraphModule, arguments: Sequence[Any]) -> None
         if node["op"] == "placeholder":
             node["source"] = node["name"]
     log.create_marker("inductor")
-    saved = values.describe_arguments(arguments, values.Store(log.folder, "graph1", hooks.FAILED_CALL_BYTES))
+    store = values.Store(log.folder, "graph1", hooks.FAILED_CALL_BYTES)
+    saved = values.describe_arguments(arguments, store, weights=True)
     fields = {"frame": 0, "scalars": {}, "options": {"backend": '"inductor"'}, "contexts": ["torch.no_grad()"]}
     log.write(
         "graph",

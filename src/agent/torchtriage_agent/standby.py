@@ -51,6 +51,7 @@ class Standby:
         pid = self.fork()
         if pid == 0:
             try:
+                os.close(writing)
                 self.run(_wait_for_request(reading, self.device))
             finally:
                 os._exit(1)

@@ -11,7 +11,8 @@ from . import compat
 from .names import Names
 
 MAX_ELEMENTS = 64
-PROCESS_BYTES = 512 << 20
+PROCESS_BYTES, FEW_WEIGHTS_BYTES = 512 << 20, 1 << 20
+WANTS_WEIGHTS = "TORCHTRIAGE_WEIGHTS" in os.environ
 _saved_bytes = 0
 
 
@@ -83,8 +84,9 @@ def describe_with_data(value: Any, key: int, store: Store | None, floats: bool =
     return described
 
 
-def describe_arguments(arguments: Sequence[Any], store: Store, weights: bool = True) -> list[dict[str, Any]]:
-    """One call's arguments and which of them share memory. The smallest are saved first."""
+def describe_arguments(arguments: Sequence[Any], store: Store, weights: bool) -> list[dict[str, Any]]:
+    """One call's arguments and which of them share memory. The smallest are saved first, and a few weights always."""
+    weights = weights or sum(argument.nbytes for argument in arguments if is_weight(argument)) <= FEW_WEIGHTS_BYTES
     by_size = sorted(enumerate(arguments), key=lambda entry: entry[1].nbytes if has_data(entry[1]) else 0)
     by_index = {
         index: describe_with_data(argument, index, store if weights or not is_weight(argument) else None)

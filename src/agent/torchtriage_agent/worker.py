@@ -54,22 +54,19 @@ def has_gpu() -> bool:
         return bool(torch.cuda.is_available())
 
 
-def warm_up(backend: str) -> bool:
-    """Pays once for the imports and toolchain probes of a first compilation. Returns whether it has made one."""
-    compiled = False
+def warm_up(backend: str) -> None:
+    """Pays once for the imports and toolchain probes of a first compilation."""
     if not has_gpu():  # a compilation would initialize it
         with contextlib.suppress(Exception):
             # Nor may it need gradients: autograd refuses to run in a child once its threads have started.
             torch.compile(lambda x: (x @ x).erfinv() * 0.8125, backend=backend)(torch.ones(3, 3))
             torch.compile(lambda x: x[1:].t(), backend="eager", dynamic=True)(torch.ones(3, 4))  # loads more of SymPy
-            compiled = True
         compat.forget_compilations()
     elif backend == "inductor":
         with sparing_cuda():
             compat_native.import_inductor()
             compat_toolchain.hash_sources()
     gc.freeze()
-    return compiled
 
 
 def fork() -> int:
@@ -186,12 +183,12 @@ def serve(answers: int) -> None:
             *lines, unread = (unread + received).split(b"\n")
             for request in map(json.loads, lines):
                 if "warm" in request:
-                    compiled = request["warm"] if request["warm"] and warm_up(request["warm"]) else None
+                    if request["warm"]:
+                        warm_up(request["warm"])
                     for statement in request["imports"]:
                         with contextlib.suppress(Exception):
                             exec(statement, {})
-                    version = str(torch.__version__)
-                    answer(ready=True, compiled=compiled, forks=survives_fork(), settings=defaults, torch=version)
+                    answer(ready=True, forks=survives_fork(), settings=defaults, torch=str(torch.__version__))
                     continue
                 if "kill" in request:
                     for pid in [pid for pid, number in children.items() if number == request["kill"]]:
