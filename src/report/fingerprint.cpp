@@ -12,7 +12,7 @@ namespace {
 /// For a failure of which nothing more is known, so that it stands for no failure of another program or line.
 std::string whereabouts(const Failure& failure, const Target& target) {
   static const RE2 kNumber(R"(_\d+\b)");
-  const std::string command = target.identity.empty() ? join(target.command, " ") : target.identity;
+  std::string command = target.identity.empty() ? join(target.command, " ") : target.identity;
   // Where a slow or large program happens to be when it is stopped says nothing.
   if (!target.limit.empty()) return command;
   std::string kernels = join(failure.kernels, " ");

@@ -57,7 +57,7 @@ def test_verify_tells_whether_the_repro_still_fails(tmp_path, finished):
     repro = tmp_path / "out/repro.py"
     repro.write_text(repro.read_text().replace(".erf()", ".sin()"))
     done = tool("verify", "out", folder=tmp_path)
-    assert done.returncode == 0 and " passes " in done.stdout
+    assert done.returncode == 0 and done.stdout.endswith(" passes\n")
 
 
 def test_resuming_a_finished_run_changes_nothing(finished):

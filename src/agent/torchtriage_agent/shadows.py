@@ -50,7 +50,7 @@ def sharing(weights: Sequence[torch.Tensor]) -> Iterator[None]:
 
 
 class _ChangeOnUse(torch.overrides.TorchFunctionMode):
-    """Gives each op a changed copy of the shared weights that it reads, so that without gradients few exist at a time."""
+    """Gives each op a changed copy of the shared weights that it reads, so that few need exist at a time."""
 
     def __init__(self, weights: Sequence[torch.Tensor], change: Function) -> None:
         super().__init__()
