@@ -238,7 +238,7 @@ std::vector<Finding> diagnose_deaths(const std::vector<Excerpt>& excerpts, const
   if (ending && ending->out_of_memory) {
     findings.push_back(finding_of(FailureClass::out_of_memory, "The memory limit was reached", {}, ""));
     findings.back().standing = Standing::cause;
-  } else if (ending && ending->timed_out) {
+  } else if (ending && (ending->timed_out || (ending->signal == SIGALRM && clues.last_dump != nullptr))) {
     findings.push_back(hang(clues));
     // A compiler that is still at work was not stopped by an earlier error.
     if (findings.back().failure.kind == FailureClass::compile_hang) findings.back().standing = Standing::cause;

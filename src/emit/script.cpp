@@ -21,9 +21,11 @@ Script with_time_limit(Script script, int seconds) {
     return text[place - 1] == '\n' && !decorated && !RE2::PartialMatch(text.substr(place, 9), kContinuation);
   };
   while (at > 0 && !starts_statement(at)) --at;
+  // Not dump_traceback_later, whose thread reads the stack while it changes and often gets no frame of it.
   std::string timer = fill_template("time_limit.py.in", fmt::arg("seconds", seconds));
   text.insert(at, at == 0 ? "import torch\n" + timer : timer);
-  text.insert(0, text.starts_with("import torch") ? "import faulthandler\n\n" : "import faulthandler\n");
+  text.insert(0, text.starts_with("import torch") ? "import signal\n\n" : "import signal\n");
+  text.insert(0, "import faulthandler\n");
   return script;
 }
 

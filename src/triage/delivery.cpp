@@ -138,7 +138,7 @@ Script Delivery::with_header(const Milestone& milestone) const {
   Script script = milestone.script;
   if (failure.kind == FailureClass::compile_hang) {
     script = with_time_limit(script, kHangLimit.count());
-    header.message = fmt::format("Timeout after {} s, with the stack of the compiler", kHangLimit.count());
+    header.message = fmt::format("SIGALRM after {} s, with the stack of the compiler", kHangLimit.count());
   }
   script.text.insert(0, session_.redact(render_header(header)));
   return script;

@@ -63,7 +63,7 @@ def test_a_hang_becomes_a_loop_that_stops_itself(tmp_path):
     assert result.verdict == ("compile_hang", "compiler", "forward")
     assert result.failure["cause"]["kind"] == "growth"
     assert "for _ in range(" in result.code() and result.failure["repro"]["ops"] == ["sin"]
-    assert "faulthandler.dump_traceback_later(30, exit=True)" in result.code()
+    assert "signal.alarm(30)" in result.code() and "in backend" in (result.out / "repro.log").read_text()
 
 
 def test_a_slow_program_is_no_hang(tmp_path):

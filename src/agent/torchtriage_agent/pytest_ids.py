@@ -32,7 +32,8 @@ def install(runner: Any) -> None:
     if not hasattr(runner, "call_and_report") or not hasattr(runner, "check_interactive_exception"):
         return
     call_and_report, after_report = runner.call_and_report, runner.check_interactive_exception
-    calls_before, errors = 0, []
+    calls_before = 0
+    errors: list[BaseException] = []
 
     # The one function that is handed the exception itself, whatever plugins there are.
     def keep_error(call: Any, report: Any) -> Any:

@@ -74,6 +74,8 @@ TEST(Limits, TheLastStackTellsAHangFromATimeout) {
   EXPECT_EQ(classes(waiting + compiling, kTimedOut), "compile_hang");
   EXPECT_EQ(classes(waiting + compiling + waiting, kTimedOut), "timeout");
   EXPECT_EQ(classes("", kTimedOut), "timeout");
+  EXPECT_EQ(classes(thread("Current thread", kTorch + "_inductor/ir.py", "load"), Ending{.signal = SIGALRM}),
+            "compile_hang");
   EXPECT_EQ(root_cause(compiling, kFailure).signature, root_cause(compiling, kTimedOut).signature);
 }
 

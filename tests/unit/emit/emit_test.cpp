@@ -43,7 +43,7 @@ class Rendering : public testing::Test {
 TEST(TimeLimit, GoesBeforeAWholeStatement) {
   for (const std::string statement :
        {"@torch.no_grad()\n@torch.compile\ndef f():\n    pass\n", "if x:\n    pass\nelse:\n    torch.compile(f)()\n"}) {
-    EXPECT_THAT(with_time_limit({"import torch\nx = 1\n" + statement}, 30).text, HasSubstr("exit=True)\n" + statement));
+    EXPECT_THAT(with_time_limit({"import torch\nx = 1\n" + statement}, 30).text, HasSubstr("alarm(30)\n" + statement));
   }
 }
 
