@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from harness import PYTHON, ROOT, triage, write_program
 
-# Its weights are too many to copy, and its backend spoils the bias if asked to.
+# Its weights are too many to copy, and its backend adds 1 to the result if asked to.
 HEAVY = """
     import resource, sys, torch
 
