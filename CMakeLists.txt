@@ -10,6 +10,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
+# Each component chooses its own optimization.
+set(CMAKE_CXX_FLAGS_RELEASE -DNDEBUG)
+
 include(cmake/Dependencies.cmake)
 include(cmake/Components.cmake)
 

@@ -46,9 +46,11 @@ lint-python: $(LINT_VENV)/installed
 	$(LINT_VENV)/bin/ruff check
 	$(LINT_VENV)/bin/mypy
 
-lint-cpp: configure lint-packages
+# clang-tidy cannot read GCC's precompiled headers. Without them it also sees whether each file includes what it needs.
+lint-cpp: build-packages lint-packages
+	@cmake -S . -B $(BUILD)/tidy -G Ninja -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null
 	@echo clang-tidy
-	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) $(CLANG_TIDY) -p $(BUILD) --quiet
+	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) $(CLANG_TIDY) -p $(BUILD)/tidy --quiet
 
 format: $(LINT_VENV)/installed
 	@$(CLANG_FORMAT) -i $(CXX_FILES)
@@ -63,10 +65,8 @@ build-packages python-packages lint-packages: %-packages:
 
 configure: $(BUILD)/build.ninja
 
-# pyproject.toml sets the same flags, so that `pip install .` can take its objects from ccache.
 $(BUILD)/build.ninja: | build-packages
-	cmake -S . -B $(BUILD) -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" \
-	  -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
+	cmake -S . -B $(BUILD) -G Ninja -DCMAKE_BUILD_TYPE=Release
 
 .venv/installed: requirements-torch.txt | python-packages
 	@echo "Installing PyTorch into .venv. This is done once, and takes about 6 GB."

@@ -32,6 +32,10 @@ if(missing)
                       "  sudo apt-get install ${missing}\n")
 endif()
 
+# src/support/fmt_library.cpp stands in for the library itself.
+add_library(fmt_headers INTERFACE)
+target_include_directories(fmt_headers SYSTEM INTERFACE $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+
 add_library(re2::re2 UNKNOWN IMPORTED)
 set_target_properties(re2::re2 PROPERTIES
   IMPORTED_LOCATION ${RE2_LIBRARY}

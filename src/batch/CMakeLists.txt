@@ -1,1 +1,1 @@
-add_component(batch tt_triage)
+add_component(batch -O0 tt_triage)

@@ -1,2 +1,2 @@
-add_component(classify tt_support re2::re2 nlohmann_json::nlohmann_json)
+add_component(classify -O2 tt_support)
 embed_files(tt_classify classifier_rules ${CMAKE_CURRENT_SOURCE_DIR} *.json)

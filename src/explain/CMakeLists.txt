@@ -1,1 +1,1 @@
-add_component(explain tt_triage)
+add_component(explain -O0 tt_triage)

@@ -1,1 +1,1 @@
-add_component(native tt_emit tt_support re2::re2 nlohmann_json::nlohmann_json)
+add_component(native -O0 tt_emit tt_support)

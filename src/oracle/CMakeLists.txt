@@ -1,1 +1,1 @@
-add_component(oracle tt_agent tt_capture tt_emit tt_sandbox nlohmann_json::nlohmann_json)
+add_component(oracle -O0 tt_agent tt_capture tt_emit tt_sandbox)

@@ -1,1 +1,1 @@
-add_component(report tt_classify tt_emit tt_support re2::re2 nlohmann_json::nlohmann_json)
+add_component(report -O0 tt_classify tt_emit tt_support)

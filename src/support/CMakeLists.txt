@@ -1,1 +1,1 @@
-add_component(support)
+add_component(support -O1)

@@ -5,6 +5,7 @@
 
 #include <boost/uuid/name_generator_sha1.hpp>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace torchtriage {
 namespace {

@@ -1,1 +1,1 @@
-add_component(triage tt_native tt_oracle tt_report nlohmann_json::nlohmann_json)
+add_component(triage -O0 tt_native tt_oracle tt_report)
