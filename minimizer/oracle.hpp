@@ -1,10 +1,19 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 namespace torchtriage {
 
 enum class Verdict { same, other_failure, passes, invalid, timed_out };
+
+/// The trials that a pass asked for, and how many of them kept the failure.
+struct PassCounts {
+  int trials = 0;
+  int gains = 0;
+
+  bool operator==(const PassCounts&) const = default;
+};
 
 /// Says whether a program still shows the failure. It may throw to end the search, which keeps its best so far.
 template <class Program>
@@ -15,6 +24,9 @@ class Oracle {
   virtual Verdict judge(const Program& program) = 0;
   /// False if the verdict would be `invalid`, as far as that can be told for much less than a verdict.
   virtual bool runs(const Program& /*program*/) { return true; }
+
+  /// Names the pass that the next programs come from.
+  virtual void begin_pass(std::string_view /*name*/) {}
 
   /// How many programs it is worth announcing ahead of the one being judged.
   [[nodiscard]] virtual std::size_t lookahead() const { return 0; }

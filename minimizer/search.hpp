@@ -30,6 +30,8 @@ class Search {
   /// Replaces the best program by one that runs the same code.
   void annotate(Program program) { best_ = std::move(program); }
 
+  void begin_pass(std::string_view name) { oracle_.begin_pass(name); }
+
   bool runs(const Program& program) { return oracle_.runs(program); }
 
   /// Offers make(0) to make(count - 1), skipping empty ones, and adopts the first that still fails. Returns its index.

@@ -5,43 +5,62 @@
 namespace torchtriage {
 namespace {
 
+struct Pass {
+  std::string_view name;
+  bool (*run)(GraphSearch&);
+  /// It reads the values of the program as it now is.
+  bool needs_values = false;
+};
+
+constexpr Pass kRemoveOps{"remove_ops", remove_ops, true};
+constexpr Pass kBypassOps{"bypass_ops", bypass_ops};
+constexpr Pass kSimplifyData{"simplify_data", simplify_data, true};
+constexpr Pass kNarrowData{"narrow_data", narrow_data};
+constexpr Pass kMergeInputs{"merge_inputs", merge_inputs};
+
 // Options go before data, and data before sizes, because smaller sizes put the old indices out of range.
 // Data comes again because a smaller tensor may fit a literal.
-constexpr std::array kSimplifyingPasses{simplify_calls,  drop_options,   leap_to_plain_inputs, simplify_data,
-                                        simplify_inputs, drop_arguments, shrink_sizes,         simplify_data};
+constexpr auto kSimplifyingPasses = std::to_array<Pass>({
+    {"simplify_calls", simplify_calls},
+    {"drop_options", drop_options},
+    {"leap_to_plain_inputs", leap_to_plain_inputs},
+    kSimplifyData,
+    {"simplify_inputs", simplify_inputs},
+    {"drop_arguments", drop_arguments},
+    {"shrink_sizes", shrink_sizes, true},
+    kSimplifyData,
+});
 
 }  // namespace
 
 void reduce(GraphSearch& search, const Inspect& inspect) {
-  const auto refresh = [&] {
-    Program program = search.best();
-    inspect(program);
-    search.annotate(std::move(program));
+  const auto run = [&](const Pass& pass) {
+    if (pass.needs_values) {
+      Program program = search.best();
+      inspect(program);
+      search.annotate(std::move(program));
+    }
+    search.begin_pass(pass.name);
+    return pass.run(search);
   };
   const auto cut = [&] {
     bool changed = false;
     while (search.best().ops.size() > 1) {
-      refresh();
-      changed |= remove_ops(search);
-      if (!bypass_ops(search)) break;
+      changed |= run(kRemoveOps);
+      if (!run(kBypassOps)) break;
       changed = true;
     }
     return changed;
   };
-
   cut();
   do {
-    for (const auto pass : kSimplifyingPasses) {
-      if (pass == simplify_data || pass == shrink_sizes) refresh();
-      pass(search);
-    }
-    if (narrow_data(search)) {
-      refresh();
-      simplify_data(search);
-      narrow_data(search);
+    for (const Pass& pass : kSimplifyingPasses) run(pass);
+    if (run(kNarrowData)) {
+      run(kSimplifyData);
+      run(kNarrowData);
     }
   } while (cut());
-  if (merge_inputs(search)) cut();
+  if (run(kMergeInputs)) cut();
 }
 
 }  // namespace torchtriage

@@ -3,6 +3,37 @@
 namespace torchtriage {
 namespace {
 
+using enum Tactic;
+
+constexpr SourcePass kIsolate{"isolate_failing_statement", isolate_failing_statement, afresh};
+constexpr SourcePass kDropUnused{"drop_unused", drop_unused, together};
+constexpr SourcePass kPullInLibraries{"pull_in_libraries", pull_in_libraries, afresh};
+constexpr SourcePass kCutWhatDidNotRun{"cut_what_did_not_run", cut_what_did_not_run, afresh};
+
+/// Coarse to fine. The fine passes offer many patches, so they wait until the coarse ones have stalled.
+/// Numbers count as coarse, since fewer rounds and steps make every later trial quicker.
+const std::vector<std::vector<SourcePass>> kTiers{
+    {
+        kDropUnused,
+        {"bypass_layers", bypass_layers, together},
+        {"assign_values", assign_values, together},
+        {"drop_statements", drop_statements, together},
+        {"unwrap_blocks", unwrap_blocks, each},
+        {"shrink_numbers", shrink_numbers, each, true},
+    },
+    {
+        {"use_values", use_values, each},
+        {"inline_calls", inline_calls, afresh},
+        {"drop_parameters", drop_parameters, each},
+        {"use_parts", use_parts, each},
+        {"flatten_modules", flatten_modules, afresh},
+    },
+    {
+        {"drop_items", drop_items, each},
+        {"inline_variables", inline_variables, each},
+    },
+};
+
 /// Adds a patch, unless it would change text that is replaced already.
 void add(Source& source, const Patch& patch) {
   for (const auto& entry : patch) {
@@ -98,24 +129,25 @@ bool SourceReducer::apply_in_turn(const Patches& patches, bool first_only) {
   }
 }
 
-bool SourceReducer::apply(const Patches& patches, Tactic tactic) {
+bool SourceReducer::apply(const SourcePass& pass) {
+  const Patches patches = pass.list(scene());
+  search_.begin_pass(pass.name);
   const auto with = [&](SourceSearch::Items items) { return changed_by(search_.best(), patches, items); };
   visited_.insert(search_.best().text());
-  const bool changed = tactic == Tactic::together ? search_.delta(patches.size(), with)
-                                                  : apply_in_turn(patches, tactic == Tactic::afresh);
+  const bool changed =
+      pass.tactic == together ? search_.delta(patches.size(), with) : apply_in_turn(patches, pass.tactic == afresh);
   visited_.insert(search_.best().text());
   if (changed) rebase();
   return changed;
 }
 
-bool SourceReducer::run(Pass pass) {
-  if (keeps_numbers_ && pass.list == shrink_numbers) return false;
+bool SourceReducer::run(const SourcePass& pass) {
+  if (keeps_numbers_ && pass.of_numbers) return false;
   bool changed = false;
-  while (apply(pass.list(scene()), pass.tactic)) {
+  while (apply(pass)) {
     changed = true;
-    if (pass.list != drop_unused) apply(drop_unused(scene()), Tactic::together);
-    // A number that has shrunk can make room for a larger one to.
-    if (pass.tactic != Tactic::afresh && pass.list != shrink_numbers) break;
+    if (pass.name != kDropUnused.name) apply(kDropUnused);
+    if (pass.tactic != afresh && !pass.of_numbers) break;
   }
   return changed;
 }
@@ -127,6 +159,7 @@ bool SourceReducer::start(const std::vector<std::string>& backends) {
     if (const auto base = tools_.parse(Source{whole.base, cut}.text()))
       starts.insert(starts.begin(), {base, {}, whole.files});
   }
+  search_.begin_pass("replay");
   const std::size_t ways = backends.size() + 1;
   const auto hit = search_.first(starts.size() * ways, [&](std::size_t i) {
     Source source = starts[i / ways];
@@ -138,29 +171,14 @@ bool SourceReducer::start(const std::vector<std::string>& backends) {
 }
 
 void SourceReducer::reduce() {
-  using enum Tactic;
-  // Coarse to fine. The fine passes offer many patches, so they wait until the coarse ones have stalled.
-  // Numbers count as coarse, since fewer rounds and steps make every later trial quicker.
-  const std::vector<std::vector<Pass>> tiers{{{drop_unused, together},
-                                              {bypass_layers, together},
-                                              {assign_values, together},
-                                              {drop_statements, together},
-                                              {unwrap_blocks, each},
-                                              {shrink_numbers, each}},
-                                             {{use_values, each},
-                                              {inline_calls, afresh},
-                                              {drop_parameters, each},
-                                              {use_parts, each},
-                                              {flatten_modules, afresh}},
-                                             {{drop_items, each}, {inline_variables, each}}};
   constexpr int kMostRounds = 40;
 
   drop_files();
-  if (apply(isolate_failing_statement(scene()), afresh)) run({drop_unused, together});
+  if (apply(kIsolate)) run(kDropUnused);
   std::size_t stalled = 0;
-  for (std::size_t round = 0; round < kMostRounds && stalled < tiers.size(); ++round) {
+  for (std::size_t round = 0; round < kMostRounds && stalled < kTiers.size(); ++round) {
     bool changed = false;
-    for (const Pass pass : tiers[round % tiers.size()]) changed |= run(pass);
+    for (const SourcePass& pass : kTiers[round % kTiers.size()]) changed |= run(pass);
     stalled = changed ? 0 : stalled + 1;
   }
   drop_files();
@@ -171,14 +189,15 @@ void SourceReducer::drop_files() {
   std::vector<SourceSearch::Edit> edits;
   for (const auto& file : search_.best().files)
     edits.emplace_back([name = file.first](Source& source) { source.files.erase(name); });
+  search_.begin_pass("drop_files");
   search_.most_of(edits);
 }
 
 bool SourceReducer::leave_libraries() {
   constexpr int kDeepest = 4;
   for (int depth = 0; depth < kDeepest && !search_.best().base->packages.empty(); ++depth) {
-    if (!apply(pull_in_libraries(scene()), Tactic::afresh)) break;
-    apply(cut_what_did_not_run(scene()), Tactic::afresh);
+    if (!apply(kPullInLibraries)) break;
+    apply(kCutWhatDidNotRun);
     reduce();
   }
   return search_.best().base->packages.empty();

@@ -7,6 +7,22 @@ namespace torchtriage {
 
 using SourceSearch = Search<Source>;
 
+enum class Tactic {
+  /// All patches together, then in halves: for those that mostly succeed.
+  together,
+  /// One after the other. Successes come in runs, so after one the next few that still run are tried at once.
+  each,
+  /// The first that succeeds, then a new list: for patches that move text which other patches change.
+  afresh,
+};
+struct SourcePass {
+  std::string_view name;
+  Patches (*list)(const Scene&);
+  Tactic tactic;
+  /// It shrinks numbers, and one that has shrunk can make room for a larger one to.
+  bool of_numbers = false;
+};
+
 /// Runs the source passes on one search.
 class SourceReducer {
  public:
@@ -26,22 +42,10 @@ class SourceReducer {
   bool leave_libraries();
 
  private:
-  enum class Tactic {
-    /// All patches together, then in halves: for those that mostly succeed.
-    together,
-    /// One after the other. Successes come in runs, so after one the next few that still run are tried at once.
-    each,
-    /// The first that succeeds, then a new list: for patches that move text which other patches change.
-    afresh,
-  };
-  struct Pass {
-    Patches (*list)(const Scene&);
-    Tactic tactic;
-  };
-
-  bool run(Pass pass);
+  /// Repeats a pass for as long as that can pay.
+  bool run(const SourcePass& pass);
   void drop_files();
-  bool apply(const Patches& patches, Tactic tactic);
+  bool apply(const SourcePass& pass);
   bool apply_in_turn(const Patches& patches, bool first_only);
   /// Nothing if that is no change, or leads back to an earlier program.
   [[nodiscard]] std::optional<Source> changed_by(Source source, const Patches& patches,
