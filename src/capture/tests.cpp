@@ -1,4 +1,4 @@
-#include "triage/tests.hpp"
+#include "capture/tests.hpp"
 
 #include <nlohmann/json.hpp>
 

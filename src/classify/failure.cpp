@@ -5,26 +5,10 @@
 #include <cstdint>
 
 namespace torchtriage {
-namespace {
-
-constexpr std::array<std::string_view, 20> kClassNames{
-    "missing_grad_fn", "mutation_fallback", "non_tensor_op",  "codegen_segfault", "codegen_error",
-    "runtime_crash",   "runtime_error",     "wrong_result",   "compile_hang",     "unsupported_python",
-    "dynamo_error",    "autograd_error",    "inductor_error", "export_error",     "fallback",
-    "environment",     "out_of_memory",     "timeout",        "user_error",       "unknown"};
-static_assert(kClassNames.size() == static_cast<size_t>(FailureClass::unknown) + 1);
-
-}  // namespace
-
-std::string_view name_of(FailureClass kind) { return kClassNames.at(static_cast<size_t>(kind)); }
-
 std::string_view name_of(Phase phase) { return phase == Phase::forward ? "forward" : "backward"; }
 
-std::optional<FailureClass> parse_failure_class(std::string_view name) {
-  for (size_t i = 0; i < kClassNames.size(); ++i) {
-    if (kClassNames[i] == name) return static_cast<FailureClass>(i);
-  }
-  return std::nullopt;
+std::string same_bug_key(const Failure& failure) {
+  return failure.signature + "\n" + failure.detail + "\n" + failure.spot;
 }
 
 bool is_textless(const Failure& failure) {

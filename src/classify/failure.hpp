@@ -102,7 +102,14 @@ struct Failure {
   std::optional<Difference> difference;
   /// The ids of the pytest tests that it showed in.
   std::vector<std::string> tests;
+  /// The cause or op that the signature leaves out. Like the signature, it stays the same as the program is shrunk.
+  std::string detail;
+  /// Where the fix lies in the user's code: the shape of that code. A repro need not keep it.
+  std::string spot;
 };
+
+/// Equal for two failures that nothing in their text tells apart.
+std::string same_bug_key(const Failure& failure);
 
 /// A crash, a hang and a wrong result have no message that tells one bug from another.
 bool is_textless(const Failure& failure);

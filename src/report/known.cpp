@@ -91,6 +91,10 @@ const KnownFailure* find_known(const KnownFailures& known, std::string_view fing
   return found == known.end() ? nullptr : &*found;
 }
 
+const KnownFailure* find_known(const KnownFailures& known, const Finding& finding, const Target& target) {
+  return find_known(known, fingerprint_of(finding, target));
+}
+
 KnownFailure entry_for(const Finding& finding, const Target& target) {
   if (finding.known) return *finding.known;
   KnownFailure entry{fingerprint_of(finding, target), std::string(name_of(finding.failure.kind)), finding.title};

@@ -29,6 +29,9 @@ std::size_t remove_known(const fs::path& file, const std::vector<std::string>& f
 /// Null if there is none.
 const KnownFailure* find_known(const KnownFailures& known, std::string_view fingerprint);
 
+/// The entry that lists this finding, or null.
+const KnownFailure* find_known(const KnownFailures& known, const Finding& finding, const Target& target);
+
 KnownFailure entry_for(const Finding& finding, const Target& target);
 
 /// Takes out of `entries` those that the report shows.

@@ -51,6 +51,8 @@ Explanation read_explanation(const Json& json) {
   return explanation;
 }
 
+Json embedded(const std::string& text) { return text.empty() ? Json() : Json::parse(text); }
+
 Json repro_json(const Repro& repro) {
   const NativeFile cpp = repro.cpp.value_or(NativeFile{});
   const NativeFile kernel = repro.kernel.value_or(NativeFile{});
@@ -67,7 +69,9 @@ Json repro_json(const Repro& repro) {
           {"cpp_run", or_null(cpp.run)},
           {"no_cpp", or_null(repro.no_cpp)},
           {"kernel", or_null(kernel.path)},
-          {"kernel_run", or_null(kernel.run)}};
+          {"kernel_run", or_null(kernel.run)},
+          {"symptom", embedded(repro.symptom)},
+          {"control", embedded(repro.control)}};
 }
 
 std::optional<NativeFile> read_native(const Json& repro, const std::string& key) {
@@ -110,9 +114,12 @@ Difference read_difference(const Json& json) {
 Json flaky_json(const Flakiness& flaky) { return {{"failed", flaky.failed}, {"runs", flaky.runs}}; }
 
 Json reduction_json(const Reduction& reduction) {
+  Json passes = Json::object();
+  for (const auto& [name, counts] : reduction.passes)
+    passes[name] = {{"trials", counts.trials}, {"gains", counts.gains}};
   return {{"ops_before", reduction.ops_before}, {"ops_after", reduction.ops_after}, {"trials", reduction.trials},
           {"cache_hits", reduction.cache_hits}, {"discarded", reduction.discarded}, {"probes", reduction.probes},
-          {"verdicts", reduction.verdicts},     {"seconds", reduction.seconds}};
+          {"verdicts", reduction.verdicts},     {"seconds", reduction.seconds},     {"passes", passes}};
 }
 
 Json finding_json(const Finding& finding, const Report& report) {
@@ -129,6 +136,8 @@ Json finding_json(const Finding& finding, const Report& report) {
           {"also_known", finding.also_known},
           {"tests", failure.tests},
           {"signature", failure.signature},
+          {"detail", or_null(failure.detail)},
+          {"spot", or_null(failure.spot)},
           {"fatal", failure.fatal},
           {"exception", or_null(failure.exception)},
           {"evidence", failure.evidence},
@@ -153,6 +162,7 @@ Json finding_json(const Finding& finding, const Report& report) {
           {"issue", or_null(finding.issue)},
           {"labels", labels_for(finding)},
           {"explanation", or_null(finding.explanation, explanation_json)},
+          {"undecided", or_null(finding.undecided)},
           {"unfinished", or_null(finding.unfinished)}};
 }
 
@@ -165,6 +175,8 @@ Failure read_failure(const Json& json) {
                   .next_step = text_field(json, "next_step"),
                   .rank = optional_field<int>(json, "rank"),
                   .signature = json.at("signature")};
+  failure.detail = text_field(json, "detail");
+  failure.spot = text_field(json, "spot");
   failure.kernels = json.value("kernels", failure.kernels);
   failure.tests = json.value("tests", failure.tests);
   for (const Phase phase : {Phase::forward, Phase::backward}) {
@@ -191,6 +203,8 @@ Repro read_repro(const Json& json) {
   repro.cpp = read_native(json, "cpp");
   repro.kernel = read_native(json, "kernel");
   repro.no_cpp = text_field(json, "no_cpp");
+  if (const auto symptom = optional_field<Json>(json, "symptom")) repro.symptom = symptom->dump();
+  if (const auto control = optional_field<Json>(json, "control")) repro.control = control->dump();
   if (leads_out(repro.python) || std::ranges::any_of(repro.files, leads_out) ||
       (repro.cpp && leads_out(repro.cpp->path)) || (repro.kernel && leads_out(repro.kernel->path))) {
     throw UsageError("it is damaged: a repro's files lie outside the folder");
@@ -212,6 +226,7 @@ Finding read_finding(const Json& json) {
   finding.also_on_cpu = optional_field<bool>(json, "also_on_cpu");
   finding.blame_reason = text_field(json, "blame_reason");
   finding.backend = text_field(json, "first_failing_backend");
+  finding.undecided = text_field(json, "undecided");
   finding.unfinished = text_field(json, "unfinished");
   if (const auto repro = optional_field<Json>(json, "repro")) finding.repro = read_repro(*repro);
   if (const auto cause = optional_field<Json>(json, "cause")) {
@@ -222,6 +237,9 @@ Finding read_finding(const Json& json) {
     finding.reduction = {counts->at("ops_before"), counts->at("ops_after"), counts->at("trials"),
                          counts->at("cache_hits"), counts->at("discarded"), counts->at("probes"),
                          counts->at("verdicts"),   counts->at("seconds")};
+    const Json passes = counts->value("passes", Json::object());
+    for (const auto& [name, one] : passes.items())
+      finding.reduction->passes[name] = {one.at("trials"), one.at("gains")};
   }
   if (const auto why = optional_field<Json>(json, "no_repro")) finding.obstacle = {why->at("step"), why->at("reason")};
   return finding;
@@ -257,6 +275,7 @@ std::string to_json_text(const Report& report) {
             {"fail_on", report.fail_on.empty() ? Json() : Json(report.fail_on)},
             {"known_not_seen", array_of(report.known_not_seen, known_json)},
             {"notes", report.notes},
+            {"incomplete", report.incomplete},
             {"steps", report.steps}};
   return json_text(json);
 }
@@ -275,6 +294,7 @@ Report report_from_json_text(std::string_view text) {
     report.target.cut_short = optional_field<bool>(target, "cut_short").value_or(false);
     report.fail_on = optional_field<std::vector<std::string>>(json, "fail_on").value_or(report.fail_on);
     report.notes = json.value("notes", report.notes);
+    report.incomplete = json.value("incomplete", report.incomplete);
     report.steps = json.value("steps", report.steps);
     for (const Json& entry : json.value("known_not_seen", Json::array()))
       report.known_not_seen.push_back(read_known(entry));

@@ -8,6 +8,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "classify/failure.hpp"
+#include "minimizer/oracle.hpp"
 
 namespace torchtriage {
 
@@ -46,6 +47,10 @@ struct Repro {
   std::optional<NativeFile> kernel;
   /// The dtypes that it names, but for float32.
   std::vector<std::string> dtypes;
+  /// What it has to show, and to do without the compiler, as JSON objects. Empty in a report from before they were
+  /// stored.
+  std::string symptom;
+  std::string control;
 };
 
 /// How often the repro of a failure that does not show every time failed.
@@ -63,6 +68,7 @@ struct Reduction {
   int probes = 0;
   std::map<std::string, int> verdicts;
   double seconds = 0;
+  std::map<std::string, PassCounts> passes;
 };
 
 /// Why there is no verified repro.
@@ -129,7 +135,7 @@ struct Finding {
   std::optional<Repro> repro;
   std::optional<Reduction> reduction;
   std::optional<Obstacle> obstacle;
-  /// "budget", "interrupted" or "deferred" while `resume` has work left.
+  /// "budget", "interrupted", "deferred" or "unsure" while `resume` has work left.
   std::string unfinished;
   /// The log that it was read from.
   std::string log;
@@ -146,6 +152,8 @@ struct Finding {
   std::optional<Explanation> explanation;
   /// As its report had it, for a finding that was read from one.
   std::string stored_fingerprint;
+  /// Why it could not be told whether this is a known failure, or of a class that fails the job. Empty if it could.
+  std::string undecided;
 };
 
 struct Target {
@@ -174,6 +182,8 @@ struct Report {
   std::vector<KnownFailure> known_not_seen;
   /// Seconds by step.
   std::map<std::string, double> steps;
+  /// What was asked for and could not be done, so that finding no failure does not mean that there is none.
+  std::vector<std::string> incomplete;
 };
 
 bool fails_the_job(const Finding& finding, const std::vector<std::string>& fail_on);

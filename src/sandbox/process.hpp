@@ -11,9 +11,10 @@
 #include <string_view>
 #include <vector>
 
+#include "support/seconds.hpp"
+
 namespace torchtriage {
 
-using Seconds = std::chrono::duration<double>;
 using Environment = std::map<std::string, std::string>;
 
 Environment current_environment();
@@ -38,6 +39,8 @@ struct Isolation {
   std::vector<std::filesystem::path> disposable;
   /// Otherwise it has a loopback interface of its own and nothing else.
   bool network = false;
+  /// Files and folders that it does not see. The real ones stay as they are. Needs Protection::hides.
+  std::vector<std::filesystem::path> hidden;
 };
 
 enum class Input { none, inherited, pipe };

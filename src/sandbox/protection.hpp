@@ -14,6 +14,8 @@ struct Protection {
   /// What is missing and why, and how to get it. Both are empty when nothing is.
   std::string missing;
   std::string fix;
+  /// Isolation::hidden works.
+  bool hides = false;
 };
 
 /// Found by experiment, once.

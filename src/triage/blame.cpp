@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include "capture/questions.hpp"
 #include "emit/graph_script.hpp"
 #include "sandbox/interrupt.hpp"
 #include "triage/graph_reduction.hpp"
@@ -96,7 +97,7 @@ Judgement rerun_uncompiled(Workspace& workspace, const Job& job, const Capture& 
       }
     } else if (site.call > 0 && std::ranges::count_if(Capture(rerun_capture).processes(), is_past) >= peers) {
       // A test runner goes on after a failure, and prints it only at the end.
-      if (!site.process->find("caller").empty()) continue;
+      if (is_run_by_a_library(*site.process)) continue;
       judgement = {Blame::compiler, "with compilation off the program gets past the call that failed"};
     }
   }

@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include "capture/mismatch.hpp"
+#include "capture/questions.hpp"
 #include "capture/source_forms.hpp"
 
 namespace torchtriage {
@@ -27,8 +28,7 @@ std::optional<Cause> gradient_cause(const Judgement& judgement, const Site& site
 }
 
 std::optional<Cause> unexplained_difference(const Capture& checked) {
-  const auto has_checked = [](const ProcessLog& process) { return !process.find("checked").empty(); };
-  if (!unchecked_in(checked).empty() || std::ranges::none_of(checked.processes(), has_checked)) return std::nullopt;
+  if (!unchecked_in(checked).empty() || !checked_a_call(checked)) return std::nullopt;
   if (draws_random_numbers(checked)) {
     return Cause{"random",
                  "with the same random numbers each compiled graph agrees with eager; Inductor draws other numbers "

@@ -1,7 +1,6 @@
 #include "triage/locator.hpp"
 
-#include <nlohmann/json.hpp>
-
+#include "capture/questions.hpp"
 #include "triage/cause.hpp"
 #include "triage/gpu.hpp"
 #include "triage/rerun.hpp"
@@ -34,7 +33,7 @@ const Capture* Locator::rerun(const std::string& name, const Environment& variab
 void Locator::move_to(const Site& site) {
   site_ = site;
   // A rerun finds its graphs in the caches in any case, so only the first run can tell.
-  site_.from_cache = first_site_.process->find("aten").empty() && Capture::uses_inductor(capture_.folder());
+  site_.from_cache = !lowered_a_graph(*first_site_.process) && Capture::uses_inductor(capture_.folder());
 }
 
 void Locator::find_faulting_launch() {
@@ -56,11 +55,7 @@ void Locator::find_wrong_call(const std::function<bool()>& is_worth_it) {
     return worth;
   };
   // Two copies of a program may not fit on one GPU.
-  const auto on_a_gpu = [](const nlohmann::json& graph) {
-    return graph.at("arguments").dump().find(R"("cuda")") != std::string::npos;
-  };
-  const bool together = can_rerun_twice_at_once(session_) && !session_.job.check_results &&
-                        site_.process->last("graph", on_a_gpu) == nullptr;
+  const bool together = can_rerun_twice_at_once(session_) && !session_.job.check_results && !uses_gpu(*site_.process);
   if (!together && !meanwhile()) return;
   const Capture* checked = session_.job.check_results ? &capture_
                                                       : rerun("checked", {{"TORCHTRIAGE_CHECK", check_rule()}},
@@ -106,16 +101,15 @@ void Locator::save_arguments() {
   if (site_.mismatch != nullptr) {
     const Capture* again = rerun("weights", {{"TORCHTRIAGE_CHECK", check_rule()}, {"TORCHTRIAGE_WEIGHTS", "1"}});
     for (const Mismatch& one : again == nullptr ? std::vector<Mismatch>{} : mismatches_in(*again)) {
-      if (one.site.mismatch->at("function") == site_.mismatch->at("function") && one.site.activity == site_.activity)
-        return move_to(one.site);
+      if (is_same_function(one.site, site_) && one.site.activity == site_.activity) return move_to(one.site);
     }
     return;
   }
   const Capture* aimed = rerun("call-" + call, {{"TORCHTRIAGE_SAVE", call}});
   if (aimed == nullptr) return;
   // The run is the same up to there, whichever call goes on to report the failure.
-  const auto saved = [](const ProcessLog& process) { return !process.find("arguments").empty(); };
-  if (const auto process = std::ranges::find_if(aimed->processes(), saved); process != aimed->processes().end())
+  if (const auto process = std::ranges::find_if(aimed->processes(), saved_arguments);
+      process != aimed->processes().end())
     move_to({&*process, site_.graph, site_.activity, site_.call});
 }
 

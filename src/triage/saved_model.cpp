@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "capture/questions.hpp"
 #include "emit/templates.hpp"
 #include "native/build.hpp"
 #include "oracle/toolchain_cache.hpp"
@@ -85,9 +86,7 @@ void prepare_saved_model(Job& job, Console& console) {
 }
 
 void reject_unusable_model(const Job& job, const Capture& capture) {
-  for (const ProcessLog& process : capture.processes()) {
-    for (const json* refusal : process.find("refused")) refuse(job.model.value_or(SavedModel{}), refusal->at("reason"));
-  }
+  if (const auto reason = refusal_in(capture)) refuse(job.model.value_or(SavedModel{}), *reason);
 }
 
 }  // namespace torchtriage

@@ -5,6 +5,8 @@
 #include <re2/re2.h>
 
 #include "capture/mismatch.hpp"
+#include "capture/questions.hpp"
+#include "capture/tests.hpp"
 #include "report/fingerprint.hpp"
 #include "report/summary.hpp"
 #include "sandbox/interrupt.hpp"
@@ -15,7 +17,6 @@
 #include "triage/investigation.hpp"
 #include "triage/saved_model.hpp"
 #include "triage/target.hpp"
-#include "triage/tests.hpp"
 
 namespace torchtriage {
 namespace {
@@ -31,9 +32,7 @@ void reject_missing_torch(const Session& session) {
 
 void note_unchecked(Session& session, const Capture& capture) {
   for (const std::string& reason : unchecked_in(capture)) session.note("A graph was not checked: " + reason);
-  const auto has_graphs = [](const ProcessLog& process) { return !process.find("graph").empty(); };
-  if (std::ranges::none_of(capture.processes(), has_graphs))
-    session.note("No graph was compiled, so none was checked.");
+  if (!compiled_a_graph(capture)) session.note("No graph was compiled, so none was checked.");
 }
 
 /// Two failures can turn out to be one bug. Returns whether the finding was folded into an earlier one.
@@ -140,7 +139,7 @@ void Session::begin(const std::string& step, std::string doing) {
 }
 
 bool Session::recognize(Finding& finding) const {
-  const KnownFailure* entry = find_known(known, fingerprint_of(finding, report.target));
+  const KnownFailure* entry = find_known(known, finding, report.target);
   if (entry == nullptr) return false;
   finding.known = *entry;
   finding.unfinished.clear();

@@ -2,19 +2,15 @@
 
 #include <algorithm>
 #include <csignal>
-#include <fstream>
 
-#include <fmt/format.h>
-
+#include "capture/failures.hpp"
 #include "capture/mismatch.hpp"
 #include "capture/samples.hpp"
-#include "classify/wording.hpp"
 #include "oracle/toolchain_cache.hpp"
 #include "sandbox/interrupt.hpp"
 #include "support/text.hpp"
 #include "triage/log_file.hpp"
 #include "triage/rerun.hpp"
-#include "triage/tests.hpp"
 
 namespace torchtriage {
 namespace {
@@ -66,30 +62,6 @@ class Sampler {
   int taken_ = 0;
 };
 
-/// A slow program can happen to be compiling as its time runs out.
-void excuse_short_compile(Failure& failure, const LastMoments& moments, Seconds run) {
-  const double suspicious = std::min(20.0, run.count() / 4);
-  if (failure.kind != FailureClass::compile_hang || moments.compiling_for.value_or(suspicious) >= suspicious) return;
-  failure.kind = FailureClass::timeout;
-  failure.message = fmt::format("The time limit ran out, {:.0f} s into a compilation", *moments.compiling_for);
-  failure.next_step = next_step_for(failure.kind);
-  classification::sign(failure, "", "");
-}
-
-/// faulthandler quotes no code. In generated code, the line names the kernel that was running.
-void quote_code(Failure& failure) {
-  const auto quote = [](SourceLine& frame) {
-    std::ifstream file(frame.file);
-    std::string code;
-    for (int line = 0; line < frame.line && std::getline(file, code);) ++line;
-    if (file && frame.code.empty()) frame.code = one_line(code.erase(0, code.find_first_not_of(" \t")), 200);
-  };
-  if (failure.user_line) quote(*failure.user_line);
-  if (failure.stack.empty()) return;
-  quote(failure.stack.back());
-  if (failure.kernels.empty()) failure.kernels = classification::kernels_in(failure.stack.back().code);
-}
-
 }  // namespace
 
 Classifier run_target(Session& session, Console& out) {
@@ -140,43 +112,9 @@ Classifier run_target(Session& session, Console& out) {
 }
 
 std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, const Target& target, const Job& job) {
-  for (const ProcessLog& process : capture.processes()) classifier.feed(process.stacks);
-  const auto moments = target.limit == "time" ? last_moments(capture) : std::nullopt;
-  if (moments) classifier.feed("\n" + moments->sample);
-  std::vector<Failure> failures = classifier.finish(ending_of(target));
-  for (Failure& failure : failures) {
-    if (moments) excuse_short_compile(failure, *moments, Seconds(target.seconds.value_or(0)));
-    if (failure.fatal && failure.exception.empty()) quote_code(failure);
-  }
-  if (!failures.empty() && failures[0].kind == FailureClass::unknown && target.limit.empty()) {
-    if (const auto hidden = classify(capture.last_traceback()); !hidden.empty()) failures[0] = hidden[0];
-  }
-  if (target.limit == "output" && failures.at(0).kind == FailureClass::unknown)
-    failures[0].message = "The output limit was reached";
-  const std::vector<Failure> printed = failures;
-  for (const Failure& quiet : capture.quiet_failures({job.graph_breaks})) {
-    // A fallback that was printed can read a little differently from its record.
-    const auto covers = [&](const Failure& known) {
-      constexpr std::size_t kOpening = 40;
-      return known.kind == quiet.kind && !known.fatal &&
-             known.message.substr(0, kOpening) == quiet.message.substr(0, kOpening);
-    };
-    if (std::ranges::count(failures, quiet.signature, &Failure::signature) == 0 &&
-        std::ranges::none_of(printed, covers)) {
-      failures.push_back(quiet);
-    }
-    for (Failure& failure : failures) {
-      if (failure.signature == quiet.signature || covers(failure)) add_tests(failure, quiet.tests);
-    }
-  }
-  // One fault can show in every function of a model, and each would be minimized.
-  // With known failures none may be left out, since the first few could all be known.
-  const std::size_t most = job.policy.known.empty() ? 5 : SIZE_MAX;
-  const auto mismatches = mismatches_in(capture);
-  for (std::size_t i = 0; i < std::min(mismatches.size(), most); ++i) failures.push_back(mismatches[i].failure);
-  tie_to_tests(failures, capture, ending_of(target), most);
-  std::ranges::stable_partition(failures, &Failure::fatal);
-  return failures;
+  return failures_in(
+      std::move(classifier), capture,
+      {ending_of(target), target.limit, target.seconds.value_or(0), {job.graph_breaks}, !job.policy.known.empty()});
 }
 
 }  // namespace torchtriage

@@ -94,6 +94,10 @@ def install() -> None:
             os.close(os.open(os.path.join(folder, "loaded"), os.O_CREAT, 0o600))
         except OSError:
             return
+    if folder and "TORCHTRIAGE_WRITTEN" in os.environ:
+        from . import reads
+
+        reads.install(folder)
     if throwaway:
         atexit.register(gc.freeze)
     if folder or throwaway:

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "capture/capture.hpp"
+
+namespace torchtriage {
+
+/// How the user's command went, and how it is to be read.
+struct Course {
+  Ending ending;
+  /// The limit that ended it: "time", "memory" or "output".
+  std::string limit;
+  double seconds = 0;
+  ClassifyOptions options;
+  /// There are known failures, so no failure may stand for another without an experiment.
+  bool all_apart = false;
+};
+
+/// The failures in a command's output, which the classifier has read, and those that only the agent saw.
+std::vector<Failure> failures_in(Classifier classifier, const Capture& capture, const Course& course);
+
+}  // namespace torchtriage
