@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "capture/mismatch.hpp"
 #include "cli/commands.hpp"
 #include "oracle/trials.hpp"
 #include "report/console.hpp"
@@ -42,10 +43,28 @@ void check_compile(Checklist& list, const json& facts, const char* device, std::
   }
 }
 
+void check_hooks(Checklist& list, const json& facts) {
+  if (!facts.contains("troubles")) {
+    list.bad("hooks", "the interpreter ended before they were checked", "mend what is listed above");
+  } else if (facts["troubles"].empty()) {
+    list.good("hooks", fmt::format("all {} of the agent's are in place", facts.value("hooks", 0)));
+  } else {
+    for (const json& trouble : facts["troubles"]) {
+      list.bad("hook", trouble.value("step", "") + ": " + trouble.value("error", ""),
+               "use a torch from 2.4 to 2.16, or a torchtriage that knows this one");
+    }
+  }
+}
+
 void check_python(Checklist& list, const fs::path& python) {
   Workspace workspace({});
   Command command =
       workspace.python_command({.python = python}, {"-c", "from torchtriage_agent.machine import main; main()"});
+  // The agent watches the test compilation, which must not come from a cache, so that each hook is seen to work.
+  command.environment["TORCHTRIAGE_CAPTURE"] = workspace.new_folder("capture");
+  command.environment["TORCHTRIAGE_CHECK"] = check_rule();
+  command.environment["TORCHINDUCTOR_FX_GRAPH_CACHE"] = "0";
+  command.environment["TORCHINDUCTOR_AUTOGRAD_CACHE"] = "0";
   command.limits.time = std::chrono::minutes(5);
   std::string printed;
   std::string errors;
@@ -82,6 +101,7 @@ void check_python(Checklist& list, const fs::path& python) {
     check_compile(list, facts, "cuda", "gpu", "Inductor compiles for " + join(facts["gpus"], ", "),
                   "install the Triton release that this torch asks for");
   }
+  check_hooks(list, facts);
 }
 
 }  // namespace

@@ -16,6 +16,10 @@ ROOT = Path(__file__).resolve().parents[2]
 TOOL = os.environ.get("TORCHTRIAGE", str(ROOT / "build/bin/torchtriage"))
 PYTHON = os.environ.get("TORCHTRIAGE_TEST_PYTHON", sys.executable)
 
+# The thresholds of a check, for the tests that run the agent without torchtriage.
+MARGINS = {"margin": 4, "margin_if_unstable": 16, "mean_margin": 8, "margin_without_digits": 100}
+RULE = json.dumps({"floor": 1e-3, "mean_floor": 0.05, "unstable": 8, "no_digits": 0.25, "backward": 0, **MARGINS})
+
 # A backend that fails while compiling any graph for which `guilty(graph, inputs)` is true.
 PLANTED = """
 import torch
@@ -106,3 +110,13 @@ def triage(folder, command, *options, out="out", cpp=False, **variables):
     options = [*options, *([] if "--jobs" in options else ["--jobs", "1"])]
     options = [*options, *([] if cpp else ["--no-cpp"]), *(["--", *command] if command else [])]
     return Triage(tool("run", "--out", out, *options, folder=folder, env=environment), folder / out)
+
+
+def watch(folder, *parts, **variables):
+    """Runs a program under the agent alone, with its results checked. Returns the process and the agent's records."""
+    capture = Path(tempfile.mkdtemp(dir=folder))
+    agent = {"PYTHONPATH": str(ROOT / "src/agent"), "TORCHTRIAGE_CAPTURE": str(capture), "TORCHTRIAGE_CHECK": RULE}
+    environment = {**os.environ, **agent, "TORCHTRIAGE_THROWAWAY": "1", **variables}
+    done = subprocess.run(write_program(folder, *parts), cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done, [json.loads(line) for file in capture.glob("*/events.jsonl") for line in file.read_text().splitlines()]

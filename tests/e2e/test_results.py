@@ -126,6 +126,7 @@ def test_different_wrong_results_have_different_fingerprints(unasserted):
     assert len({failure["fingerprint"] for failure in unasserted.report["failures"]}) == 4
 
 
+@pytest.mark.oldest
 def test_the_call_behind_a_failed_comparison_is_found(tmp_path):
     program = """
         class Block(nn.Module):
@@ -173,6 +174,8 @@ def test_checking_changes_nothing_and_forgives_rounding_and_random_numbers(tmp_p
     """
     command = write_program(tmp_path, program)
     result = triage(tmp_path, command, "--check-results")
-    assert (result.process.returncode, result.report["notes"]) == (0, []), result.process.stderr
+    assert result.process.returncode == 0, result.process.stderr
+    # The norm cancels the bias before it, so that the gradient of that bias is nothing but rounding.
+    assert all("no reliable digit" in note for note in result.report["notes"])
     assert result.process.stdout == triage(tmp_path, command, out="plain").process.stdout
     assert len(result.process.stdout.splitlines()) == 3

@@ -8,24 +8,14 @@ import importlib.util
 import os
 import sys
 
+from .compat_hooks import HOOKS, Hook
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
-# Module of PyTorch -> function of `hooks` that patches it.
-HOOKS = {
-    "torch": "watch_torch",
-    "torch._dynamo.convert_frame": "watch_frames",
-    "torch._dynamo.repro.after_aot": "run_instead_of_minifying",
-    "torch._dynamo.repro.after_dynamo": "run_instead_of_minifying",
-    "torch._dynamo.eval_frame": "watch_calls",
-    "torch._dynamo.variables.functions": "watch_constants",
-    "torch._dynamo.output_graph": "watch_graphs",
-    "torch._inductor.compile_fx": "watch_aten_graphs",
-    "torch._inductor.codegen.wrapper": "watch_kernels",
-}
 TEST_RUNNER, PROBES = "_pytest.runner", "torch._inductor.cpu_vec_isa"
 # The garbage collector finds nothing in these imports, and takes a third of their time.
 LARGE = ("torch", "torch._dynamo", "torch._inductor.compile_fx")
@@ -35,18 +25,48 @@ class PatchingFinder:
     def __init__(self, folder: str, throwaway: bool) -> None:
         self.folder, self.throwaway = folder, throwaway
         self.finding: set[str] = set()
+        self.found: set[str] = set()
+        checking = "TORCHTRIAGE_CHECK" in os.environ
+        self.hooks = [hook for hook in HOOKS if folder and (checking or not hook.only_for_checks)]
+
+    def install_hooks(self, name: str, module: ModuleType) -> None:
+        from . import installing
+
+        for hook in self.hooks:
+            if hook.module == name:
+                installing.install(hook, module)
+        if name == "torch._dynamo":
+            installing.report_moved_modules(self.hooks)
+
+    def bypassed(self) -> list[Hook]:
+        """The hooks whose modules were imported without this finder. A mock that stands for one has no spec."""
+        loaded = [hook for hook in self.hooks if hook.module in sys.modules and hook.module not in self.found]
+        return [hook for hook in loaded if getattr(sys.modules[hook.module], "__spec__", None) is not None]
+
+    def catch_up(self) -> None:
+        """A .pth file may have imported torch before the agent started."""
+        for name in dict.fromkeys(hook.module for hook in self.bypassed()):
+            self.found.add(name)
+            self.install_hooks(name, sys.modules[name])
+
+    def report_bypassed(self) -> None:
+        for hook in self.bypassed():
+            from . import installing
+
+            installing.report(hook, "was imported by an import hook that went ahead of the agent's")
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name == "torch" and self.folder:
             from . import interpreter
 
             interpreter.announce(self.folder)
-        hook = HOOKS.get(name) if self.folder else None
+        hooked = any(hook.module == name for hook in self.hooks)
         runs_tests = name == TEST_RUNNER and bool(self.folder)
         probes = os.environ.get("TORCHTRIAGE_PROBES", "") if name == PROBES else ""
-        if not (hook or runs_tests or probes or name in LARGE) or name in self.finding:
+        if not (hooked or runs_tests or probes or name in LARGE) or name in self.finding:
             return None
         self.finding.add(name)
+        self.found.add(name)
         try:
             spec = importlib.util.find_spec(name)
         finally:
@@ -76,11 +96,8 @@ class PatchingFinder:
                 from . import pytest_ids
 
                 pytest_ids.install(module)
-            if hook:
-                from . import hooks, journal
-
-                with journal.never_failing("hooking " + name):
-                    getattr(hooks, hook)(module)
+            if hooked:
+                self.install_hooks(name, module)
 
         loader.exec_module = execute_and_patch
         return spec
@@ -101,4 +118,7 @@ def install() -> None:
     if throwaway:
         atexit.register(gc.freeze)
     if folder or throwaway:
-        sys.meta_path.insert(0, PatchingFinder(folder, throwaway))
+        finder = PatchingFinder(folder, throwaway)
+        sys.meta_path.insert(0, finder)
+        finder.catch_up()
+        atexit.register(finder.report_bypassed)

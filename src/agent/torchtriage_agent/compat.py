@@ -10,7 +10,7 @@ import sys
 import threading
 import traceback
 from types import FrameType, ModuleType
-from typing import Any, Callable, Iterable, Iterator, Sequence
+from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 
 import torch
 
@@ -18,11 +18,20 @@ Function = Callable[..., Any]
 _nesting = threading.local()
 CONFIGS = (
     "torch._dynamo.config",
+    "torch._export.config",
     "torch._functorch.config",
     "torch._inductor.config",
     "torch.compiler.config",
     "torch.fx.experimental._config",
 )
+
+
+class Request(NamedTuple):
+    """What Dynamo was asked for."""
+
+    backend: Any
+    fullgraph: bool
+    guard_filter: Any
 
 
 def _nothing() -> None:
@@ -111,6 +120,10 @@ def on_uncompiled_call(eval_frame: ModuleType, notify: Function) -> None:
     eval_frame._NullDecorator.__call__ = decorate
 
 
+def _guard_filter() -> Any:
+    return getattr(_nesting, "guard_filter", None)
+
+
 def around_tracing(convert_frame: Any, hook: Function) -> None:
     original = convert_frame._compile
     names = list(inspect.signature(original).parameters)
@@ -119,7 +132,13 @@ def around_tracing(convert_frame: Any, hook: Function) -> None:
         given = {**dict(zip(names, args)), **kwargs}
         if given["export"]:
             return original(*args, **kwargs)
-        return hook(functools.partial(original, *args, **kwargs), given["compiler_fn"], given["one_graph"])
+        # The filter is known here alone, so it is kept for the graphs that this call leads to.
+        outer, _nesting.guard_filter = _guard_filter(), getattr(given["hooks"], "guard_filter_fn", None)
+        try:
+            request = Request(given["compiler_fn"], given["one_graph"], _guard_filter())
+            return hook(functools.partial(original, *args, **kwargs), request)
+        finally:
+            _nesting.guard_filter = outer
 
     convert_frame._compile = trace
 
@@ -261,6 +280,8 @@ def hint_of(number: Any) -> tuple[Any, str]:
     """The example value and formula of a possibly symbolic number. Unlike int(), it adds no guard."""
     if not isinstance(number, (torch.SymInt, torch.SymFloat, torch.SymBool)):
         return number, ""
+    if number.node.is_nested_int():  # the ragged size of a nested tensor
+        return None, ""
     hint, formula = number.node.hint, number.node.expr
     return hint if type(hint) in (int, float, bool) else None, "" if formula.is_number else str(formula)
 
@@ -269,41 +290,58 @@ def view_root(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if tensor._base is None else tensor._base
 
 
+def has_storage(tensor: torch.Tensor) -> bool:
+    """The tensors inside vmap and grad have none."""
+    return not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+
+
 def storage_id(tensor: torch.Tensor) -> int:
     """Unlike data_ptr(), this does not materialize a copy-on-write tensor."""
     return int(tensor.untyped_storage()._cdata)
 
 
-def backend_in(output: Any) -> tuple[Any, bool]:
-    return output.compiler_fn, output.root_tx.one_graph
+def request_of(output: Any) -> Request:
+    return Request(output.compiler_fn, output.root_tx.one_graph, _guard_filter())
 
 
-def backend_of(backend: Any, fullgraph: bool) -> tuple[Any, dict[str, Any]]:
+def _inductor_arguments(wrapper: Any) -> dict[str, Any]:
+    options = dict(wrapper.config)
+    if type(wrapper).__name__ == "_TorchCompileAOTInductorWrapper":
+        implied = type(wrapper)(None, None, None).config
+        return {"options": {**{key: options[key] for key in options if key not in implied}, "use_aoti": True}}
+    modes = [mode for mode, implied in torch._inductor.list_mode_options().items() if implied == options]
+    return {} if not options else {"mode": modes[0]} if modes else {"options": options}
+
+
+def _name_if_builtin(backend: Any, name: Any) -> Any:
+    ours = (getattr(backend, "__module__", None) or "").startswith("torch.")
+    return name if ours and name in torch._dynamo.list_backends(exclude_tags=()) else backend
+
+
+def backend_of(request: Request) -> tuple[Any, dict[str, Any]]:
     """The backend, by name where it has one, and the other arguments of torch.compile."""
-    arguments: dict[str, Any] = {}
+    backend, arguments = request.backend, {}
     for _ in range(16):
         kind = type(backend).__name__
-        if kind == "_TorchCompileInductorWrapper":
-            options = dict(backend.config)
-            modes = sorted(torch._inductor.list_mode_options().items(), key=lambda mode: -len(mode[1]))
-            mode, implied = next((m, o) for m, o in modes if o.items() <= options.items())
-            if options:
-                arguments = {"mode": mode} if implied == options else {"options": options}
-            arguments["dynamic"], backend = backend.dynamic, "inductor"
+        if kind in ("_TorchCompileInductorWrapper", "_TorchCompileAOTInductorWrapper"):
+            arguments, backend = {**_inductor_arguments(backend), "dynamic": backend.dynamic}, "inductor"
             break
         if kind == "_TorchCompileWrapper":
             arguments = {**backend.kwargs, "dynamic": backend.dynamic}
-            named = backend.compiler_name in torch._dynamo.list_backends(exclude_tags=())
-            builtin = named and getattr(backend.compiler_fn, "__module__", "").startswith("torch.")
-            backend = backend.compiler_name if builtin else backend.compiler_fn
+            backend = _name_if_builtin(backend.compiler_fn, backend.compiler_name)
             break
         holder = getattr(backend, "__self__", backend)
         names = ("backend_compile_fn", "_torchdynamo_orig_backend", "_torchdynamo_orig_callable")
         inner = next((getattr(holder, name) for name in names if hasattr(holder, name)), None)
         if inner is None:
             break
+        if type(holder).__name__ == "WrapBackendDebug" and not type(inner).__name__.startswith("_TorchCompile"):
+            inner = _name_if_builtin(inner, holder._compiler_name)  # it did not come through torch.compile
         backend = inner
-    arguments["fullgraph"] = fullgraph or None
+    if request.guard_filter is not None:
+        implied = torch._inductor.list_mode_options(arguments.pop("mode", "default")) if backend == "inductor" else {}
+        arguments["options"] = {**implied, **arguments.get("options", {}), "guard_filter_fn": request.guard_filter}
+    arguments["fullgraph"] = request.fullgraph or None
     return backend, {name: value for name, value in arguments.items() if value is not None}
 
 
@@ -359,13 +397,19 @@ def config_values() -> Iterator[tuple[str, Any]]:
     for name in CONFIGS:
         try:
             module = importlib.import_module(name)
-        except ImportError:
+        except ModuleNotFoundError:  # older releases have fewer
             continue
-        for key in list(getattr(module, "_config", ())):
+        for key in list(module._config):
             entry = module._config[key]
             if getattr(entry, "alias", None) is None and not getattr(entry, "deprecated", False):
                 with contextlib.suppress(AttributeError):
                     yield f"{name}.{key}", functools.reduce(getattr, key.split("."), module)
+
+
+def stance() -> tuple[str, bool]:
+    """The arguments of torch.compiler.set_stance, which came with 2.6. A forced backend shows in the request."""
+    current = eval_frame()._stance
+    return current.stance, getattr(current, "skip_guard_eval_unsafe", False)
 
 
 def _fx_nodes(value: Any, depth: int = 0) -> Iterable[Any]:

@@ -59,10 +59,10 @@ def place_of(output: Any) -> str:
 def traced_whole_without_effects(output: Any) -> bool:
     """Whether the graph is all that the outermost compiled function does, apart from building its result."""
     call = compat.outermost_compiled_call()
-    if call is None or getattr(output.compile_subgraph_reason, "graph_break", True) or output.random_calls:
+    if call is None or output.compile_subgraph_reason.graph_break or output.random_calls:
         return False
     # Dynamo puts these off, or runs them once while tracing: logging, and assume_constant_result.
-    if getattr(output.root_tx, "debug_locals", None) or hasattr(output, "_torchtriage_ran_code"):
+    if output.root_tx.debug_locals or hasattr(output, "_torchtriage_ran_code"):
         return False
     function = compat.uncompiled(call[0])
     code, effects = output.root_tx.f_code, output.side_effects
@@ -75,13 +75,19 @@ def traced_whole_without_effects(output: Any) -> bool:
 def as_if_compiling() -> Iterator[None]:
     """Takes the branches that torch.compiler.is_compiling() took under Dynamo."""
     compiler = torch.compiler
-    before = compiler._is_compiling_flag, compiler.is_dynamo_compiling.__code__
-    # The code is swapped, since libraries import the function by name.
-    compiler._is_compiling_flag, compiler.is_dynamo_compiling.__code__ = True, (lambda: True).__code__
-    try:
+    with contextlib.ExitStack() as stack:
+
+        def replace(owner: Any, name: str, value: Any) -> None:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+
+        if hasattr(compiler, "_is_compiling_flag"):  # before 2.16
+            replace(compiler, "_is_compiling_flag", True)
+        else:
+            stack.enter_context(compiler._compile_session_context())
+        # The code is swapped, since libraries import the function by name.
+        replace(compiler.is_dynamo_compiling, "__code__", (lambda: True).__code__)
         yield
-    finally:
-        compiler._is_compiling_flag, compiler.is_dynamo_compiling.__code__ = before
 
 
 @contextlib.contextmanager
@@ -117,7 +123,7 @@ def has_collectives(module: torch.fx.GraphModule) -> bool:
 
 
 def _inductor_options(output: Any) -> dict[str, Any] | None:
-    backend, arguments = compat.backend_of(*compat.backend_in(output))
+    backend, arguments = compat.backend_of(compat.request_of(output)._replace(guard_filter=None))
     if backend != "inductor":
         return None
     return {**torch._inductor.list_mode_options(arguments.get("mode", "default")), **arguments.get("options", {})}
@@ -145,8 +151,10 @@ def needs_twin(output: Any, drew: bool) -> bool:
 
 def compile_twin(output: Any, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
     options = {**(_inductor_options(output) or {}), "fallback_random": True, "triton.cudagraphs": False}
-    compile_fx = importlib.import_module("torch._inductor.compile_fx").compile_fx
-    return compile_fx(module, list(examples), config_patches=options)
+    compiler = importlib.import_module("torch._inductor.compile_fx").compile_fx
+    if options.pop("use_aoti", False):
+        compiler = torch._TorchCompileAOTInductorWrapper(None, None, None)
+    return compiler(module, list(examples), config_patches=options)
 
 
 def around_random_ops(hook: Callable[[Callable[[], Any]], Any]) -> Any:

@@ -15,6 +15,7 @@ from typing import Any, Callable
 
 from .names import Unnameable, is_installed
 from .scopes import ScopedRewriter
+from .unparsing import unparse
 
 COMPILES = re.compile(r"(torch\.compile|[\w.]*dynamo\.optimize)(\(|$)")
 
@@ -101,7 +102,7 @@ class Globals(ScopedRewriter):
         module = self._users_module(node.value)
         if module is not None and hasattr(module, node.attr):
             return ast.Name(self.bind(node.attr, getattr(module, node.attr)), node.ctx)
-        if match := re.fullmatch(r"torch\.ops\.(\w+\.\w+)", ast.unparse(node)):
+        if match := re.fullmatch(r"torch\.ops\.(\w+\.\w+)", unparse(node)):
             with contextlib.suppress(Unnameable):
                 return ast.parse(self.operator(match[1]), mode="eval").body
         return self.generic_visit(node)

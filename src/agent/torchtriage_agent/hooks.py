@@ -55,24 +55,25 @@ def watch_calls(eval_frame: ModuleType) -> None:
     (compat.on_uncompiled_call if RERUN else compat.on_compiled_call)(eval_frame, _count_call)
     # A compiled function that logs a tensor reaches this one, which Dynamo would take for the user's.
     compat.hide_from_dynamo(eval_frame, notices.make_record)
-    if CHECKING:
-        from . import checks, compat_checks
 
-        compat_checks.around_outermost_calls(eval_frame, checks.check_call)
+
+def check_calls(eval_frame: ModuleType) -> None:
+    from . import checks, compat_checks
+
+    compat_checks.around_outermost_calls(eval_frame, checks.check_call)
 
 
 def watch_constants(functions: ModuleType) -> None:
-    if CHECKING:
-        from . import compat_checks
+    from . import compat_checks
 
-        compat_checks.note_code_run_while_tracing(functions)
+    compat_checks.note_code_run_while_tracing(functions)
 
 
 def watch_frames(convert_frame: ModuleType) -> None:
     """Records each call that makes Dynamo trace, before it does, and what it raises."""
     recorded = (0, 0)
 
-    def trace(run: Function, backend: Any, fullgraph: bool) -> Any:
+    def trace(run: Function, request: compat.Request) -> Any:
         nonlocal recorded
         with never_failing("recording a call"):
             from . import calls, settings
@@ -80,7 +81,7 @@ def watch_frames(convert_frame: ModuleType) -> None:
             log = journal.current()
             if recorded != (log.pid, log.calls) and (call := compat.outermost_compiled_call()):
                 recorded = log.pid, log.calls
-                calls.record_call(*call, functools.partial(settings.compile_options, backend, fullgraph))
+                calls.record_call(*call, functools.partial(settings.compile_options, request))
         return watched(run, journal.COMPILING, 0)()
 
     compat.around_tracing(convert_frame, trace)
@@ -149,7 +150,7 @@ def _record_graph(output: Any, module: Any) -> int:
     with compat.unobserved():
         store = values.Store(log.folder, f"graph{number}", FIRST_CALL_BYTES)
         arguments = values.describe_arguments(compat.example_arguments(output), store, weights=False)
-        options = settings.compile_options(*compat.backend_in(output), writer.names)
+        options = settings.compile_options(compat.request_of(output), writer.names)
         statements = settings.statements(writer.names)
         graph = writer.describe(module)
     if options["backend"] == '"inductor"':

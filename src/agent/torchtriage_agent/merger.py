@@ -7,6 +7,7 @@ import importlib.util
 from typing import Any
 
 from .scopes import COMPREHENSIONS, FUNCTIONS, ScopedRewriter, bound_in
+from .unparsing import unparse
 
 
 class Merger:
@@ -43,7 +44,7 @@ class Merger:
             self.names[module][name] = self.claim(wanted, f"{module}.{name}")
         rewriter = _Rewriter(self, module, bound_in(tree))
         for statement in tree.body:
-            is_main_guard = isinstance(statement, ast.If) and "__name__ ==" in ast.unparse(statement.test)
+            is_main_guard = isinstance(statement, ast.If) and "__name__ ==" in unparse(statement.test)
             if module == "__main__" or not is_main_guard:
                 rewritten = rewriter.visit(statement)
                 self.statements.append(rewritten)
@@ -137,5 +138,5 @@ def merge(modules: dict[str, dict[str, str]]) -> str:
         # The __future__ import is gone, since it must come first. Quotes postpone an annotation just as well.
         for field in ("annotation", "returns"):
             if getattr(node, field, None):
-                setattr(node, field, ast.Constant(ast.unparse(getattr(node, field))))
-    return ast.unparse(ast.fix_missing_locations(tree))
+                setattr(node, field, ast.Constant(unparse(getattr(node, field))))
+    return unparse(ast.fix_missing_locations(tree))

@@ -37,7 +37,7 @@ class _Instrument(ast.NodeTransformer):
     def visit(self, node: Any) -> Any:
         if type(node).__name__.startswith("Match") and not isinstance(node, ast.stmt):
             return node
-        if isinstance(node, ast.FormattedValue):
+        if type(node).__name__ in ("FormattedValue", "Interpolation"):
             node.value = self.visit(node.value)
             return node
         self.generic_visit(node)

@@ -18,6 +18,7 @@ import torch
 from . import compat, values
 from .definitions import COMPILES, Globals, as_written, scope_of, tree_of, without_bodies
 from .names import Names, Unnameable, is_installed
+from .unparsing import unparse
 
 MAX_VALUES, MAX_ITEMS = 50_000, 1000
 CONTAINERS = (torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict, torch.nn.ParameterList)
@@ -39,7 +40,7 @@ class Recipe(Names):
         self.hint = hint
         try:
             return self.of(value)
-        except (Unnameable, RecursionError):
+        except Exception:  # looking at one of the user's objects can run any code of theirs
             return "None"
 
     def of(self, value: Any) -> str:
@@ -195,7 +196,7 @@ class Recipe(Names):
             value = vars(module).get(key)
             if key not in given and type(value) in (bool, int, float, str) and value != parameter.default:
                 call.keywords.append(ast.keyword(key, ast.Constant(value)))
-        source = ast.unparse(call)
+        source = unparse(call)
         for weight in list(module.parameters())[:1]:
             source += "" if weight.dtype == torch.float32 else f".to({weight.dtype})"
             source += "" if weight.device.type == "cpu" else f'.to("{weight.device.type}")'
@@ -217,7 +218,7 @@ class Recipe(Names):
         scope = scope_of(value)
         if not isinstance(tree, ast.Lambda):
             registered = operator_part and not operator_part.endswith(".body")
-            kept = [d for d in tree.decorator_list if not registered and not COMPILES.match(ast.unparse(d))]
+            kept = [d for d in tree.decorator_list if not registered and not COMPILES.match(unparse(d))]
             tree.name, tree.decorator_list = name, kept
         # A default can name a variable of a function that has long returned.
         for default, given in zip(tree.args.defaults, value.__defaults__ or ()) if inspect.isfunction(value) else ():
@@ -227,7 +228,7 @@ class Recipe(Names):
         # What the bodies need comes after the definition, since it may in turn need the definition.
         rewriter.visit(without_bodies(tree))
         self.definitions[name] = ""
-        text = ast.unparse(rewriter.visit(tree))
+        text = unparse(rewriter.visit(tree))
         self.definitions[name] = f"{name} = {text}" if isinstance(tree, ast.Lambda) else text
         return name
 

@@ -14,6 +14,7 @@ from .shadows import Moment, Outcome
 WIDER = {torch.float32: torch.float64, torch.bfloat16: torch.float64, torch.float16: torch.float64}
 WIDER[torch.complex64] = torch.complex128
 NUDGED_PAIRS = 3
+POISON = 101
 CHUNK = (1 << 18) + 1  # odd, so that the same noise does not meet the same columns
 
 
@@ -44,8 +45,16 @@ class Poisoned(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if isinstance(result, torch.Tensor) and "empty" in getattr(func, "__name__", ""):
-            result.detach().fill_(torch.nan if result.is_floating_point() or result.is_complex() else 101)
+            result.detach().fill_(torch.nan if result.is_floating_point() or result.is_complex() else POISON)
         return result
+
+
+def unset(eager: torch.Tensor, poisoned: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Which elements the call never wrote to, going by its runs under `Poisoned`."""
+    found = torch.full_like(eager, bool(poisoned), dtype=torch.bool)
+    for run in poisoned:
+        found &= run.isnan() if run.is_floating_point() else run == torch.tensor(POISON).to(run.dtype)
+    return found
 
 
 def step_for(epsilon: float) -> float:

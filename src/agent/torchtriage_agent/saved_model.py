@@ -19,6 +19,7 @@ from .graphs import GraphWriter
 from .shadows import Moment, Outcome
 
 DYNAMIC_SIZE = 8
+OTHER_NUMBERS = "a compiled package draws other random numbers than eager"
 
 
 def refuse(reason: str) -> NoReturn:
@@ -118,17 +119,18 @@ def check_program(runner: str, model: str, given: Any) -> None:
         compile_it = hooks.watched(compat_native.compile_ahead_of_time, journal.COMPILING, 1)
         package = compile_it(program, os.path.join(folder, "model.pt2"))
         got = hooks.watched(lambda *_: run_package(runner, package, inputs), journal.FORWARD, 1)(*arguments)
-    if expected.drew:
-        journal.current().write("unchecked", graph=1, reason="a compiled package draws other random numbers than eager")
-        return
     # A package returns a number as a tensor.
     if len(got) == len(expected.outputs):
         got = [a if torch.is_tensor(b) else None if b is None else a.item() for a, b in zip(got, expected.outputs)]
     examples = shadows.flat([node.meta.get("val") for node in program.graph.nodes])
     epsilon = comparison.epsilon_of(comparison.dtypes_of(examples))
-    found = comparison.beyond_rounding(Outcome(got, ()), expected, eager, arguments, moment, epsilon)
-    if found:
-        checks.record_wrong_call(1, found, arguments, function=model, random=False, epsilon=epsilon)
+    if expected.drew:
+        result = comparison.without_values(Outcome(got, ()), expected, OTHER_NUMBERS)
+    else:
+        result = comparison.beyond_rounding(Outcome(got, ()), expected, eager, arguments, moment, epsilon)
+    if result.found:
+        checks.record_wrong_call(1, result.found, arguments, function=model, random=False, epsilon=epsilon)
+    checks.Ledger(1).compared(result, expected.drew)
 
 
 def main() -> None:

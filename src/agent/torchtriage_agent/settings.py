@@ -3,39 +3,87 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
+import operator
+import sys
+from typing import Any, Iterator
 
 import torch
 
 from . import compat
-from .names import Names, Unnameable
+from .names import Names
+
+# Below `torch`: each setter with its getter, then the attributes. A release that lacks one has no such setting.
+SETTERS = {
+    "set_default_dtype": "get_default_dtype",
+    "set_default_device": "get_default_device",
+    "set_float32_matmul_precision": "get_float32_matmul_precision",
+    "set_num_threads": "get_num_threads",
+    "backends.cuda.allow_fp16_bf16_reduction_math_sdp": "backends.cuda.fp16_bf16_reduction_math_sdp_allowed",
+    "backends.cuda.enable_cudnn_sdp": "backends.cuda.cudnn_sdp_enabled",
+    "backends.cuda.enable_flash_sdp": "backends.cuda.flash_sdp_enabled",
+    "backends.cuda.enable_math_sdp": "backends.cuda.math_sdp_enabled",
+    "backends.cuda.enable_mem_efficient_sdp": "backends.cuda.mem_efficient_sdp_enabled",
+    "backends.mha.set_fastpath_enabled": "backends.mha.get_fastpath_enabled",
+}
+ATTRIBUTES = {
+    "backends": "fp32_precision",
+    "backends.cuda.matmul": "allow_tf32 fp32_precision allow_fp16_accumulation",
+    "backends.cudnn": "enabled allow_tf32 fp32_precision benchmark deterministic depthwise_kernel",
+    "backends.cudnn.conv": "fp32_precision",
+    "backends.cudnn.rnn": "fp32_precision",
+    "backends.mkldnn": "enabled deterministic",
+    "backends.mkldnn.conv": "fp32_precision",
+    "backends.mkldnn.matmul": "fp32_precision",
+    "backends.mkldnn.rnn": "fp32_precision",
+    "backends.opt_einsum": "enabled",
+    "utils.deterministic": "fill_uninitialized_memory",
+}
+REDUCTIONS = ("allow_fp16_reduced_precision_reduction", "allow_bf16_reduced_precision_reduction")
+
+
+def _source(value: Any, names: Names) -> str | None:
+    try:
+        return names.of(value)
+    except Exception:  # looking at one of the user's objects can run any code of theirs
+        return None
+
+
+def _assignments() -> Iterator[tuple[str, Any]]:
+    yield from compat.config_values()
+    for path in (f"{owner}.{name}" for owner, names in ATTRIBUTES.items() for name in names.split()):
+        # An old switch raises once a newer one has been set to something that it cannot express.
+        with contextlib.suppress(AttributeError, RuntimeError):
+            yield "torch." + path, operator.attrgetter(path)(torch)
+    matmul = torch.backends.cuda.matmul
+    for name in REDUCTIONS:
+        allowed, splits = getattr(matmul, name), getattr(matmul, name + "_split_k", True)
+        yield "torch.backends.cuda.matmul." + name, allowed if splits else (allowed, False)
+
+
+def _calls(names: Names) -> Iterator[tuple[str, str | None]]:
+    """Each setter with its arguments."""
+    for setter, getter in SETTERS.items():
+        with contextlib.suppress(AttributeError, RuntimeError):
+            yield setter, names.of(operator.attrgetter(getter)(torch)())
+    warn_only = ", warn_only=True" * torch.is_deterministic_algorithms_warn_only_enabled()
+    yield "use_deterministic_algorithms", f"{torch.are_deterministic_algorithms_enabled()}{warn_only}"
+    check_nan = "" if torch.is_anomaly_check_nan_enabled() else ", check_nan=False"
+    yield "autograd.set_detect_anomaly", f"{torch.is_anomaly_enabled()}{check_nan}"
+    # It has no getter, but it sets a flag of the processor that Python's own floats obey too.
+    yield "set_flush_denormal", str(sys.float_info.min / 2 == 0)
+    if hasattr(torch.compiler, "set_stance"):
+        stance, skips_guards = compat.stance()
+        # One that compiles only the second call would keep a repro, which makes one call, from compiling at all.
+        delays = stance.endswith("_then_compile")
+        yield "compiler.set_stance", None if delays else f'"{stance}"' + ", skip_guard_eval_unsafe=True" * skips_guards
 
 
 def statements(names: Names) -> dict[str, str | None]:
     """A statement for every setting, changed or not: torchtriage compares them with a fresh interpreter's."""
-    found: dict[str, str | None] = {}
-    for key, value in compat.config_values():
-        found[key] = None
-        with contextlib.suppress(Unnameable):
-            found[key] = f"{key} = {names.of(value)}"
-    calls = {
-        "torch.set_default_dtype": torch.get_default_dtype,
-        "torch.set_float32_matmul_precision": torch.get_float32_matmul_precision,
-        "torch.set_num_threads": torch.get_num_threads,
-        "torch.use_deterministic_algorithms": torch.are_deterministic_algorithms_enabled,
-        "torch.autograd.set_detect_anomaly": torch.is_anomaly_enabled,
-        "torch.set_default_device": torch.get_default_device,
-        "torch.backends.cuda.enable_flash_sdp": torch.backends.cuda.flash_sdp_enabled,
-        "torch.backends.cuda.enable_math_sdp": torch.backends.cuda.math_sdp_enabled,
-        "torch.backends.cuda.enable_mem_efficient_sdp": torch.backends.cuda.mem_efficient_sdp_enabled,
-    }
-    for setter, getter in calls.items():
-        with contextlib.suppress(RuntimeError):
-            found[setter] = f"{setter}({names.of(getter())})"
-    for backend, flag in (("mkldnn", "enabled"), ("cudnn", "enabled"), ("cudnn", "allow_tf32")):
-        key = f"torch.backends.{backend}.{flag}"
-        with contextlib.suppress(RuntimeError):
-            found[key] = f"{key} = {getattr(getattr(torch.backends, backend), flag)}"
+    sources = {key: _source(value, names) for key, value in _assignments()}
+    found = {key: source and f"{key} = {source}" for key, source in sources.items()}
+    for setter, arguments in _calls(names):
+        found["torch." + setter] = arguments and f"torch.{setter}({arguments})"
     return found
 
 
@@ -51,14 +99,11 @@ def contexts() -> list[str]:
     return found
 
 
-def compile_options(compiler: Any, fullgraph: bool, names: Names) -> dict[str, Any]:
+def compile_options(request: compat.Request, names: Names) -> dict[str, Any]:
     """The arguments of torch.compile, as source. One that no source can recreate is null."""
 
     def name(value: Any) -> Any:
-        try:
-            return {k: name(v) for k, v in value.items()} if isinstance(value, dict) else names.of(value)
-        except Unnameable:
-            return None
+        return {k: name(v) for k, v in value.items()} if isinstance(value, dict) else _source(value, names)
 
-    backend, arguments = compat.backend_of(compiler, fullgraph)
+    backend, arguments = compat.backend_of(request)
     return {key: name(value) for key, value in {"backend": backend, **arguments}.items()}

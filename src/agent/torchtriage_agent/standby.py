@@ -8,13 +8,13 @@ import json
 import os
 import select
 import signal
-from typing import Any, Callable, NoReturn
+from typing import Any, Callable, Dict, NoReturn
 
 import torch
 
 from . import compat
 
-Request = dict[str, Any]
+Request = Dict[str, Any]
 
 
 def _wait_for_request(pipe: int, device: str) -> Request:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
+import importlib.machinery
 import importlib.metadata
 import importlib.util
 import io
 import itertools
+import os
 import sys
-import sysconfig
 import tokenize
 from typing import Any, Iterator
+
+from .unparsing import unparse
 
 
 class _Tidy(ast.NodeTransformer):
@@ -36,7 +39,7 @@ class _Tidy(ast.NodeTransformer):
     @staticmethod
     def _idle(statement: ast.AST) -> bool:
         if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Name):
-            return [ast.unparse(target) for target in statement.targets] == [statement.value.id]
+            return [unparse(target) for target in statement.targets] == [statement.value.id]
         bare = isinstance(statement, ast.Expr) and isinstance(statement.value, (ast.Constant, ast.Name))
         return bare or isinstance(statement, ast.Pass)
 
@@ -45,9 +48,8 @@ def tidy(text: str) -> str:
     tree = _Tidy().visit(ast.parse(text))
     imports = {ast.dump(s): s for s in reversed(tree.body) if isinstance(s, (ast.Import, ast.ImportFrom))}
     tree.body = [statement for statement in tree.body if imports.get(ast.dump(statement), statement) is statement]
-    standard = getattr(sys, "stdlib_module_names", ())
-    tree.body.sort(key=lambda s: not (isinstance(s, ast.Import) and s.names[0].name in standard))
-    return _with_double_quotes(ast.unparse(tree) + "\n")
+    tree.body.sort(key=lambda s: not (isinstance(s, ast.Import) and _is_standard(s.names[0].name.partition(".")[0])))
+    return _with_double_quotes(unparse(tree) + "\n")
 
 
 def _with_double_quotes(text: str) -> str:
@@ -116,6 +118,21 @@ class Tree:
         begin = self.bytes.rindex(opening, 0, children[0]["span"][0]) if opening else children[0]["span"][0]
         return {"type": kind, "field": field, "span": (begin, children[-1]["span"][1]), "children": children}
 
+    def _place(self, node: Any, parent: Any) -> None:
+        """Keyword arguments have no place before Python 3.9, and imported names none before 3.10. In tidy text they
+        are on the line of what is around them."""
+        if isinstance(node, ast.keyword):
+            begin, end = self._span(node.value)
+            start = self.bytes.rindex(node.arg.encode() + b"=" if node.arg else b"**", 0, begin)
+            line, end = node.value.lineno, end + self.bytes.count(b"(", start, begin)
+        else:
+            rest = parent.names[parent.names.index(node) :]
+            texts = [(name.name + (f" as {name.asname}" if name.asname else "")).encode() for name in rest]
+            line, start = parent.lineno, self._span(parent)[1] - len(b", ".join(texts))
+            end = start + len(texts[0])
+        offset = self.starts[line - 1]
+        vars(node).update(lineno=line, end_lineno=line, col_offset=start - offset, end_col_offset=end - offset)
+
     def _parameters(self, arguments: ast.arguments) -> Iterator[dict[str, Any]]:
         positional = [*arguments.posonlyargs, *arguments.args]
         defaults = [*zip(positional[::-1], arguments.defaults[::-1]), *zip(arguments.kwonlyargs, arguments.kw_defaults)]
@@ -143,12 +160,22 @@ class Tree:
                     yield self._group("decorator", field, [child], b"@")
                 elif child and (field == "returns" or (field == "annotation" and isinstance(node, ast.arg))):
                     yield self._group("annotation", field, [child], b" ->" if field == "returns" else b":")
-                elif isinstance(child, ast.alias) and not hasattr(child, "lineno"):  # Python 3.9
-                    yield self._entry(ast.copy_location(child, node), field)
+                elif isinstance(child, (ast.alias, ast.keyword)) and not hasattr(child, "lineno"):
+                    self._place(child, node)
+                    yield self._entry(child, field)
                 elif hasattr(child, "lineno"):
                     yield self._entry(child, field)
                 elif isinstance(child, ast.AST):  # a comprehension or `with` item, which has no place of its own
                     yield from ({**inner, "field": field + "." + inner["field"]} for inner in self._children(child))
+
+
+def _is_standard(name: str) -> bool:
+    if hasattr(sys, "stdlib_module_names"):
+        return name in sys.stdlib_module_names
+    spec = importlib.machinery.PathFinder.find_spec(name)
+    origin = (spec and spec.origin) or ""
+    in_library = origin.startswith(os.path.dirname(os.__file__) + os.sep) and "-packages" not in origin
+    return in_library or name in sys.builtin_module_names
 
 
 def imported_packages(tree: ast.AST) -> list[str]:
@@ -157,9 +184,7 @@ def imported_packages(tree: ast.AST) -> list[str]:
     names |= {node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
     found = []
     for name in sorted({name.partition(".")[0] for name in names} - {"torch", ""}):
-        spec = None if name in sys.builtin_module_names else importlib.util.find_spec(name)
-        origin = (spec and spec.origin) or ""
-        if spec and ("-packages" in origin or not origin.startswith((sysconfig.get_path("stdlib"), "frozen"))):
+        if not _is_standard(name) and importlib.util.find_spec(name):
             try:
                 found.append(f"{name}=={importlib.metadata.version(name)}")
             except importlib.metadata.PackageNotFoundError:

@@ -60,7 +60,7 @@ def describe(value: Any) -> dict[str, Any]:
 
 def has_data(value: Any) -> bool:
     plain = type(value) in (torch.Tensor, torch.nn.Parameter) and "dtype" in describe(value)
-    return plain and not value.is_meta and value.numel() > 0
+    return plain and not value.is_meta and value.numel() > 0 and compat.has_storage(value)
 
 
 def is_weight(value: Any) -> bool:
