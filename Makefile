@@ -4,12 +4,14 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= $$(command -v clang-tidy-22 || echo clang-tidy)
+OLDEST ?= .venv-oldest
 
 LINT_VENV := $(BUILD)/lint-venv
 CXX_FILES = $(shell find src minimizer tests -name '*.cpp' -o -name '*.hpp')
+PYTEST := .venv/bin/python -m pytest --numprocesses 3 --dist loadfile -rs
 PIP_INSTALL := -m pip install --disable-pip-version-check
 
-.PHONY: build build-tests demo test bench venv lint lint-format lint-python lint-cpp format clean
+.PHONY: build build-tests demo test test-oldest bench venv oldest-torch lint lint-format lint-python lint-cpp format clean
 .PHONY: configure build-packages python-packages lint-packages
 
 build: configure
@@ -24,9 +26,15 @@ demo: build venv
 	set -- $(BUILD)/bin/torchtriage run --out $$out -- .venv/bin/python samples/inductor_error.py; \
 	echo "$$*"; "$$@"; .venv/bin/python scripts/check_demo.py $$? $$out
 
-test: build-tests venv
+test: build-tests venv oldest-torch
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
-	.venv/bin/python -m pytest --numprocesses 3 --dist loadfile -rs $(PYTEST_FLAGS) tests/e2e tests/gpu
+	$(PYTEST) $(PYTEST_FLAGS) tests/e2e tests/gpu
+	@$(MAKE) --no-print-directory test-oldest
+
+# Inductor finds the headers of a conda environment through CONDA_PREFIX.
+test-oldest: build venv oldest-torch
+	TORCHTRIAGE_TEST_PYTHON=$(abspath $(OLDEST))/bin/python \
+	  $(if $(wildcard $(OLDEST)/conda-meta),CONDA_PREFIX=$(abspath $(OLDEST))) $(PYTEST) -m oldest tests/e2e
 
 # Nothing else should run meanwhile. docs/performance.md describes BENCH_FLAGS.
 bench: build venv
@@ -35,6 +43,8 @@ bench: build venv
 	TORCHTRIAGE=$(abspath $(BUILD))/bin/torchtriage .venv/bin/python tests/bench/compare.py $(BENCH_FLAGS)
 
 venv: .venv/installed
+
+oldest-torch: $(OLDEST)/installed
 
 lint: lint-format lint-python lint-cpp
 
@@ -72,6 +82,10 @@ $(BUILD)/build.ninja: | build-packages
 	@echo "Installing PyTorch into .venv. This is done once, and takes about 6 GB."
 	$(PYTHON) -m venv .venv
 	.venv/bin/python $(PIP_INSTALL) $(if $(CI),--quiet) -r $<
+	touch $@
+
+$(OLDEST)/installed: scripts/install-oldest-torch | python-packages
+	PYTHON=$(PYTHON) $< $(OLDEST)
 	touch $@
 
 $(LINT_VENV)/installed: requirements-lint.txt | lint-packages

@@ -1,6 +1,6 @@
 """Searches for a perturbation that fools a frozen classifier. Compiled, the loss has no gradient.
 
-The bug is real in PyTorch 2.14.1: inside a compiled function, `new_zeros` loses `requires_grad=True`.
+The bug is real in PyTorch 2.16.0: inside a compiled function, `new_zeros` loses `requires_grad=True`.
 
     torchtriage run -- python samples/missing_grad_fn.py
 """

@@ -1,6 +1,6 @@
 """Normalizes audio in a DataLoader worker. Dynamo cannot put `torch.result_type`, which gives a dtype, in a graph.
 
-The limit is real in PyTorch 2.14.1.
+The limit is real in PyTorch 2.16.0.
 
     torchtriage run -- python samples/non_tensor_op.py
 """

@@ -1,4 +1,4 @@
-"""A batch of twelve real programs: nine share three bugs, two are healthy and one hangs."""
+"""A batch of eight real programs: six share three bugs, one is healthy and one hangs."""
 
 import json
 import signal
@@ -32,7 +32,7 @@ MODEL = """
     torch.compile(Model(), backend=backend)(torch.ones({width})).sum().backward()
 """
 RESULTS = {"erf": "torch.erf(x)", "cumsum": "torch.cumsum(x, 0)", "detach": "x.detach()", "healthy": "x"}
-VARIANTS = [(3, "relu"), (5, "tanh"), (8, "sin")]
+VARIANTS = [(3, "relu"), (8, "sin")]
 OPTIONS = ["--no-cpp", "--jobs", "1"]
 
 
@@ -65,31 +65,29 @@ def first(project):
 def test_three_groups_and_the_hang_with_one_minimization_each(first):
     batch = json.loads((first / "batch.json").read_text())
     kinds = ("erf", "cumsum", "detach")
-    assert [group["jobs"] for group in batch["groups"]] == [*([f"{k}_{w}" for w in (3, 5, 8)] for k in kinds), ["hang"]]
+    assert [group["jobs"] for group in batch["groups"]] == [*([f"{k}_{w}" for w in (3, 8)] for k in kinds), ["hang"]]
     assert [(group["minimizations"], group["verified"]) for group in batch["groups"]] == [(1, True)] * 3 + [(0, False)]
     assert len(list(first.glob("jobs/**/repro.py"))) == 3
     assert "torch.cumsum(" in (first / batch["groups"][1]["repro"]).read_text()
-    assert [job["name"] for job in batch["jobs"] if job["status"] == "passed"] == ["healthy_3", "healthy_5"]
+    assert [job["name"] for job in batch["jobs"] if job["status"] == "passed"] == ["healthy_3"]
 
 
 def test_the_summaries_set_the_eager_failure_apart(first):
     compiled, rest = (first / "summary.md").read_text().split("### Failures in eager mode too")
-    assert "`erf_8`" in compiled and "`detach_5`" not in compiled and "`detach_5`" in rest.split("### Other")[0]
+    assert "`erf_8`" in compiled and "`detach_8`" not in compiled and "`detach_8`" in rest.split("### Other")[0]
     suite = ElementTree.parse(first / "junit.xml").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures")) == ("12", "10")
+    assert (suite.get("tests"), suite.get("failures")) == ("8", "7")
 
 
-@pytest.mark.slow
 def test_with_those_known_it_passes_and_minimizes_nothing(project, first):
     assert tool("known", "add", "known.json", first, folder=project).returncode == 0
     done = tool("batch", "jobs.json", "--out", "again", "--known", "known.json", *OPTIONS, folder=project)
     assert done.returncode == 0, done.stdout
     assert groups_in(project / "again") == groups_in(first)
     assert not list(project.glob("again/jobs/**/repro.py"))
-    assert "cut 3 jobs short" in done.stdout
+    assert "cut 2 jobs short" in done.stdout
 
 
-@pytest.mark.slow
 def test_killed_twice_it_resumes_to_the_same_result(project, first):
     command = [TOOL, "batch", "jobs.json", "--out", "killed", *OPTIONS]
     for landmark in ("jobs/006/output.log", "jobs/002/repro.py"):
@@ -104,8 +102,10 @@ def test_killed_twice_it_resumes_to_the_same_result(project, first):
     assert (project / "killed/summary.md").read_text() == (first / "summary.md").read_text()
 
 
-@pytest.mark.slow
 def test_slurm_gives_the_same_groups(project, first):
-    done = with_slurm(project, f"{TOOL} batch jobs.json --out cluster --slurm --tasks 4 {' '.join(OPTIONS)}")
+    # Minimizing is the same on a cluster, so one bug is enough.
+    jobs = [job for job in json.loads((project / "jobs.json").read_text()) if job["name"].startswith(("erf", "h"))]
+    (project / "few.json").write_text(json.dumps(jobs))
+    done = with_slurm(project, f"{TOOL} batch few.json --out cluster --slurm --tasks 4 {' '.join(OPTIONS)}")
     assert done.returncode == 1, done.stderr
-    assert groups_in(project / "cluster") == groups_in(first)
+    assert groups_in(project / "cluster") == [groups_in(first)[0], groups_in(first)[-1]]

@@ -1,8 +1,10 @@
 """Whose fault it is, and what a rerun may touch."""
 
+import pytest
 from harness import triage, write_program
 
 
+@pytest.mark.oldest
 def test_a_shape_mistake_is_the_users_and_the_rerun_changes_no_file(tmp_path):
     program = """
         import torch

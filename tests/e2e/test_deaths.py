@@ -1,6 +1,5 @@
 """Crashes, hangs and failures that do not show every time."""
 
-import pytest
 from harness import PLANTED, triage, write_program
 
 FLAKY = """
@@ -77,7 +76,6 @@ def test_a_slow_program_is_no_hang(tmp_path):
     assert (failure["class"], failure["user_line"]["code"]) == ("timeout", "time.sleep(600)")
 
 
-@pytest.mark.slow
 def test_a_failure_that_shows_one_run_in_three(tmp_path):
     result = triage(tmp_path, write_program(tmp_path, PLANTED, "seed = 0", FLAKY), "--attempts", "40")
     assert result.failure["repro"]["ops"] == ["erf"] and result.statements() < 20

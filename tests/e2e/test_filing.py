@@ -32,7 +32,6 @@ def filed(tmp_path_factory):
     return result
 
 
-@pytest.mark.slow
 def test_explain_names_the_lowering_and_offers_what_it_has_tested(filed):
     assert filed.explained.returncode == 0, filed.explained.stderr
     found = filed.failure["explanation"]
@@ -45,7 +44,6 @@ def test_explain_names_the_lowering_and_offers_what_it_has_tested(filed):
     assert '"dynamo_start"' in (filed.out / found["trace"]).read_text()
 
 
-@pytest.mark.slow
 def test_no_file_for_pasting_has_the_token_or_the_home(filed):
     assert TOKEN in (filed.out / "output.log").read_text()
     names = ("issue.md", "repro.py", "repro.log", "torch_trace.log", "collect_env.txt")

@@ -2,7 +2,6 @@
 
 import subprocess
 
-import pytest
 from harness import PYTHON, ROOT, triage, write_program
 
 # Its weights are too many to copy, and its backend adds 1 to the result if asked to.
@@ -26,7 +25,6 @@ HEAVY = """
 """
 
 
-@pytest.mark.slow
 def test_large_weights_are_checked_in_place_and_never_stored(tmp_path):
     command = write_program(tmp_path, HEAVY)
     healthy = triage(tmp_path, [*command, "right"], "--check-results", out="healthy")
@@ -39,7 +37,6 @@ def test_large_weights_are_checked_in_place_and_never_stored(tmp_path):
     assert sum(file.stat().st_size for file in wrong.out.rglob("*.pt")) < 1 << 20
 
 
-@pytest.mark.slow
 def test_weights_are_fetched_when_made_up_ones_will_not_do(tmp_path):
     program = """
         import torch

@@ -7,14 +7,13 @@ import pytest
 from harness import PYTHON, ROOT, tool, triage, write_program
 
 
-@pytest.mark.slow
 def test_a_real_bug_becomes_a_short_repro_that_stands_alone(tmp_path):
     result = triage(tmp_path, [PYTHON, ROOT / "samples/inductor_error.py"])
     assert result.verdict == ("inductor_error", "compiler", "forward")
     assert result.failure["first_failing_backend"] == "inductor"
-    assert any("softmax" in line["code"] for line in result.failure["repro"]["origins"])
+    assert any("high =" in line["code"] for line in result.failure["repro"]["origins"])
     assert result.statements() <= 10
-    assert "KeyError: 'buf" in result.run_repro().stderr
+    assert "to view Float as ComplexFloat" in result.run_repro().stderr
     assert "return" in result.process.stdout and "\033" not in result.process.stdout + result.process.stderr
 
 
@@ -104,7 +103,6 @@ def test_a_compiler_that_crashes(tmp_path):
     assert result.failure["repro"]["needs"] == ["CXX=" + shlex.quote(compiler)]
 
 
-@pytest.mark.slow
 def test_pytorchs_own_minifier_launcher_is_a_target(tmp_path):
     program = """
         import torch, torch._inductor.config
@@ -139,3 +137,17 @@ def test_doctor_names_what_is_missing_and_the_fix(tmp_path):
     done = tool("doctor", "--python", PYTHON, folder=tmp_path, env={"CXX": "/no/such/compiler", "PATH": "/usr/bin"})
     assert done.returncode == 1
     assert "ok      torch" in done.stdout and "missing compiler" in done.stdout and "fix: install" in done.stdout
+    assert "ok      hooks" in done.stdout
+
+
+def test_doctor_lists_a_hook_that_is_missing(tmp_path):
+    program = """
+        from torchtriage_agent import compat_hooks
+
+        (hook,) = (hook for hook in compat_hooks.HOOKS if hook.purpose == "kernels")
+        hook.needs.append("gone")
+    """
+    write_program(tmp_path, program, name="sitecustomize.py")
+    environment = {"CXX": "/no/such/compiler", "PATH": "/usr/bin", "PYTHONPATH": str(tmp_path)}
+    done = tool("doctor", "--python", PYTHON, folder=tmp_path, env=environment)
+    assert done.returncode == 1 and re.search(r"missing hook +hooking kernels: \S+ has no gone in torch", done.stdout)

@@ -10,7 +10,7 @@ from harness import PYTHON, tool, triage, write_program
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
-    """With beta=0 addmm must ignore its first argument, and Inductor lets an infinity in it through."""
+    """Minus infinity to the power of -0.5 is NaN in eager, and 0 under Inductor."""
     program = """
         import torch
         from torch import nn
@@ -18,12 +18,12 @@ def models(tmp_path_factory):
         class Head(nn.Module):
             def __init__(self):
                 super().__init__()
-                self.hidden, self.weight = nn.Linear(4, 4), nn.Parameter(torch.ones(4, 3))
+                self.hidden = nn.Linear(4, 3)
 
             def forward(self, x, counts):
-                return torch.addmm(counts.log(), self.hidden(x).tanh(), self.weight, beta=0).sigmoid()
+                return self.hidden(x).tanh() + counts.log() ** -0.5
 
-        inputs = torch.randn(1, 4), torch.tensor([[1.0, 0.0, 2.0]])
+        inputs = torch.randn(1, 4), torch.tensor([[3.0, 0.0, 2.0]])
         torch.export.save(torch.export.export(Head(), inputs), "head.pt2")
     """
     folder = tmp_path_factory.mktemp("models")
@@ -31,11 +31,10 @@ def models(tmp_path_factory):
     return folder
 
 
-@pytest.mark.slow
 def test_a_saved_model_is_reduced_to_one_op(models):
     result = triage(models, [], "--python", PYTHON, "head.pt2")
     assert result.verdict == ("wrong_result", "compiler", "forward")
-    assert result.failure["repro"]["ops"] == ["addmm"] and 'float("-inf")' in result.code()
+    assert result.failure["repro"]["ops"] == ["pow"] and 'float("-inf")' in result.code()
 
 
 @pytest.mark.parametrize("damage", ["missing", "text", "cut", "foreign", "flipped"])
@@ -45,7 +44,7 @@ def test_a_file_that_is_no_model_is_refused(models, tmp_path, damage):
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr("archive/data.pkl", "")
     elif damage != "missing":
-        flipped = whole.replace(b"addmm", b"addmn")
+        flipped = whole.replace(b"tanh", b"tanx")
         file.write_bytes({"text": b"hello", "cut": whole[: len(whole) // 2], "flipped": flipped}[damage])
     result = tool("run", "--python", PYTHON, "model.pt2", folder=tmp_path)
     reason = {"missing": "no such file", "foreign": "saved neither by"}.get(damage, "damaged")

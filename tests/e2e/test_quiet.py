@@ -134,7 +134,6 @@ def test_a_suppressed_error_that_no_log_shows_and_that_needs_a_custom_op(result)
     assert "suppress_errors = True" in code and "custom_op(" in code and "return twice(x)" in code
 
 
-@pytest.mark.slow
 def test_an_export_that_fails(tmp_path):
     program = """
         import torch

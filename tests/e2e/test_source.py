@@ -10,6 +10,7 @@ def imports(code):
     return set(re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE))
 
 
+@pytest.mark.oldest
 def test_an_op_that_returns_no_tensor_in_a_dataloader_worker(tmp_path):
     result = triage(tmp_path, [PYTHON, ROOT / "samples/non_tensor_op.py"])
     assert result.verdict == ("non_tensor_op", "compiler", "forward")
@@ -17,7 +18,6 @@ def test_an_op_that_returns_no_tensor_in_a_dataloader_worker(tmp_path):
     assert result.statements() <= 6
 
 
-@pytest.mark.slow
 def test_a_subclass_of_a_transformers_model_in_a_project_of_several_files(tmp_path):
     write_program(tmp_path, "WIDTH = 16", name="project/sizes.py")
     write_program(
