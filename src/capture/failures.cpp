@@ -2,12 +2,19 @@
 
 #include <algorithm>
 #include <fstream>
+#include <map>
+#include <set>
+#include <unordered_map>
 
 #include <fmt/format.h>
 
+#include "capture/fallbacks.hpp"
 #include "capture/mismatch.hpp"
 #include "capture/samples.hpp"
 #include "capture/tests.hpp"
+#include "capture/uncaught.hpp"
+#include "classify/finding.hpp"
+#include "classify/traits.hpp"
 #include "classify/wording.hpp"
 #include "support/text.hpp"
 
@@ -17,8 +24,8 @@ namespace {
 /// A slow program can happen to be compiling as its time runs out.
 void excuse_short_compile(Failure& failure, const LastMoments& moments, double seconds) {
   const double suspicious = std::min(20.0, seconds / 4);
-  if (failure.kind != FailureClass::compile_hang || moments.compiling_for.value_or(suspicious) >= suspicious) return;
-  failure.kind = FailureClass::timeout;
+  if (traits_of(failure).sign != Sign::hang || moments.compiling_for.value_or(suspicious) >= suspicious) return;
+  failure.kind = classify("", Ending{.timed_out = true}).at(0).kind;
   failure.message = fmt::format("The time limit ran out, {:.0f} s into a compilation", *moments.compiling_for);
   failure.next_step = next_step_for(failure.kind);
   classification::sign(failure, "", "");
@@ -38,45 +45,130 @@ void quote_code(Failure& failure) {
   if (failure.kernels.empty()) failure.kernels = classification::kernels_in(failure.stack.back().code);
 }
 
-}  // namespace
-
-std::vector<Failure> failures_in(Classifier classifier, const Capture& capture, const Course& course) {
-  for (const ProcessLog& process : capture.processes()) classifier.feed(process.stacks);
+/// What the log and the stacks of dead or stopped processes show.
+std::vector<Failure> printed_failures(Classifier classifier, const Capture& capture, const Course& course) {
+  const bool ended_well = course.ending.exit_code == 0 && course.limit.empty();
+  for (const ProcessLog& process : capture.processes()) {
+    if (!ended_well || died_in_the_compiler(process)) classifier.feed(process.stacks);
+  }
   const auto moments = course.limit == "time" ? last_moments(capture) : std::nullopt;
   if (moments) classifier.feed("\n" + moments->sample);
+  if (ended_well && std::ranges::any_of(capture.processes(), died_in_the_compiler)) {
+    // The status is not the dead process's. Its last words are in the log, but the errors there may have been caught.
+    std::vector<Failure> failures = classifier.finish(Ending{.exit_code = 1});
+    std::erase_if(failures, [](const Failure& failure) { return failure.fatal && !is_death(failure); });
+    return failures;
+  }
   std::vector<Failure> failures = classifier.finish(course.ending);
   for (Failure& failure : failures) {
     if (moments) excuse_short_compile(failure, *moments, course.seconds);
+    if (course.limit == "output" && &failure == failures.data() && is_unexplained(failure))
+      failure.message = "The output limit was reached";
+  }
+  return failures;
+}
+
+/// Adds the recorded failures that are not in the list yet, and returns the place of each in it. What was printed can
+/// read a little differently from its record, but then it stands for that one record and for no other.
+std::vector<std::size_t> merge(std::vector<Failure>& failures, const std::vector<Failure>& recorded) {
+  const auto key = [](const Failure& one) { return (one.fatal ? "fatal " : "") + same_bug_key(one); };
+  const auto likeness = [](const Failure& one) {
+    constexpr std::size_t kOpening = 40;
+    return one.fatal ? one.gist : std::string(name_of(one.kind)) + "\n" + one.message.substr(0, kOpening);
+  };
+  std::set<std::string> recorded_keys;
+  for (const Failure& failure : recorded) recorded_keys.insert(key(failure));
+  std::unordered_map<std::string, std::size_t> by_key;
+  std::multimap<std::string, std::size_t> unclaimed;
+  std::set<std::pair<std::size_t, std::string>> listed_tests;
+  for (std::size_t i = 0; i < failures.size(); ++i) {
+    by_key.emplace(key(failures[i]), i);
+    if (!recorded_keys.contains(key(failures[i]))) unclaimed.emplace(likeness(failures[i]), i);
+    for (const std::string& test : failures[i].tests) listed_tests.emplace(i, test);
+  }
+
+  std::vector<std::size_t> places;
+  for (const Failure& failure : recorded) {
+    const auto [place, is_new] = by_key.emplace(key(failure), failures.size());
+    if (is_new && unclaimed.contains(likeness(failure))) {
+      place->second = unclaimed.extract(unclaimed.lower_bound(likeness(failure))).mapped();
+    } else if (is_new) {
+      failures.emplace_back(failure).tests.clear();
+    }
+    for (const std::string& test : failure.tests) {
+      if (listed_tests.emplace(place->second, test).second) failures[place->second].tests.push_back(test);
+    }
+    places.push_back(place->second);
+  }
+  return places;
+}
+
+/// Whether the command chose its status. A shell reports a signal as 128 and its number.
+bool exited_by_itself(const Course& course) {
+  const int status = course.ending.exit_code.value_or(0);
+  return course.limit.empty() && status != 0 && (status <= 128 || status > 128 + 64);
+}
+
+void add_uncaught(std::vector<Failure>& failures, const Capture& capture, const Course& course) {
+  std::vector<Failure> uncaught = uncaught_errors(capture);
+  // The log says only that the job failed, or that a child did. The program may have hidden the traceback.
+  const auto first = std::ranges::find_if(failures, &Failure::fatal);
+  const bool under_pytest = std::ranges::any_of(failures, [](const Failure& one) { return !one.tests.empty(); });
+  if (exited_by_itself(course) && !under_pytest && first != failures.end() && is_unexplained(*first)) {
+    const auto hidden = uncaught.empty() ? classify(capture.last_traceback()) : uncaught;
+    if (!hidden.empty()) *first = hidden[0];
+  }
+  if (course.ending.exit_code == 0 && std::ranges::none_of(failures, is_death))
+    std::ranges::move(recorded_deaths(capture), std::back_inserter(uncaught));
+  merge(failures, uncaught);
+}
+
+/// PyTorch can warn of an error and then raise it after all. That is one failure, and no fallback.
+void add_fallbacks(std::vector<Failure>& failures, const Capture& capture, ClassifyOptions options) {
+  std::set<std::string> raised_gists;
+  std::set<std::pair<std::string, std::string>> raised;
+  for (const Failure& failure : failures) {
+    if (!failure.fatal) continue;
+    raised_gists.insert(failure.gist);
+    raised.emplace(failure.gist, failure.detail);
+  }
+  std::vector<Failure> recorded;
+  std::vector<bool> went_on;
+  for (const ProcessLog& process : capture.processes()) {
+    for (Fallback& fallback : fallbacks_in(process, options)) {
+      went_on.push_back(!fallback.forbidden &&
+                        (fallback.raised_as.empty() || !raised_gists.contains(fallback.raised_as)));
+      recorded.push_back(std::move(fallback.failure));
+    }
+  }
+  const std::vector<std::size_t> places = merge(failures, recorded);
+  std::map<std::size_t, bool> ever_went_on;
+  for (std::size_t i = 0; i < places.size(); ++i) ever_went_on[places[i]] |= went_on[i];
+  std::vector<Failure> kept;
+  for (std::size_t i = 0; i < failures.size(); ++i) {
+    Failure& failure = failures[i];
+    const bool was_raised =
+        raised.contains({failure.gist, failure.detail}) || (ever_went_on.contains(i) && !ever_went_on[i]);
+    if (failure.fatal || !was_raised) kept.push_back(std::move(failure));
+  }
+  failures = std::move(kept);
+}
+
+}  // namespace
+
+std::vector<Failure> failures_in(Classifier classifier, const Capture& capture, const Course& course) {
+  std::vector<Failure> failures = printed_failures(std::move(classifier), capture, course);
+  tie_to_tests(failures, capture, course.ending);
+  add_uncaught(failures, capture, course);
+  for (Failure& failure : failures) {
     if (failure.fatal && failure.exception.empty()) quote_code(failure);
   }
-  if (!failures.empty() && failures[0].kind == FailureClass::unknown && course.limit.empty()) {
-    if (const auto hidden = classify(capture.last_traceback()); !hidden.empty()) failures[0] = hidden[0];
-  }
-  if (course.limit == "output" && failures.at(0).kind == FailureClass::unknown)
-    failures[0].message = "The output limit was reached";
-  const std::vector<Failure> printed = failures;
-  for (const Failure& quiet : capture.quiet_failures(course.options)) {
-    // A fallback that was printed can read a little differently from its record.
-    const auto covers = [&](const Failure& known) {
-      constexpr std::size_t kOpening = 40;
-      return known.kind == quiet.kind && !known.fatal &&
-             known.message.substr(0, kOpening) == quiet.message.substr(0, kOpening);
-    };
-    if (std::ranges::count(failures, quiet.signature, &Failure::signature) == 0 &&
-        std::ranges::none_of(printed, covers)) {
-      failures.push_back(quiet);
-    }
-    for (Failure& failure : failures) {
-      if (failure.signature == quiet.signature || covers(failure)) add_tests(failure, quiet.tests);
-    }
-  }
-  // One fault can show in every function of a model, and each would be minimized.
-  // With known failures none may be left out, since the first few could all be known.
-  const std::size_t most = course.all_apart ? SIZE_MAX : 5;
-  const auto mismatches = mismatches_in(capture);
-  for (std::size_t i = 0; i < std::min(mismatches.size(), most); ++i) failures.push_back(mismatches[i].failure);
-  tie_to_tests(failures, capture, course.ending, most);
-  std::ranges::stable_partition(failures, &Failure::fatal);
+  tie_deaths_to_tests(failures, capture);
+  add_fallbacks(failures, capture, course.options);
+  for (Mismatch& mismatch : mismatches_in(capture)) failures.push_back(std::move(mismatch.failure));
+  std::ranges::stable_sort(failures, {}, [](const Failure& failure) {
+    return std::pair(!failure.fatal, !classification::is_specific(failure.kind));
+  });
   return failures;
 }
 

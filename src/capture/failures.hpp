@@ -14,8 +14,6 @@ struct Course {
   std::string limit;
   double seconds = 0;
   ClassifyOptions options;
-  /// There are known failures, so no failure may stand for another without an experiment.
-  bool all_apart = false;
 };
 
 /// The failures in a command's output, which the classifier has read, and those that only the agent saw.

@@ -1,10 +1,11 @@
 #include "capture/forms.hpp"
 
-#include <nlohmann/json.hpp>
+#include <functional>
 
 #include "capture/history.hpp"
 #include "capture/mismatch.hpp"
 #include "capture/suspects.hpp"
+#include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
 #include "emit/templates.hpp"
 #include "minimizer/graph/divergence.hpp"
@@ -12,49 +13,48 @@
 namespace torchtriage {
 namespace {
 
-using nlohmann::json;
+template <class Kind>
+const Kind* of_its_graph(const Site& site, const std::vector<Kind>& records) {
+  return last_of(records, [&](const Record& record) { return record.graph == site.graph; });
+}
 
-const json* last_event(const Site& site, std::string_view kind) {
-  return site.process->last(kind, [&](const json& event) {
-    const bool other_pass = event.value("backward", false) != (site.activity == Activity::backward);
+const GraphRecord* aten_graph_of(const Site& site) {
+  return last_of(site.process->records.aten_graphs, [&](const GraphRecord& aten) {
     // With dynamic shapes the backward graph is compiled along with the forward one.
-    const bool skip = kind == "aten" && other_pass && site.activity != Activity::compiling;
-    return event.at("graph") == site.graph && !skip;
+    const bool of_its_pass = aten.backward == (site.activity == Activity::backward);
+    return aten.graph == site.graph && (of_its_pass || site.activity == Activity::compiling);
   });
 }
 
-bool shows_while_running(const Failure& failure) {
-  return failure.kind == FailureClass::runtime_error || failure.kind == FailureClass::runtime_crash ||
-         failure.kind == FailureClass::wrong_result;
-}
+bool shows_while_running(const Failure& failure) { return traits_of(failure).stage == Stage::running; }
 
-bool is_unsaved(const json& argument) { return argument.contains("storage") && !argument.contains("file"); }
+bool is_unsaved(const Description& argument) { return argument.memory && argument.file.empty(); }
 
-std::ptrdiff_t count_saved(const json& event) {
-  return std::ranges::count_if(event.value("arguments", json()), [](const json& one) { return one.contains("file"); });
+std::ptrdiff_t count_saved(const Descriptions& arguments) {
+  return std::ranges::count_if(arguments, [](const Description& one) { return !one.file.empty(); });
 }
 
 /// The arguments of the call that failed, where those of the graph's first call will not do.
-const json* failing_arguments(const Site& site, const json& graph) {
-  if (site.mismatch != nullptr) return &site.mismatch->at("arguments");
-  if (const json* aimed = last_event(site, "arguments")) return &aimed->at("arguments");
+const Descriptions* failing_arguments(const Site& site, const GraphRecord& graph) {
+  if (site.mismatch != nullptr) return &site.mismatch->arguments;
+  if (const auto* aimed = of_its_graph(site, site.process->records.saved_calls)) return &aimed->arguments;
   // The failing call may have changed its arguments before it failed, so the first call's are better if it is that
   // call, and if as many of them were saved. A poisoned CUDA context gives no data.
-  const std::ptrdiff_t to_beat = site.call == graph.at("call") ? count_saved(graph) : 0;
-  return site.failed != nullptr && count_saved(*site.failed) > to_beat ? &site.failed->at("arguments") : nullptr;
+  const std::ptrdiff_t to_beat = site.call == graph.call ? count_saved(graph.arguments) : 0;
+  return site.failed != nullptr && count_saved(site.failed->arguments) > to_beat ? &site.failed->arguments : nullptr;
 }
 
-void add_comparison(Program& program, const json& mismatch) {
+void add_comparison(Program& program, const MismatchRecord& mismatch) {
   Comparison comparison = comparison_for(mismatch);
   comparison.weighted = program.backward;
   program.comparison = comparison;
-  if (mismatch.at("random") == true && std::ranges::count(program.settings, kAlignRandom) == 0)
+  if (mismatch.random && std::ranges::count(program.settings, kAlignRandom) == 0)
     program.settings.emplace_back(kAlignRandom);
 }
 
 /// Which inputs went wrong is known without another run.
-Suspects suspects_of(const ReadGraph& graph, const json& mismatch) {
-  const auto differences = read_differences(mismatch.at("found"));
+Suspects suspects_of(const ReadGraph& graph, const MismatchRecord& mismatch) {
+  const auto& differences = mismatch.found;
   if (differences.at(0).what == "output") return {};
   if (differences[0].what == "input") return around_writes(graph.program);
   std::vector<ValueId> wrong;
@@ -65,16 +65,16 @@ Suspects suspects_of(const ReadGraph& graph, const json& mismatch) {
   return after_last_wrong(graph.program, wrong);
 }
 
-void read_arguments(ReadGraph& graph, const json& arguments, const fs::path& folder, Data data) {
+void read_arguments(ReadGraph& graph, const Descriptions& arguments, const fs::path& folder, Data data) {
   using Memory = std::pair<std::int64_t, std::string>;
   std::map<Memory, std::vector<Value*>> sharers;
   for (std::size_t i = 0; i < std::min(arguments.size(), graph.placeholders.size()); ++i) {
     Value& input = graph.program.values.at(graph.placeholders[i]);
-    const json& real = arguments[i];
+    const Description& real = arguments[i];
     adopt_value(input, real, folder, data);
-    if (!input.is_tensor() || !real.contains("storage")) continue;
-    input.alias = {0, real.at("root"), real.at("offset")};
-    sharers[{real["storage"], input.dtype}].push_back(&input);
+    if (!input.is_tensor() || !real.memory) continue;
+    input.alias = real.memory;
+    sharers[{real.memory->storage, input.dtype}].push_back(&input);
   }
   std::int64_t number = 0;
   for (const auto& [memory, group] : sharers) {
@@ -89,11 +89,10 @@ void read_arguments(ReadGraph& graph, const json& arguments, const fs::path& fol
 }
 
 /// The calls that compiled the same function before, the one that compiled this graph, and the one that failed.
-std::vector<Call> calls_until(const Site& site, const json& graph, const json* arguments) {
+std::vector<Call> calls_until(const Site& site, const GraphRecord& graph, const Descriptions* arguments) {
   std::vector<Call> calls;
-  for (const json* earlier : site.process->find("graph")) {
-    if (earlier->at("frame") == graph.at("frame") && earlier->at("graph") <= site.graph)
-      calls.push_back(read_call(*earlier));
+  for (const GraphRecord& earlier : site.process->records.graphs) {
+    if (earlier.frame == graph.frame && earlier.graph <= site.graph) calls.push_back(read_call(earlier));
   }
   if (arguments != nullptr) {
     const Call failing = read_call(graph, arguments);
@@ -132,23 +131,24 @@ void finish(GraphForm& form, const ReadGraph& graph) {
   }
 }
 
-GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& defaults, const json& event,
+GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& defaults, const GraphRecord& record,
                       Data data) {
-  ReadGraph graph = read_graph(event);
-  GraphForm form{.name = "dynamo", .data = data, .omissions = read_setup(graph.program, event, site, defaults)};
-  graph.program.contexts = event.at("contexts");
+  ReadGraph graph = read_graph(record);
+  GraphForm form{
+      .name = "dynamo", .data = data, .omissions = apply_setup(graph.program, record.setup.value(), site, defaults)};
+  graph.program.contexts = record.setup->contexts;
   graph.program.backward = site.activity == Activity::backward;
 
-  const json* failing = failing_arguments(site, event);
-  read_arguments(graph, failing != nullptr ? *failing : event.at("arguments"), site.process->folder, data);
-  apply_history(graph, calls_until(site, event, failing));
-  if (shows_while_running(failure) && site.call != event.at("call")) graph.program.past = Past::call;
+  const Descriptions* failing = failing_arguments(site, record);
+  read_arguments(graph, failing != nullptr ? *failing : record.arguments, site.process->folder, data);
+  apply_history(graph, calls_until(site, record, failing));
+  if (shows_while_running(failure) && site.call != record.call) graph.program.past = Past::call;
   if (shows_while_running(failure) && site.from_cache) graph.program.past = Past::cache;
   if (site.mismatch != nullptr) add_comparison(graph.program, *site.mismatch);
   form.suspects =
       site.mismatch != nullptr ? suspects_of(graph, *site.mismatch) : find_suspects(graph, "dynamo", site, failure);
   finish(form, graph);
-  const auto mutation = failure.kind == FailureClass::mutation_fallback ? find_mutation(graph) : std::nullopt;
+  const auto mutation = traits_of(failure).sign == Sign::mutation ? find_mutation(graph) : std::nullopt;
   if (mutation) {
     form.suspects.insert(form.suspects.begin(), {mutation->op});
     form.mutation = mutation;
@@ -156,10 +156,10 @@ GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& 
   return form;
 }
 
-GraphForm aten_form(const Site& site, const Failure& failure, const Settings& defaults, const json& dynamo,
-                    const json& event) {
-  ReadGraph graph = read_graph(event);
-  GraphForm form{.name = "aten", .omissions = read_setup(graph.program, dynamo, site, defaults)};
+GraphForm aten_form(const Site& site, const Failure& failure, const Settings& defaults, const GraphRecord& dynamo,
+                    const GraphRecord& record) {
+  ReadGraph graph = read_graph(record);
+  GraphForm form{.name = "aten", .omissions = apply_setup(graph.program, dynamo.setup.value(), site, defaults)};
   graph.program.arguments.erase("backend");
   graph.program.definitions.push_back({"torch.ops.prims#inductor", "import torch._inductor.inductor_prims"});
   for (auto& [id, value] : graph.program.values) {
@@ -180,18 +180,19 @@ GraphForm aten_form(const Site& site, const Failure& failure, const Settings& de
 }  // namespace
 
 bool lacks_data(const Site& site, const Failure& failure) {
-  const json* graph = last_event(site, "graph");
-  if (!shows_while_running(failure) || graph == nullptr || last_event(site, "arguments") != nullptr) return false;
-  const json* failing = failing_arguments(site, *graph);
-  if (failing == nullptr)
-    return site.call != graph->at("call") || std::ranges::any_of(graph->at("arguments"), is_unsaved);
-  return std::ranges::any_of(*failing, [](const json& one) { return is_unsaved(one) && one.at("parameter") == true; });
+  const Records& records = site.process->records;
+  const GraphRecord* graph = of_its_graph(site, records.graphs);
+  if (!shows_while_running(failure) || graph == nullptr || of_its_graph(site, records.saved_calls) != nullptr)
+    return false;
+  const Descriptions* failing = failing_arguments(site, *graph);
+  if (failing == nullptr) return site.call != graph->call || std::ranges::any_of(graph->arguments, is_unsaved);
+  return std::ranges::any_of(*failing, [](const Description& one) { return is_unsaved(one) && one.value.parameter; });
 }
 
 std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, const Settings& defaults) {
-  const json* dynamo = last_event(site, "graph");
-  const json* aten = last_event(site, "aten");
-  if (dynamo == nullptr && (aten == nullptr || !aten->contains("settings"))) return {};
+  const GraphRecord* dynamo = of_its_graph(site, site.process->records.graphs);
+  const GraphRecord* aten = aten_graph_of(site);
+  if (dynamo == nullptr && (aten == nullptr || !aten->setup)) return {};
   // Data cannot matter to a failure that came before any of it was read.
   const bool while_running = shows_while_running(failure);
   std::vector<GraphForm> forms;
@@ -212,7 +213,7 @@ std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, con
   // But made-up data may be invalid, as for a Cholesky factorization.
   if (!while_running) add_dynamo(Data::real);
   // A saved model failed in AOTInductor, whose trials take ten times as long as those that share its code generation.
-  if (dynamo != nullptr && dynamo->contains("exported")) {
+  if (dynamo != nullptr && dynamo->exported) {
     GraphForm& form = forms.emplace_back(GraphForm(forms.at(0)));
     form.program.arguments["backend"] = "aot_inductor";
     std::string backend = fill_template("aot_inductor.py.in");

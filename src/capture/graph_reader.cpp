@@ -1,13 +1,9 @@
 #include "capture/graph_reader.hpp"
 
-#include <nlohmann/json.hpp>
-
-#include "capture/values.hpp"
+#include <stdexcept>
 
 namespace torchtriage {
 namespace {
-
-using nlohmann::json;
 
 /// The grad mode and autocast regions that a graph enters, which FX records as calls.
 class Modes {
@@ -47,16 +43,15 @@ class Modes {
 
 class Reader {
  public:
-  ReadGraph read(const json& event) {
-    const Body main = read_body(event.at("nodes"), kMainBody);
+  ReadGraph read(const GraphRecord& record) {
+    const Body main = read_body(record.nodes, kMainBody);
     Program& program = graph_.program;
     graph_.placeholders = main.params;
     const auto uses = count_uses(program);
     walk(main.result, [&](const Expr& expr) {
       if (expr.kind == Expr::Kind::value && uses.contains(expr.number)) program.exposed.push_back(expr.number);
     });
-    for (const json& definition : event.at("definitions"))
-      program.definitions.push_back({definition[0], definition[1]});
+    program.definitions = record.definitions;
     return std::move(graph_);
   }
 
@@ -65,34 +60,33 @@ class Reader {
   struct Scope {
     BodyId body;
     std::map<std::string, Expr> names;
-    std::map<std::string, const json*> nested;
+    std::map<std::string, const GraphNode*> nested;
     Modes modes;
   };
 
-  Expr add_value(const json& description) {
+  Expr add_value(const Description& description) {
     const auto id = static_cast<ValueId>(graph_.program.values.size());
-    graph_.program.values[id] = read_value(description);
+    graph_.program.values[id] = description.value;
     return Expr::of_value(id);
   }
 
   Value& value_of(const Expr& expr) { return graph_.program.values.at(expr.number); }
 
-  Body read_body(const json& nodes, BodyId id) {
+  Body read_body(const std::vector<GraphNode>& nodes, BodyId id) {
+    using Kind = GraphNode::Kind;
     Scope scope{id};
     Body body;
-    for (const json& node : nodes) {
-      const std::string name = node.at("name");
-      const std::string kind = node.at("op");
-      if (node.contains("nodes")) {
-        scope.nested[name] = &node["nodes"];
-      } else if (kind == "placeholder" || kind == "get_attr") {
-        const Expr input = scope.names[name] = add_value(node.at("value"));
-        if (kind == "get_attr") continue;
+    for (const GraphNode& node : nodes) {
+      if (node.kind == Kind::nested_graph) {
+        scope.nested[node.name] = &node;
+      } else if (node.kind == Kind::input || node.kind == Kind::attribute) {
+        const Expr input = scope.names[node.name] = add_value(node.value);
+        if (node.kind == Kind::attribute) continue;
         body.params.push_back(input.number);
-        if (id == kMainBody) graph_.sources.push_back(node.at("source"));
-        if (node.at("number")) value_of(input) = {.kind = Value::Kind::scalar, .elements = {"0.0"}, .formula = name};
-      } else if (kind == "output" || kind == "alias") {
-        (kind == "output" ? body.result : scope.names[name]) = read_expr(node.at("args").at(0), scope);
+        if (id == kMainBody) graph_.sources.push_back(node.source);
+        if (node.is_number) value_of(input) = {.kind = Value::Kind::scalar, .elements = {"0.0"}, .formula = node.name};
+      } else if (node.kind == Kind::output || node.kind == Kind::alias) {
+        (node.kind == Kind::output ? body.result : scope.names[node.name]) = read_expr(node.args.at(0), scope);
       } else {
         read_call(node, scope);
       }
@@ -100,60 +94,47 @@ class Reader {
     return body;
   }
 
-  Expr read_expr(const json& argument, Scope& scope) {
-    static const std::map<std::string, Expr::Kind> kContainers{{"list", Expr::Kind::list},
-                                                               {"tuple", Expr::Kind::tuple},
-                                                               {"slice", Expr::Kind::slice},
-                                                               {"dict", Expr::Kind::dict}};
-    if (argument.is_number()) return Expr::of_integer(argument);
-    if (argument.is_string()) return Expr::of_text(argument);
-    if (argument.contains("ref")) {
-      const auto nested = scope.nested.find(argument["ref"]);
-      if (nested == scope.nested.end()) return scope.names.at(argument["ref"]);
+  Expr read_expr(const Expr& argument, Scope& scope) {
+    if (argument.kind == Expr::Kind::value) {
+      const auto nested = scope.nested.find(argument.text);
+      if (nested == scope.nested.end()) return scope.names.at(argument.text);
       // Each use gets its own copy, so that each can be cut on its own.
       const BodyId id = ++last_body_;
-      Body body = read_body(*nested->second, id);
+      Body body = read_body(nested->second->nodes, id);
       graph_.program.bodies[id] = std::move(body);
       return {Expr::Kind::body, id};
     }
-    Expr container{kContainers.at(argument.begin().key())};
-    for (const json& item : argument.front()) container.items.push_back(read_expr(item, scope));
-    return container;
+    Expr read{argument.kind, argument.number, argument.text};
+    for (const Expr& item : argument.items) read.items.push_back(read_expr(item, scope));
+    return read;
   }
 
-  void read_call(const json& node, Scope& scope) {
-    Op op{.target = node.at("target"), .method = node["op"] == "call_method", .body = scope.body};
-    const bool nameable = node["op"] != "unnameable";
-    if (nameable) {
-      for (const json& argument : node.at("args")) op.args.push_back(read_expr(argument, scope));
-      for (const json& pair : node.at("kwargs")) op.kwargs.emplace_back(pair[0], read_expr(pair[1], scope));
-    }
-    Expr& result = scope.names[node["name"]] = Expr::of_text("None");
+  void read_call(const GraphNode& node, Scope& scope) {
+    Op op{.target = node.target, .method = node.kind == GraphNode::Kind::method, .body = scope.body};
+    for (const Expr& argument : node.args) op.args.push_back(read_expr(argument, scope));
+    for (const auto& [key, argument] : node.kwargs) op.kwargs.emplace_back(key, read_expr(argument, scope));
+    Expr& result = scope.names[node.name] = Expr::of_text("None");
     if (scope.modes.apply(op) || short_name(op) == "FunctionCtx") return;
     if (const auto known = without_an_op(op)) {
       result = *known;
       return;
     }
 
-    const json& described = node.at("value");
-    op.unpacks = described.contains("items");
+    op.unpacks = node.value.items.has_value();
     if (op.unpacks) {
       result = {Expr::Kind::tuple};
-      for (const json& item : described["items"]) result.items.push_back(add_value(item));
+      for (const Description& item : *node.value.items) result.items.push_back(add_value(item));
       for (const Expr& item : result.items) op.results.push_back(item.number);
-    } else if (!described.contains("none") && op.target != "operator.setitem") {
-      result = add_value(described);
+    } else if (!node.value.is_none && op.target != "operator.setitem") {
+      result = add_value(node.value);
       op.results = {result.number};
     }
     use_public_spelling(op);
     op.contexts = scope.modes.contexts();
     op.id = static_cast<std::int64_t>(graph_.program.ops.size());
-    if (!nameable) graph_.unnameable[op.id] = op.target;
-    const std::string name = node["name"];
-    graph_.ops_by_node.emplace(name.substr(0, name.find('/')), op.id);
-    for (const json& line : node.at("lines")) {
-      graph_.stacks[op.id].push_back({line.at(0), std::stoi(line.at(1).get<std::string>()), line.at(2), line.at(3)});
-    }
+    if (node.kind == GraphNode::Kind::unnameable) graph_.unnameable[op.id] = op.target;
+    graph_.ops_by_node.emplace(node.name.substr(0, node.name.find('/')), op.id);
+    if (!node.lines.empty()) graph_.stacks[op.id] = node.lines;
     graph_.program.ops.push_back(std::move(op));
   }
 
@@ -218,6 +199,6 @@ class Reader {
 
 }  // namespace
 
-ReadGraph read_graph(const json& event) { return Reader().read(event); }
+ReadGraph read_graph(const GraphRecord& record) { return Reader().read(record); }
 
 }  // namespace torchtriage

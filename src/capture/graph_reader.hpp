@@ -4,10 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <nlohmann/json_fwd.hpp>
-
-#include "classify/failure.hpp"
-#include "minimizer/graph/program.hpp"
+#include "capture/records.hpp"
 
 namespace torchtriage {
 
@@ -25,6 +22,6 @@ struct ReadGraph {
   std::map<std::int64_t, std::string> unnameable;
 };
 
-ReadGraph read_graph(const nlohmann::json& event);
+ReadGraph read_graph(const GraphRecord& record);
 
 }  // namespace torchtriage

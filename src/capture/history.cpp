@@ -1,15 +1,11 @@
 #include "capture/history.hpp"
 
-#include <nlohmann/json.hpp>
 #include <re2/re2.h>
 
-#include "capture/values.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
 namespace {
-
-using nlohmann::json;
 
 /// An input's dimension, or the input itself if it is a number.
 struct Place {
@@ -39,7 +35,7 @@ std::vector<std::string> values_at(const ReadGraph& graph, const Place& place, c
     if (!place.dim && input.elements.size() == 1) return input.elements[0];
     return std::nullopt;
   };
-  const std::string last = *read(graph.program.values.at(graph.placeholders[place.placeholder]));
+  const std::string last = read(graph.program.values.at(graph.placeholders[place.placeholder])).value();
   std::vector<std::string> values;
   for (const Call& call : calls) {
     const auto found = call.find(graph.sources[place.placeholder]);
@@ -66,16 +62,13 @@ void read_sizes_from_tensors(ReadGraph& graph, const std::map<std::string, Place
 
 }  // namespace
 
-Call read_call(const json& graph_event, const json* arguments) {
+Call read_call(const GraphRecord& graph, const Descriptions* arguments) {
   Call call;
-  for (const auto& [source, number] : graph_event.at("scalars").items()) {
-    call[source] = {.kind = Value::Kind::scalar, .elements = {number.get<std::string>()}};
-  }
-  const json& described = arguments != nullptr ? *arguments : graph_event.at("arguments");
+  for (const auto& [source, number] : graph.scalars) call[source] = {.kind = Value::Kind::scalar, .elements = {number}};
+  const Descriptions& described = arguments != nullptr ? *arguments : graph.arguments;
   std::size_t next = 0;
-  for (const json& node : graph_event.at("nodes")) {
-    if (node.at("op") == "placeholder" && next < described.size())
-      call[node.at("source")] = read_value(described[next++]);
+  for (const GraphNode& node : graph.nodes) {
+    if (node.kind == GraphNode::Kind::input && next < described.size()) call[node.source] = described[next++].value;
   }
   return call;
 }

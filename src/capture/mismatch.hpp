@@ -5,16 +5,10 @@
 
 namespace torchtriage {
 
-/// Dynamo's L['self']._modules['fc']._parameters['bias'] is self.fc.bias.
-std::string plain_name(std::string source);
-
 /// The value of TORCHTRIAGE_CHECK: when a difference is more than rounding. In a trial, `backward` asks for gradients.
 std::string check_rule(bool backward = false);
 
-/// The values that the agent found wrong in one call.
-std::vector<Difference> read_differences(const nlohmann::json& found);
-
-/// The same for each call of a trial, from its output.
+/// The values that the agent found wrong in each call of a trial, from its output.
 std::vector<std::vector<Difference>> differences_in(std::string_view output);
 
 /// A compiled call that the agent found wrong.
@@ -32,6 +26,6 @@ std::vector<std::string> unchecked_in(const Capture& capture);
 bool draws_random_numbers(const Capture& capture);
 
 /// An assert_close that this mismatch fails, and that rounding would not.
-Comparison comparison_for(const nlohmann::json& mismatch);
+Comparison comparison_for(const MismatchRecord& mismatch);
 
 }  // namespace torchtriage

@@ -2,60 +2,51 @@
 
 #include <algorithm>
 
-#include <nlohmann/json.hpp>
-
 namespace torchtriage {
-namespace {
 
-using nlohmann::json;
-
-bool any_has(const Capture& capture, std::string_view event) {
-  return std::ranges::any_of(capture.processes(), [&](const ProcessLog& one) { return !one.find(event).empty(); });
-}
-
-}  // namespace
-
-bool is_run_by_a_library(const ProcessLog& process) { return !process.find("caller").empty(); }
+bool is_run_by_a_library(const ProcessLog& process) { return !process.records.callers.empty(); }
 
 bool uses_gpu(const ProcessLog& process) {
-  return process.last("graph", [](const json& graph) {
-    return graph.at("arguments").dump().find(R"("cuda")") != std::string::npos;
-  }) != nullptr;
+  return std::ranges::any_of(process.records.graphs, [](const GraphRecord& graph) {
+    return std::ranges::any_of(graph.arguments, [](const Description& one) { return one.value.device == "cuda"; });
+  });
 }
 
-bool lowered_a_graph(const ProcessLog& process) { return !process.find("aten").empty(); }
+bool lowered_a_graph(const ProcessLog& process) { return !process.records.aten_graphs.empty(); }
 
-bool saved_arguments(const ProcessLog& process) { return !process.find("arguments").empty(); }
+bool saved_arguments(const ProcessLog& process) { return !process.records.saved_calls.empty(); }
 
 bool follows_an_export(const Site& site) {
-  const json* call = site.process->last("call", [&](const json& event) { return event.at("call") == site.call; });
-  return call != nullptr && call->at("options").is_null();
+  const auto* call = last_of(site.process->records.calls, [&](const Record& one) { return one.call == site.call; });
+  return call != nullptr && !call->compiled;
 }
 
-bool is_same_function(const Site& one, const Site& other) {
-  return one.mismatch->at("function") == other.mismatch->at("function");
+bool is_same_function(const Site& one, const Site& other) { return one.mismatch->function == other.mismatch->function; }
+
+bool compiled_a_graph(const Capture& capture) {
+  return std::ranges::any_of(capture.processes(), [](const ProcessLog& one) { return !one.records.graphs.empty(); });
 }
 
-bool compiled_a_graph(const Capture& capture) { return any_has(capture, "graph"); }
-
-bool checked_a_call(const Capture& capture) { return any_has(capture, "checked"); }
+bool checked_a_call(const Capture& capture) {
+  return std::ranges::any_of(capture.processes(), [](const ProcessLog& one) { return !one.records.checked.empty(); });
+}
 
 std::optional<double> first_compiled_at(const Capture& capture) {
   std::optional<double> first;
+  const auto consider = [&](const auto& records) {
+    for (const Record& record : records) first = std::min(first.value_or(record.time), record.time);
+  };
   for (const ProcessLog& process : capture.processes()) {
-    for (const char* kind : {"call", "graph", "aten"}) {
-      for (const json* event : process.find(kind)) {
-        const double time = event->at("time");
-        first = std::min(first.value_or(time), time);
-      }
-    }
+    consider(process.records.calls);
+    consider(process.records.graphs);
+    consider(process.records.aten_graphs);
   }
   return first;
 }
 
 std::optional<std::string> refusal_in(const Capture& capture) {
   for (const ProcessLog& process : capture.processes()) {
-    for (const json* refusal : process.find("refused")) return refusal->at("reason");
+    if (!process.records.refusals.empty()) return process.records.refusals[0];
   }
   return std::nullopt;
 }

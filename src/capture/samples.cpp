@@ -4,15 +4,13 @@
 #include <chrono>
 #include <set>
 
-#include <nlohmann/json.hpp>
 #include <re2/re2.h>
 
+#include "classify/traits.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
 namespace {
-
-using nlohmann::json;
 
 /// faulthandler marks where it left frames out, and the agent has added those.
 std::string whole(std::string_view sample) {
@@ -24,12 +22,13 @@ std::string whole(std::string_view sample) {
 Failure read_sample(std::string_view sample) { return classify(whole(sample), Ending{.timed_out = true}).at(0); }
 
 /// When the compiler last began something new.
-double last_progress(const ProcessLog& process) {
-  double time = 0;
-  for (const char* kind : {"start", "call", "graph", "aten"}) {
-    const json* event = process.last(kind, [](const json& record) { return record.value("backward", true); });
-    if (event != nullptr) time = std::max(time, event->at("time").get<double>());
-  }
+double last_progress(const Records& records) {
+  double time = records.started.value_or(0);
+  if (!records.calls.empty()) time = std::max(time, records.calls.back().time);
+  if (!records.graphs.empty()) time = std::max(time, records.graphs.back().time);
+  // A forward graph is lowered as part of the compilation that its Dynamo graph began.
+  const auto* backward = last_of(records.aten_graphs, [](const GraphRecord& graph) { return graph.backward; });
+  if (backward != nullptr) time = std::max(time, backward->time);
   return time;
 }
 
@@ -92,8 +91,8 @@ std::optional<LastMoments> last_moments(const Capture& capture) {
     const auto samples = samples_in(process.samples);
     if (samples.empty()) continue;
     LastMoments moments{&process, whole(samples.back()), std::nullopt};
-    if (read_sample(moments.sample).kind == FailureClass::compile_hang)
-      moments.compiling_for = now - last_progress(process);
+    if (traits_of(read_sample(moments.sample)).sign == Sign::hang)
+      moments.compiling_for = now - last_progress(process.records);
     const auto rank = [](const LastMoments& one) { return std::pair(one.compiling_for, one.process->calls); };
     if (!best || rank(moments) > rank(*best)) best = moments;
   }

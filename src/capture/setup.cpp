@@ -1,14 +1,12 @@
 #include "capture/setup.hpp"
 
-#include <nlohmann/json.hpp>
 #include <re2/re2.h>
 
 #include "support/text.hpp"
 
 namespace torchtriage {
 
-std::vector<std::string> read_setup(Program& program, const nlohmann::json& event, const Site& site,
-                                    const Settings& defaults) {
+std::vector<std::string> apply_setup(Program& program, const Setup& setup, const Site& site, const Settings& defaults) {
   // Where files go and how many processes compile is the machine's business.
   static const RE2 kIncidental(
       R"(.*(compile_threads|worker_start|_dir|_dir_root|log_file_name|repro_\w+|_save_config).*)");
@@ -16,25 +14,27 @@ std::vector<std::string> read_setup(Program& program, const nlohmann::json& even
   static const RE2 kIncidentalVariable(
       R"(TORCH(TRIAGE|ELASTIC|_NCCL|_TRACE|_LOGS|_HOME|_DISABLE_SHARE).*|.*(_DIR|_THREADS))");
   std::vector<std::string> omissions;
-  for (const auto& [key, value] : event.at("options").items()) {
-    if (key == "options") {
-      for (const auto& [option, source] : value.items()) {
-        if (source.is_string()) program.options[option] = source;
-        if (!source.is_string()) omissions.push_back("the option " + option);
-      }
-    } else if (!value.is_string()) {
+  for (const auto& [key, source] : setup.arguments) {
+    if (!source) {
       omissions.push_back("the " + key + " argument of torch.compile");
-    } else if (value != R"("inductor")") {
-      program.arguments[key] = value;
+    } else if (*source != R"("inductor")") {
+      program.arguments[key] = *source;
     }
   }
-  for (const auto& [key, statement] : event.at("settings").items()) {
+  for (const auto& [option, source] : setup.options) {
+    if (source) {
+      program.options[option] = *source;
+    } else {
+      omissions.push_back("the option " + option);
+    }
+  }
+  for (const auto& [key, statement] : setup.settings) {
     const auto fresh = defaults.find(key);
     if (fresh == defaults.end() || statement == fresh->second || RE2::FullMatch(key, kIncidental)) continue;
-    if (statement.is_null()) {
+    if (!statement) {
       omissions.push_back(key);
     } else if (!program.arguments.contains("dynamic") || !RE2::FullMatch(key, kImpliedByDynamic)) {
-      program.settings.push_back(statement);
+      program.settings.push_back(*statement);
     }
   }
   for (const auto& [name, value] : site.process->interpreter.environment) {

@@ -12,10 +12,9 @@ namespace torchtriage {
 /// Statements that restore global state, by what they set.
 using Settings = std::map<std::string, std::string>;
 
-/// Gives `program` the environment, the settings and the arguments of torch.compile that an event records, as far as
+/// Gives `program` the environment, the settings and the arguments of torch.compile that were recorded, as far as
 /// they differ from `defaults`, those of a fresh interpreter. Returns what could not be written as source.
-std::vector<std::string> read_setup(Program& program, const nlohmann::json& event, const Site& site,
-                                    const Settings& defaults);
+std::vector<std::string> apply_setup(Program& program, const Setup& setup, const Site& site, const Settings& defaults);
 
 /// Whether a repro must set this variable itself if it needs it, rather than find it in its environment.
 bool is_torch_variable(const std::string& name);

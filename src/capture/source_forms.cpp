@@ -1,9 +1,12 @@
 #include "capture/source_forms.hpp"
 
-#include <nlohmann/json.hpp>
+#include <functional>
+
+#include <re2/re2.h>
 
 #include "capture/mismatch.hpp"
 #include "capture/values.hpp"
+#include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
 #include "emit/layout.hpp"
 #include "emit/tensors.hpp"
@@ -12,10 +15,9 @@
 namespace torchtriage {
 namespace {
 
-using nlohmann::json;
-
-const json* last_before(const Site& site, std::string_view kind) {
-  return site.process->last(kind, [&](const json& event) { return event.value("call", 0) <= site.call; });
+template <class Kind>
+const Kind* last_before(const Site& site, const std::vector<Kind>& records) {
+  return last_of(records, [&](const Record& record) { return record.call <= site.call; });
 }
 
 bool is_backward_after_call(const Failure& failure) {
@@ -25,40 +27,46 @@ bool is_backward_after_call(const Failure& failure) {
   return failure.phase == Phase::backward && (first == failure.stack.end() || first->file.ends_with("__init__.py"));
 }
 
-std::string with_tensors(const std::string& text, const json& call, Data data) {
-  constexpr std::string_view kMark = "__torchtriage_";
+std::string with_tensors(const std::string& text, const CallRecord& call, Data data) {
+  static const RE2 kMark(R"((?s)(.*?)(__torchtriage_(\d{1,9})__))");
+  re2::StringPiece rest(text);
   std::string result;
-  std::size_t from = 0;
-  for (std::size_t at = 0; (at = text.find(kMark, from)) != std::string::npos;
-       from = text.find("__", at + kMark.size()) + 2) {
-    Value tensor = read_value(call.at("tensors").at(std::stoul(text.substr(at + kMark.size(), 10))));
-    vary_data(tensor, data);
-    result += text.substr(from, at - from) + (tensor.is_tensor() ? tensor_source(tensor, "") : "None");
+  std::string before;
+  std::string mark;
+  std::size_t number = 0;
+  while (RE2::Consume(&rest, kMark, &before, &mark, &number)) {
+    if (number < call.tensors.size()) {
+      Value tensor = call.tensors[number].value;
+      vary_data(tensor, data);
+      mark = tensor.is_tensor() ? tensor_source(tensor, "") : "None";
+    }
+    result += before + mark;
   }
-  return result + text.substr(from);
+  return result.append(rest.data(), rest.size());
 }
 
 /// Makes a statement of the arguments in their brackets.
 using Statement = std::function<Lines(const std::string& arguments)>;
 
-Lines call_lines(const json& call, Data data, const Statement& statement) {
-  Lines lines = statement(with_tensors(join(call.at("arguments"), ", "), call, data));
-  if (call.at("contexts").empty()) return lines;
+Lines call_lines(const CallRecord& call, Data data, const Statement& statement) {
+  Lines lines = statement(with_tensors(join(call.arguments, ", "), call, data));
+  if (call.setup.contexts.empty()) return lines;
   lines = indented(lines);
-  lines.insert(lines.begin(), "with " + join(call["contexts"], ", ") + ":");
+  lines.insert(lines.begin(), "with " + join(call.setup.contexts, ", ") + ":");
   return lines;
 }
 
 /// A script that builds what `call` needs and makes it, after the earlier calls of the same function.
-std::string call_script(const Site& site, const json& call, const Settings& defaults, const std::string& backward) {
+std::string call_script(const Site& site, const CallRecord& call, const Settings& defaults,
+                        const std::string& backward) {
   const Data data = site.mismatch != nullptr ? Data::real : Data::synthetic;
   Program setup;
-  read_setup(setup, call, site, defaults);
+  apply_setup(setup, call.setup, site, defaults);
   Lines lines = setup.settings;
   lines.emplace_back("torch.manual_seed(0)");
   std::vector<Definition> imports;
-  for (const json& pair : call.at("definitions")) {
-    const Definition definition{pair.at(0), with_tensors(pair.at(1), call, data)};
+  for (const auto& [name, text] : call.definitions) {
+    const Definition definition{name, with_tensors(text, call, data)};
     if (is_import(definition)) {
       imports.push_back(definition);
     } else {
@@ -66,16 +74,16 @@ std::string call_script(const Site& site, const json& call, const Settings& defa
     }
   }
 
-  const std::string plain = with_tensors(call.at("callee"), call, data);
-  const std::string callee = call.at("options").is_null() ? plain : "compiled";
+  const std::string plain = with_tensors(call.callee, call, data);
+  const std::string callee = call.compiled ? "compiled" : plain;
   const auto calling = [&](const std::string& target) {
     return [&, target](const std::string& arguments) { return Lines{target + callee + "(" + arguments + ")"}; };
   };
-  if (!call.at("options").is_null()) {
+  if (call.compiled) {
     lines.push_back("compiled = " + compile_call(plain, setup));
-    for (const json* earlier : site.process->find("call")) {
-      if (earlier->at("function") == call.at("function") && earlier->at("call") < call.at("call")) {
-        append(lines, call_lines(*earlier, data, calling("")));
+    for (const CallRecord& earlier : site.process->records.calls) {
+      if (earlier.function == call.function && earlier.call < call.call) {
+        append(lines, call_lines(earlier, data, calling("")));
       }
     }
   }
@@ -108,29 +116,30 @@ std::map<std::string, std::string> files_named(const fs::path& folder, const std
   return files;
 }
 
-SourceForm program_form(const Site& site, const json& program) {
+SourceForm program_form(const Site& site, const ProgramRecord& program) {
   Program setup;
-  read_setup(setup, {{"options", nullptr}, {"settings", nullptr}}, site, {});
-  if (program.at("ranked")) {
+  apply_setup(setup, {}, site, {});
+  if (program.ranked) {
     setup.environment.emplace_back(
         R"(os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT="0"))");
   }
   Lines lines{import_block({}, setup.environment)};
   append(lines, setup.settings);
-  std::vector<std::string> arguments = program.at("argv");
+  std::vector<std::string> arguments = program.argv;
   std::ranges::transform(arguments, arguments.begin(), python_quote);
   if (arguments.size() > 1)
     lines.push_back("import sys\nsys.argv[1:] = [" + join({arguments.begin() + 1, arguments.end()}, ", ") + "]");
-  SourceForm form{"program", join(lines, "\n") + "\n", program.at("modules").dump(), {}, site.call};
-  form.files = files_named(program.at("folder").get<std::string>(), form.text + form.modules);
+  SourceForm form{"program", join(lines, "\n") + "\n", program.modules, {}, site.call};
+  form.files = files_named(program.folder, form.text + form.modules);
   return form;
 }
 
-std::string stand_in(const json& observed, bool with_gradient) {
-  if (observed.is_string()) return observed;
-  const std::string kind = observed.begin().key();
-  if (kind == "tensor") {
-    Value tensor = read_value(observed.front());
+std::string stand_in(const ObservedValue& observed, bool with_gradient) {
+  using Kind = Expr::Kind;
+  const Kind kind = observed.kind;
+  if (kind == Kind::text) return observed.text;
+  if (kind == Kind::value) {
+    Value tensor = observed.tensor;
     if (!tensor.is_tensor()) return "None";
     tensor.requires_grad = tensor.requires_grad && with_gradient;
     tensor.parameter = tensor.parameter && with_gradient;
@@ -140,10 +149,10 @@ std::string stand_in(const json& observed, bool with_gradient) {
     return tensor_source(tensor, "");
   }
   std::string items;
-  for (std::size_t i = 0; i < observed.front().size(); ++i) {
-    items += stand_in(observed.front()[i], with_gradient) + (kind == "dict" && i % 2 == 0 ? ": " : ", ");
+  for (std::size_t i = 0; i < observed.items.size(); ++i) {
+    items += stand_in(observed.items[i], with_gradient) + (kind == Kind::dict && i % 2 == 0 ? ": " : ", ");
   }
-  return kind == "dict" ? "{" + items + "}" : kind == "list" ? "[" + items + "]" : "(" + items + ")";
+  return kind == Kind::dict ? "{" + items + "}" : kind == Kind::list ? "[" + items + "]" : "(" + items + ")";
 }
 
 }  // namespace
@@ -151,36 +160,38 @@ std::string stand_in(const json& observed, bool with_gradient) {
 std::vector<SourceForm> source_forms(const Site& site, const Failure& failure, const Settings& defaults) {
   std::vector<SourceForm> forms;
   // The call alone shows a wrong result only if its output is compared, and no random number is in that.
-  const bool comparable = site.mismatch != nullptr && failure.difference && failure.difference->what == "output" &&
-                          site.mismatch->at("random") == false;
-  const json* call = last_before(site, "call");
-  if (call != nullptr && (failure.kind != FailureClass::wrong_result || comparable)) {
+  const bool comparable =
+      site.mismatch != nullptr && failure.difference && failure.difference->what == "output" && !site.mismatch->random;
+  const bool is_wrong = traits_of(failure).sign == Sign::wrong_value;
+  const Records& records = site.process->records;
+  const CallRecord* call = last_before(site, records.calls);
+  if (call != nullptr && (!is_wrong || comparable)) {
     // A backward pass that was no part of the call started from its result, usually the only or the first one.
     const Lines endings = is_backward_after_call(failure) ? Lines{"out.sum().backward()", "out[0].sum().backward()",
                                                                   "next(iter(out.values())).sum().backward()"}
                                                           : Lines{""};
     for (const std::string& ending : endings) forms.push_back({"frame", call_script(site, *call, defaults, ending)});
   }
-  if (failure.kind == FailureClass::wrong_result && !failure.fatal) return forms;
+  if (is_wrong && !failure.fatal) return forms;
   // The program has its own comparison.
   Site whole = site;
   whole.mismatch = nullptr;
   if (site.mismatch != nullptr) whole.call = site.process->calls;
-  if (const json* caller = last_before(site, "caller")) {
+  if (const auto* caller = last_before(site, records.callers)) {
     forms.push_back({.name = "program", .text = call_script(whole, *caller, defaults, "")});
   }
-  if (const json* program = last_before(whole, "program")) forms.push_back(program_form(whole, *program));
+  if (const auto* program = last_before(whole, records.programs)) forms.push_back(program_form(whole, *program));
   return forms;
 }
 
 std::optional<SourceLine> compiled_function(const Site& site) {
-  const json* call = last_before(site, "call");
-  if (call == nullptr || call->at("place").is_null()) return std::nullopt;
-  return SourceLine{call->at("place").at(0), call->at("place").at(1), call->at("place").at(2)};
+  const CallRecord* call = last_before(site, site.process->records.calls);
+  return call == nullptr ? std::nullopt : call->place;
 }
 
-std::vector<std::string> stand_ins(const json& observed) {
-  std::vector<std::string> sources{stand_in(observed, false), stand_in(observed, true)};
+std::vector<std::string> stand_ins(const nlohmann::json& observed) {
+  const ObservedValue value = read_observed(observed);
+  std::vector<std::string> sources{stand_in(value, false), stand_in(value, true)};
   if (sources[0] == sources[1]) sources.pop_back();
   return sources;
 }

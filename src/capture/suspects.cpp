@@ -2,14 +2,11 @@
 
 #include <set>
 
-#include <nlohmann/json.hpp>
-
 #include "support/text.hpp"
 
 namespace torchtriage {
 namespace {
 
-using nlohmann::json;
 using Group = std::vector<std::int64_t>;
 
 void add_matches(Group& group, const std::multimap<std::string, std::int64_t>& index, const std::string& key) {
@@ -64,10 +61,10 @@ Suspects find_suspects(const ReadGraph& graph, const std::string& level, const S
   const auto add = [&](const Group& group) {
     if (!group.empty()) suspects.push_back(group);
   };
-  const auto add_origins = [&](const json& groups) {
-    for (const json& names : groups) {
+  const auto add_origins = [&](const Origins& groups) {
+    for (const auto& names : groups) {
       Group group;
-      for (const std::string name : names) {
+      for (const std::string& name : names) {
         if (name.starts_with(level + ":")) add_matches(group, graph.ops_by_node, name.substr(level.size() + 1));
       }
       add(group);
@@ -76,16 +73,14 @@ Suspects find_suspects(const ReadGraph& graph, const std::string& level, const S
 
   std::vector<std::string> kernels = failure.kernels;
   if (site.failed != nullptr) {
-    add_origins(site.failed->at("origins"));
-    for (const std::string kernel : site.failed->at("kernels")) kernels.push_back(kernel);
+    add_origins(site.failed->origins);
+    kernels.insert(kernels.end(), site.failed->kernels.begin(), site.failed->kernels.end());
   }
   // The forward and the backward graph number their kernels separately, and the later one is the likelier.
-  const auto defined = site.process->find("kernel");
   for (const std::string& kernel : kernels) {
-    const auto found = std::find_if(defined.rbegin(), defined.rend(), [&](const json* event) {
-      return event->at("graph") == site.graph && event->at("name") == kernel;
-    });
-    if (found != defined.rend()) add_origins((*found)->at("origins"));
+    const auto* found = last_of(site.process->records.kernels,
+                                [&](const KernelRecord& one) { return one.graph == site.graph && one.name == kernel; });
+    if (found != nullptr) add_origins(found->origins);
   }
   if (failure.user_line) {
     Group group;

@@ -1,23 +1,16 @@
 #pragma once
 
-#include <functional>
-#include <string>
+#include <string_view>
 
-#include <nlohmann/json_fwd.hpp>
-
-#include "minimizer/graph/program.hpp"
-#include "support/files.hpp"
+#include "capture/records.hpp"
 
 namespace torchtriage {
 
 /// Whether stand-ins for values hold made-up data, or the data that the program computed where it is at hand.
 enum class Data { synthetic, real };
 
-/// Reads the agent's description of a value. Its formulas are still the compiler's.
-Value read_value(const nlohmann::json& description);
-
 /// Takes over the sizes, layout and data of a real value. Formulas and marks stay. Saved files lie in `folder`.
-void adopt_value(Value& value, const nlohmann::json& description, const fs::path& folder, Data data);
+void adopt_value(Value& value, const Description& description, const fs::path& folder, Data data);
 
 /// Where real data is wanted and none is at hand, random numbers come closer to it than ones.
 void vary_data(Value& value, Data data);

@@ -1,5 +1,6 @@
 #include "classify/traits.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace torchtriage {
@@ -33,6 +34,10 @@ static_assert(kClasses.size() == static_cast<std::size_t>(FailureClass::unknown)
 }  // namespace
 
 const Traits& traits_of(FailureClass kind) { return kClasses.at(static_cast<std::size_t>(kind)); }
+
+FailureClass class_with(Sign sign) {
+  return static_cast<FailureClass>(std::ranges::find(kClasses, sign, &Traits::sign) - kClasses.begin());
+}
 
 std::string_view name_of(FailureClass kind) { return traits_of(kind).name; }
 

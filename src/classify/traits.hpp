@@ -36,6 +36,9 @@ struct Traits {
 const Traits& traits_of(FailureClass kind);
 inline const Traits& traits_of(const Failure& failure) { return traits_of(failure.kind); }
 
+/// The first class whose failures show in this way.
+FailureClass class_with(Sign sign);
+
 /// Nothing but its message says that the program failed.
 inline bool is_unexplained(const Failure& failure) {
   return traits_of(failure).stage == Stage::any && traits_of(failure).sign == Sign::error;

@@ -112,9 +112,8 @@ Classifier run_target(Session& session, Console& out) {
 }
 
 std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, const Target& target, const Job& job) {
-  return failures_in(
-      std::move(classifier), capture,
-      {ending_of(target), target.limit, target.seconds.value_or(0), {job.graph_breaks}, !job.policy.known.empty()});
+  return failures_in(std::move(classifier), capture,
+                     {ending_of(target), target.limit, target.seconds.value_or(0), {job.graph_breaks}});
 }
 
 }  // namespace torchtriage

@@ -11,7 +11,7 @@ import traceback
 from types import FrameType, ModuleType
 from typing import Any, Callable, Sequence
 
-from . import compat, control, journal, notices
+from . import compat, control, journal, notices, uncaught
 from .journal import never_failing
 
 Function = Callable[..., Any]
@@ -34,6 +34,7 @@ def _count_call() -> int:
 def watch_torch(torch: ModuleType) -> None:
     if RERUN:
         control.install(_count_call)
+        uncaught.install()
         return
     export = torch.export.export
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import faulthandler
 import json
@@ -18,29 +19,46 @@ import torch
 
 from . import interpreter, pytest_ids, sampling
 
+FOLDER = os.environ.get("TORCHTRIAGE_CAPTURE", "")  # read early, since a program may clear its environment
 IDLE, COMPILING, FORWARD, BACKWARD = range(4)
 STATUS = struct.Struct("<qqq")  # activity, graph, calls of compiled functions
-MAX_EVENT_BYTES = 256 << 20
+MAX_BYTES_OF_A_KIND = 128 << 20  # so that a flood of one kind of event costs no other
 
 
 class Journal:
-    def __init__(self) -> None:
+    def __init__(self, parent: Journal | None) -> None:
+        """`parent` is that of the process that this one was forked from."""
         self.pid = os.getpid()
-        self.folder = tempfile.mkdtemp(prefix=f"{self.pid}-", dir=os.environ["TORCHTRIAGE_CAPTURE"])
+        self.folder = tempfile.mkdtemp(prefix=f"{self.pid}-", dir=FOLDER or os.environ["TORCHTRIAGE_CAPTURE"])
         self.events = self.create("events.jsonl")
-        self.room = MAX_EVENT_BYTES
+        self.bytes_by_kind: collections.Counter[str] = collections.Counter()
+        self.overflowed: set[str] = set()
+        self.line_is_open = False
         status = self.create("status")
         os.write(status, bytes(STATUS.size))
         self.status = mmap.mmap(status, STATUS.size)
         self.calls = 0
         self.activity = (IDLE, 0)
-        if not faulthandler.is_enabled():
-            faulthandler.enable(self.create("stacks"))
+        self.stacks = self.keep_stacks(parent)
         if "TORCHTRIAGE_SAMPLE" in os.environ:
             sampling.on_signal(signal.SIGURG, self.create("samples"))
-        self.write("start", torch=str(torch.__version__), **interpreter.describe())
+        role = {"supervised": _parent_is_python(), "control": "TORCHTRIAGE_CONTROL" in os.environ}
+        self.write("start", torch=str(torch.__version__), **role, **interpreter.describe())
         if pytest_ids.running:
             self.note_test()
+
+    def keep_stacks(self, parent: Journal | None) -> int | None:
+        """Has faulthandler write to this journal, unless the program has its own use for it."""
+        if not faulthandler.is_enabled():
+            stacks = self.create("stacks")
+            faulthandler.enable(stacks)
+            return stacks
+        with contextlib.suppress(OSError):
+            if parent and parent.stacks is not None:
+                inherited = os.fstat(parent.stacks)
+                if os.path.samestat(inherited, os.stat(os.path.join(parent.folder, "stacks"))):
+                    return os.dup2(self.create("stacks"), parent.stacks, inheritable=False)
+        return None
 
     def note_test(self) -> None:
         with open(os.path.join(self.folder, "test"), "w", encoding="utf-8", errors="replace") as file:
@@ -55,10 +73,28 @@ class Journal:
     def write(self, event: str, **fields: Any) -> None:
         if pytest_ids.running:
             fields.setdefault("test", pytest_ids.running)
-        line = json.dumps({"event": event, "time": time.time(), **fields}, separators=(",", ":")) + "\n"
-        self.room -= len(line)
-        if self.room >= 0:
-            os.write(self.events, line.encode())
+        record = {"event": event, "time": time.time(), **fields}
+        # A file name can hold half a surrogate pair, whose escape is no valid JSON.
+        line = json.dumps(record, separators=(",", ":"), ensure_ascii=False).encode(errors="replace") + b"\n"
+        if self.bytes_by_kind[event] + len(line) <= MAX_BYTES_OF_A_KIND:
+            self.bytes_by_kind[event] += len(line)
+            self.append(line)
+        elif event == "trouble":
+            _note_loss()
+        elif event not in self.overflowed:
+            self.overflowed.add(event)
+            reason = f"they pass {MAX_BYTES_OF_A_KIND >> 20} MB, and some were dropped"
+            self.write("trouble", step=f"keeping its `{event}` records", traceback=reason)
+
+    def append(self, line: bytes) -> None:
+        # What a full disk left of the last line must not spoil this one too.
+        data = b"\n" + line if self.line_is_open else line
+        try:
+            self.line_is_open = os.write(self.events, data) < len(data)
+        except OSError:
+            self.line_is_open = True
+        if self.line_is_open:
+            _note_loss()
 
     def switch(self, activity: tuple[int, int]) -> tuple[int, int]:
         """Notes what the process is doing, where it survives a crash. Returns what it did before."""
@@ -70,10 +106,33 @@ class Journal:
 _current: Journal | None = None
 
 
+def _parent_is_python() -> bool:
+    try:
+        return "python" in os.path.basename(os.readlink(f"/proc/{os.getppid()}/exe"))
+    except OSError:
+        return True
+
+
+def _note_loss() -> None:
+    """Gives the file `loaded` a length, which takes no room even on a full disk."""
+    if FOLDER:
+        with contextlib.suppress(OSError):
+            os.truncate(os.path.join(FOLDER, "loaded"), 1)
+
+
+def existing() -> Journal | None:
+    """None if this process has had nothing to record."""
+    return _current if _current and _current.pid == os.getpid() else None
+
+
 def current() -> Journal:
     global _current
     if _current is None or _current.pid != os.getpid():
-        _current = Journal()
+        try:
+            _current = Journal(_current)
+        except OSError:
+            _note_loss()
+            raise
     return _current
 
 

@@ -1,55 +1,35 @@
-"""Records the failures that end no process and may reach no log: warnings of the compiler, and errors in threads."""
+"""Records the compiler's warnings, which may reach no log."""
 
 from __future__ import annotations
 
-import atexit
-import itertools
 import logging
-import sys
-import threading
 import traceback
 from typing import Any
 
-from . import journal
+from . import journal, pytest_ids, uncaught
 from .journal import never_failing
 
-MAX_WARNINGS = 1000
 COMPILER = ("torch._dynamo", "torch._inductor", "torch._functorch")
 _make_record = logging.getLogRecordFactory()
-_report_thread = threading.excepthook
-_warnings = itertools.count()
+_written: set[int] = set()
 
 
 def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
     made = _make_record(*args, **kwargs)
     name = made.name or ""
-    matters = name.startswith(COMPILER) and (made.levelno >= logging.WARNING or name.endswith("graph_breaks"))
-    if matters and next(_warnings) < MAX_WARNINGS:
+    if name.startswith(COMPILER) and (made.levelno >= logging.WARNING or name.endswith("graph_breaks")):
         with never_failing("recording a warning"):
             log = journal.current()
             lines = [made.getMessage(), *(traceback.format_exception(*made.exc_info) if made.exc_info else ())]
-            activity, graph = log.activity
-            log.write("logged", text="\n".join(lines), activity=activity, graph=graph, call=log.calls)
+            text, (activity, graph) = "\n".join(lines), log.activity
+            # Some come with every call, and a repeat says nothing new.
+            key = hash((log.pid, pytest_ids.running, graph, text))
+            if key not in _written and "logged" not in log.overflowed:
+                _written.add(key)
+                log.write("logged", text=text, activity=activity, graph=graph, call=log.calls)
     return made
-
-
-def _thread_ended(error: Any) -> None:
-    with never_failing("recording a thread's error"):
-        if not issubclass(error.exc_type, SystemExit):
-            lines = traceback.format_exception(error.exc_type, error.exc_value, error.exc_traceback)
-            journal.current().write("thread", traceback="".join(lines))
-    _report_thread(error)
-
-
-def _exiting() -> None:
-    if hasattr(sys, "last_value"):
-        with never_failing("recording the program"):
-            from . import calls
-
-            calls.record_program()
 
 
 def install() -> None:
     logging.setLogRecordFactory(make_record)
-    threading.excepthook = _thread_ended
-    atexit.register(_exiting)
+    uncaught.install()

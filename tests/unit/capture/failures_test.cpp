@@ -1,0 +1,195 @@
+#include <gtest/gtest.h>
+
+#include "capture/tests.hpp"
+#include "captures.hpp"
+
+namespace torchtriage::captures {
+namespace {
+
+const std::string kNoSin = compile_error("no lowering for sin");
+const std::string kNoCos = compile_error("the layout of cos is missing");
+const std::string kComparison = own_error("AssertionError: Tensor-likes are not close!");
+const std::string kCrash =
+    "Fatal Python error: Segmentation fault\n\nCurrent thread 0x01 (most recent call first):\n"
+    "  File \"/work/train.py\", line 3 in <module>\n";
+const std::string kUnderAShell = R"(, "supervised": false)";
+
+TEST(Uncaught, ACompileErrorCountsOnceWhateverTheStatusAndTheLog) {
+  Job job;
+  job.process().failed(kNoSin).error("uncaught", kNoSin).ends(Activity::idle);
+  job.process().failed(kNoSin).error("uncaught", kNoSin).ends(Activity::idle);
+  for (const int status : {0, 1, 3}) {
+    EXPECT_EQ(job.outline(status), "dynamo_error");
+    EXPECT_EQ(job.outline(status, kNoSin), "dynamo_error");
+  }
+}
+
+TEST(Uncaught, OneThatWasCaughtOrIsTheProgramsOwnDoesNotCount) {
+  Job job;
+  job.process().failed(kNoSin).error("uncaught", own_error("KeyError: 'a'")).ends(Activity::idle);
+  job.process().error("uncaught", own_error("ModuleNotFoundError: No module named 'apex'"));
+  job.process().error("thread", own_error("ValueError: late"));
+  job.process().error("uncaught", own_error("RuntimeError: it does not require grad and does not have a grad_fn"));
+  EXPECT_EQ(job.outline(0, kNoSin), "");
+}
+
+TEST(Uncaught, WithCompilationOffAnyErrorCountsWhereTheCompilerWouldHaveRun) {
+  Job job;
+  job.process(R"(, "control": true)").error("uncaught", own_error("KeyError: 'of a probe'"));
+  EXPECT_EQ(job.outline(0), "");
+  job.process(R"(, "control": true)").error("uncaught", own_error("ValueError: wrong sizes")).ends(Activity::idle);
+  EXPECT_EQ(job.outline(0), "user_error");
+}
+
+TEST(Uncaught, AMissingToolCountsIfTheCompilerMissedIt) {
+  const std::string error = kHeading + kMain + kBackend + "RuntimeError: No working C++ compiler found\n";
+  Job job;
+  job.process().failed(error).error("uncaught", error);
+  EXPECT_EQ(job.outline(0), "environment");
+}
+
+TEST(Uncaught, APrintedErrorDoesNotStandForAHiddenOne) {
+  Job job;
+  job.process().error("uncaught", kNoSin);
+  job.process().failed(kNoCos, 4).error("uncaught", kNoCos);
+  const auto failures = job.failures(1, kNoSin);
+  ASSERT_EQ(failures.size(), 2);
+  const Capture capture = job.capture();
+  EXPECT_EQ(capture.locate(failures[0]).value().process, &capture.processes()[0]);
+  EXPECT_EQ(capture.locate(failures[1]).value().graph, 4);
+}
+
+TEST(Uncaught, ACaughtErrorExplainsAStatusButNotASignal) {
+  Job job;
+  job.process().failed(kNoSin).ends(Activity::idle);
+  EXPECT_EQ(job.outline(1), "dynamo_error");
+  EXPECT_EQ(job.outline(143), "unknown");
+}
+
+TEST(Deaths, ACrashBehindAPipeCountsOnlyInsideTheCompiler) {
+  Job job;
+  Process process = job.process().file("stacks", kCrash);
+  process.ends(Activity::idle);
+  EXPECT_EQ(job.outline(0), "");
+  process.ends(Activity::forward);
+  EXPECT_EQ(job.outline(0), "runtime_crash");
+  EXPECT_EQ(job.outline(0, kNoSin), "runtime_crash");
+}
+
+TEST(Deaths, TheDumpOfAProgramsOwnFaulthandlerIsTakenFromTheLog) {
+  Job job;
+  job.process().ends(Activity::forward);
+  EXPECT_EQ(job.outline(0, kCrash), "runtime_crash");
+  EXPECT_EQ(job.outline(0), "") << "a pool may end its workers";
+}
+
+TEST(Deaths, AKillWithoutAWordCountsUnderAShell) {
+  Job job;
+  Process process = job.process(kUnderAShell).ends(Activity::compiling);
+  EXPECT_EQ(job.outline(0), "unknown");
+  process.event("exit");
+  EXPECT_EQ(job.outline(0), "") << "a daemon thread may be compiling as the program ends";
+}
+
+const std::string kGivingUp =
+    "Backend compiler exception\n  Explanation: Backend compiler `mine` failed with "
+    "aten.nonzero.default. Adding a graph break.\n";
+const std::string kGaveUp = kHeading + kMain + kBackend + "torch._dynamo.exc.Unsupported: " + kGivingUp;
+
+TEST(Fallbacks, ABackendThatGivesUpIsOneFailureWithOrWithoutAWarning) {
+  Job silent;
+  silent.process().failed(kGaveUp).failed(kGaveUp, 0);
+  Job warned;
+  warned.process().logged(kGivingUp).failed(kGaveUp).failed(kGaveUp, 0);
+  ASSERT_EQ(silent.outline(0), "fallback");
+  ASSERT_EQ(warned.outline(0), "fallback");
+  const Failure failure = silent.failures(0)[0];
+  EXPECT_EQ(same_bug_key(failure), same_bug_key(warned.failures(0)[0]));
+  EXPECT_EQ(silent.capture().locate(failure).value().graph, 1);
+}
+
+TEST(Fallbacks, UnderFullgraphItIsTheErrorOrNothing) {
+  Job job;
+  Process process = job.process().event("graph", R"("graph": 1, "options": {"fullgraph": "True"})");
+  process.logged(kGivingUp).failed(kGaveUp);
+  EXPECT_EQ(job.outline(0), "");
+  process.error("uncaught", kGaveUp);
+  EXPECT_EQ(job.outline(1, kGaveUp), "unsupported_python");
+}
+
+TEST(Fallbacks, AnErrorThatIsLoggedAndThenRaisedIsOneFailure) {
+  const std::string lowering = frame(kTorch + "_inductor/graph.py", "run_node") + "AssertionError: no layout\n";
+  const std::string raised = kHeading + kMain + frame(kTorch + "_tensor.py", "backward") + lowering;
+  Job job;
+  Process process = job.process().logged("failed to eagerly compile backwards for dynamic\n" + kHeading + lowering);
+  EXPECT_EQ(job.outline(0), "fallback");
+  process.failed(raised, 1, Activity::backward).error("uncaught", raised);
+  ASSERT_EQ(job.outline(1, raised), "inductor_error");
+  EXPECT_EQ(job.capture().locate(job.failures(1, raised)[0]).value().activity, Activity::backward);
+}
+
+TEST(Fallbacks, APrintedOneDoesNotStandForAnotherThatBeginsAlike) {
+  const std::string opening = "skipping cudagraphs due to a reason that takes many words to give: ";
+  Job job;
+  job.process().logged(opening + "a device").logged(opening + "an index");
+  EXPECT_EQ(job.outline(0, opening + "a device\n"), "fallback fallback");
+}
+
+TEST(Tests, EachCountsOnceHoweverLittlePytestPrints) {
+  Job job;
+  job.process().failed_test("t.py::a", kNoSin).failed_test("t.py::a", kNoCos).failed_test("t.py::b", kNoSin);
+  for (const std::string& log :
+       {std::string(), kNoSin, std::string("FAILED t.py::a - torch._dynamo.exc.BackendCompilerFailed: ba...\n"),
+        std::string("torch._dynamo.exc.BackendCompilerFailed: backend='mine' raised:\n")}) {
+    EXPECT_EQ(job.outline(1, log), "dynamo_error[t.py::a t.py::b] dynamo_error[t.py::a]") << log;
+    EXPECT_FALSE(was_cut_short(job.failures(1, log), job.capture()));
+  }
+}
+
+TEST(Tests, BehindAPipeOnlyCompileErrorsCount) {
+  Job job;
+  job.process().failed_test("a", own_error("KeyError: 'a'")).failed_test("b", kNoSin);
+  EXPECT_EQ(job.outline(0), "dynamo_error[b]");
+}
+
+TEST(Tests, OnlyTheLastTryCounts) {
+  const std::string slow = own_error("TimeoutError: slow");
+  Job job;
+  Process process = job.process().failed_test("a", kNoCos).event("test_retried", R"("test": "a")");
+  process.failed_test("a", kNoSin).failed_test("b", slow).event("test_retried", R"("test": "b")");
+  EXPECT_EQ(job.outline(1, kNoSin + slow), "dynamo_error[a]");
+}
+
+TEST(Tests, AnotherStatusOrAnotherErrorIsNotExcused) {
+  Job job;
+  Process process = job.process().failed_test("a", kNoSin);
+  EXPECT_EQ(job.outline(3, kNoSin), "dynamo_error[a] unknown");
+  EXPECT_EQ(job.outline(1, kNoSin + own_error("KeyError: 'a'")), "dynamo_error[a] user_error");
+  process.event("tests_stopped");
+  EXPECT_TRUE(was_cut_short(job.failures(1), job.capture()));
+}
+
+TEST(Tests, FailedComparisonsStayApartUnlessNothingWasCompiled) {
+  Job job;
+  Process process = job.process();
+  for (int i = 0; i < 20; ++i) process.failed_test("t" + std::to_string(i), kComparison, i < 12);
+  const auto failures = job.failures(1, kComparison);
+  ASSERT_EQ(failures.size(), 13);
+  EXPECT_EQ(failures[11].tests.size(), 1);
+  EXPECT_EQ(failures[12].tests.size(), 8);
+}
+
+TEST(Tests, EachOfManyKeepsItsFailureAndItsSite) {
+  constexpr int kCount = 1000;
+  Job job;
+  Process process = job.process();
+  for (int i = 1; i <= kCount; ++i)
+    process.failed(compile_error(word_for(i)), i).failed_test("t" + std::to_string(i), compile_error(word_for(i)));
+  const std::vector<Failure> failures = job.failures(1);
+  ASSERT_EQ(failures.size(), kCount);
+  const Capture capture = job.capture();
+  for (int i = 0; i < kCount; ++i) EXPECT_EQ(capture.locate(failures[i]).value().graph, i + 1);
+}
+
+}  // namespace
+}  // namespace torchtriage::captures
