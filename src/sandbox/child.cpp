@@ -11,6 +11,7 @@
 #include "sandbox/lookup.hpp"
 #include "sandbox/spawn.hpp"
 #include "sandbox/supervisor.hpp"
+#include "sandbox/terminal.hpp"
 
 namespace torchtriage::sandbox {
 namespace {
@@ -42,6 +43,29 @@ std::string first_line(const Descriptor& pipe) {
   return text.substr(0, text.find('\n'));
 }
 
+/// Supervisors whose command is gone, and which are removing its scratch folder. That can take a disk long, so this
+/// program waits for them only as it ends.
+class Sweepers {
+ public:
+  ~Sweepers() { collect(0); }
+
+  void add(pid_t supervisor, std::shared_ptr<TemporaryFolder> scratch) {
+    collect(WNOHANG);
+    folders_.emplace(supervisor, std::move(scratch));
+  }
+
+ private:
+  /// Dropping a folder removes whatever a supervisor that was killed has left of it.
+  void collect(int options) {
+    std::erase_if(folders_,
+                  [&](const auto& entry) { return TEMP_FAILURE_RETRY(waitpid(entry.first, nullptr, options)); });
+  }
+
+  std::map<pid_t, std::shared_ptr<TemporaryFolder>> folders_;
+};
+
+Sweepers sweepers;
+
 }  // namespace
 
 Child::Child(const Command& command, const Mechanisms& mechanisms)
@@ -51,8 +75,8 @@ Child::Child(const Command& command, const Mechanisms& mechanisms)
   if (command.isolation) confinement_.emplace(command, mechanisms);
 
   Pipe in = make_input(command.input);
-  Pipe out = make_pipe();
-  Pipe err = make_pipe();
+  Pipe out = command.terminal ? make_channel_like(STDOUT_FILENO) : make_pipe();
+  Pipe err = command.terminal ? make_channel_like(STDERR_FILENO) : make_pipe();
   std::array<int, 2> sockets{};
   checked(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets.data()), "create a socket pair");
   supervisor_.control = adopt(sockets[0]);
@@ -70,6 +94,7 @@ Child::Child(const Command& command, const Mechanisms& mechanisms)
     return invocation;
   });
   supervisor_.pid = spawned.pid;
+  if (confinement_) supervisor_.scratch = confinement_->scratch_owner();
   far_control.close();
   input = non_blocking(std::move(in.writer));
   output = non_blocking(std::move(out.reader));
@@ -111,7 +136,12 @@ bool Child::gone() {
 Child::SupervisorHandle::~SupervisorHandle() {
   if (pid <= 0) return;
   shutdown(control.get(), SHUT_WR);
-  TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
+  for (Notice notice; TEMP_FAILURE_RETRY(recv(control.get(), &notice, sizeof notice, 0)) > 0;) continue;
+  if (scratch) {
+    sweepers.add(pid, std::move(scratch));
+  } else {
+    TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
+  }
 }
 
 }  // namespace torchtriage::sandbox

@@ -47,6 +47,8 @@ class Child {
   struct SupervisorHandle {
     pid_t pid = -1;
     Descriptor control;
+    /// What the supervisor still has to remove after that.
+    std::shared_ptr<TemporaryFolder> scratch;
     ~SupervisorHandle();
   };
 

@@ -8,7 +8,9 @@
 #include "sandbox/descriptor.hpp"
 #include "sandbox/init.hpp"
 #include "sandbox/landlock.hpp"
+#include "sandbox/machine.hpp"
 #include "sandbox/namespaces.hpp"
+#include "sandbox/overlays.hpp"
 
 namespace torchtriage::sandbox {
 namespace {
@@ -23,16 +25,15 @@ void forbid_core_dumps() {
 
 Confinement::Confinement(const Command& command, Mechanisms mechanisms)
     : mechanisms_(std::move(mechanisms)),
-      layout_(plan_layout(command.isolation.value(), command.environment, mechanisms_.overlays)),
+      scratch_(std::make_shared<TemporaryFolder>(roomy_temporary_folder())),
+      layout_(plan_layout(command, scratch(), {.overlays = mechanisms_.overlays, .replicas = has_init()})),
       network_(command.isolation.value().network),
-      memory_(command.limits.memory) {
-  if (!has_init() && !mechanisms_.namespaces) scratch_.emplace();
-}
+      memory_(command.limits.memory) {}
 
 void Confinement::enter(Invocation& invocation, const fs::path& folder, int control) {
   forbid_core_dumps();
   if (mechanisms_.namespaces) enter_mount_namespace();
-  if (mechanisms_.overlays) mount_overlays(layout_, memory_);
+  if (mechanisms_.overlays) mount_overlays(layout_, scratch(), memory_);
   redirect_temporary_files(invocation.environment);
   if (!has_init()) {
     enter_without_bubblewrap(folder);
@@ -40,29 +41,28 @@ void Confinement::enter(Invocation& invocation, const fs::path& folder, int cont
   }
   const std::vector<std::string> init = prepare_init(control, invocation.program, invocation.argv);
   invocation.program = mechanisms_.bubblewrap;
-  invocation.argv = prepare_bubblewrap(layout_, folder, network_);
+  invocation.argv = prepare_bubblewrap(layout_, scratch(), folder, network_);
   invocation.argv.insert(invocation.argv.end(), init.begin(), init.end());
 }
 
 bool Confinement::is_writable(const fs::path& folder) const {
   std::error_code error;
-  const auto entry = layout_.find(fs::canonical(folder, error));
-  if (entry == layout_.end()) return false;
-  const View view = entry->second;
-  return view == View::shared || view == View::overlay || (view == View::replica && has_init());
+  const View view = layout_.view_around(fs::canonical(folder, error)).second;
+  return !error && view != View::read_only;
 }
 
 void Confinement::redirect_temporary_files(Environment& environment) const {
   if (is_writable(environment.contains("TMPDIR") ? environment["TMPDIR"] : "/tmp")) return;
-  environment["TMPDIR"] = scratch_ ? scratch_->path() : "/dev/shm";
+  environment["TMPDIR"] = scratch() / "tmp";
+  fs::create_directory(environment["TMPDIR"]);
 }
 
 void Confinement::enter_without_bubblewrap(const fs::path& folder) const {
-  std::vector<fs::path> writable{"/dev/shm", scratch()};
+  std::vector<fs::path> writable{kSharedMemory};
   bool uses_shared_memory_folder = false;
-  for (const auto& [path, view] : layout_) {
+  for (const auto& [path, view] : layout_.views) {
     if (view == View::shared || view == View::overlay) writable.push_back(path);
-    uses_shared_memory_folder |= path.string().starts_with("/dev/shm");
+    uses_shared_memory_folder |= is_within(path, kSharedMemory);
   }
   if (mechanisms_.namespaces) {
     if (!uses_shared_memory_folder) mount_private_shared_memory();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -42,8 +43,9 @@ class Confinement {
   /// Whether the command is started by an init inside bubblewrap, which then sends the notices.
   [[nodiscard]] bool has_init() const { return !mechanisms_.bubblewrap.empty(); }
 
-  /// A real folder that stands in for /tmp where that cannot be made private, or empty.
-  [[nodiscard]] fs::path scratch() const { return scratch_ ? scratch_->path() : fs::path(); }
+  /// A real folder for all that the command writes, which is removed when it ends.
+  [[nodiscard]] const fs::path& scratch() const { return scratch_->path(); }
+  [[nodiscard]] const std::shared_ptr<TemporaryFolder>& scratch_owner() const { return scratch_; }
 
  private:
   void redirect_temporary_files(Environment& environment) const;
@@ -51,10 +53,10 @@ class Confinement {
   [[nodiscard]] bool is_writable(const fs::path& folder) const;
 
   Mechanisms mechanisms_;
+  std::shared_ptr<TemporaryFolder> scratch_;
   Layout layout_;
   bool network_;
   std::optional<std::uint64_t> memory_;
-  std::optional<TemporaryFolder> scratch_;
 };
 
 }  // namespace torchtriage::sandbox

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 
 #include "sandbox/descriptor.hpp"
-#include "sandbox/layout.hpp"
+#include "sandbox/machine.hpp"
 #include "support/files.hpp"
 
 namespace torchtriage::sandbox {

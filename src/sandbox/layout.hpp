@@ -2,7 +2,7 @@
 
 #include <filesystem>
 #include <map>
-#include <vector>
+#include <set>
 
 #include "sandbox/process.hpp"
 
@@ -16,20 +16,38 @@ enum class View {
   overlay,
   /// An empty private folder, into which the layout puts the real one's entries one by one.
   replica,
-  /// A private copy of a small file in a replica.
+  /// A private copy of a small file or a symbolic link in a replica.
   copy,
-  /// A symbolic link in a replica.
-  link,
 };
 
-/// Exceptions to "everything is read-only". Iteration gives parents before their children, the order to mount them in.
-using Layout = std::map<std::filesystem::path, View>;
+struct Layout {
+  /// Exceptions to "everything is read-only". Iteration gives parents before their children, the order to mount in.
+  std::map<std::filesystem::path, View> views;
+  /// Paths that the overlays have to leave out.
+  std::set<std::filesystem::path> hidden;
+  /// Folders that the command is likely to write in.
+  std::set<std::filesystem::path> likely_written;
 
-/// Without `overlays`, only temporary folders become writable, and only for new entries.
-/// Throws UsageError if a shared folder does not exist.
-Layout plan_layout(const Isolation& isolation, const Environment& environment, bool overlays);
+  /// The view of `path` itself or of the nearest folder above it.
+  [[nodiscard]] std::pair<std::filesystem::path, View> view_around(std::filesystem::path path) const;
 
-/// The device nodes of GPUs and their interconnects.
-std::vector<std::filesystem::path> accelerator_devices();
+  /// Whether what is written to this overlay or replica belongs on disk. Memory is quicker to set up and to clear.
+  [[nodiscard]] bool may_take_much(const std::filesystem::path& folder) const;
+};
+
+/// What the layout may rely on.
+struct LayoutMeans {
+  /// Without them, only temporary folders become writable, and only for new entries.
+  bool overlays = false;
+  bool replicas = false;
+  /// Whether something else keeps the command from the sockets and FIFOs in a read-only folder.
+  bool guarded = false;
+};
+
+/// `scratch` is the sandbox's own folder. Throws UsageError if a shared folder does not exist, and std::runtime_error
+/// if a path cannot be hidden.
+Layout plan_layout(const Command& command, const std::filesystem::path& scratch, LayoutMeans means);
+
+bool is_within(const std::filesystem::path& path, const std::filesystem::path& folder);
 
 }  // namespace torchtriage::sandbox

@@ -12,6 +12,7 @@
 #include "sandbox/interrupt.hpp"
 #include "sandbox/memory_gauge.hpp"
 #include "sandbox/process_tree.hpp"
+#include "sandbox/terminal.hpp"
 
 namespace torchtriage {
 namespace {
@@ -21,6 +22,7 @@ using sandbox::Descriptor;
 
 // Bounds how late a limit is noticed, or a signal that came just before the wait.
 constexpr Seconds kLongestWait{0.05};
+constexpr int kMostInTerminal = 1 << 20;
 
 /// Like write(2), but a closed pipe is only an error, whatever this program does about SIGPIPE.
 ssize_t write_quietly(const Descriptor& pipe, std::string_view bytes) {
@@ -37,6 +39,7 @@ ssize_t write_quietly(const Descriptor& pipe, std::string_view bytes) {
 struct Process::State {
   State(const Command& command, OutputSink sink)
       : limits(command.limits),
+        terminal(command.terminal),
         sink(std::move(sink)),
         child(command, command.isolation ? sandbox::available_mechanisms() : sandbox::Mechanisms{}),
         memory(child.supervisor(), limits.memory) {}
@@ -56,6 +59,7 @@ struct Process::State {
       finish();
     } else if (!child.end()) {
       enforce_limits();
+      if (terminal) pass_on_resize();
     }
     return signalled || output_bytes != bytes_before || outcome;
   }
@@ -63,7 +67,8 @@ struct Process::State {
   /// Reads once, and returns the number of bytes.
   size_t deliver(Descriptor& pipe, Stream stream) {
     const ssize_t count = read(pipe.get(), buffer.data(), buffer.size());
-    if (count == 0) pipe.close();
+    // A pseudo-terminal gives EIO where a pipe would end.
+    if (count == 0 || (count < 0 && errno == EIO)) pipe.close();
     if (count <= 0) return 0;
     const auto size = static_cast<size_t>(count);
     const std::uint64_t room = limits.output ? *limits.output - std::min(*limits.output, output_bytes) : size;
@@ -77,8 +82,20 @@ struct Process::State {
   void drain(Descriptor& pipe, Stream stream) {
     int waiting = 0;
     if (pipe) ioctl(pipe.get(), FIONREAD, &waiting);
+    // A pseudo-terminal counts only a part of what it holds.
+    if (terminal && isatty(pipe.get()) != 0) waiting = kMostInTerminal;
     for (size_t count = 1; waiting > 0 && count > 0; waiting -= static_cast<int>(count)) count = deliver(pipe, stream);
     pipe.close();
+  }
+
+  /// The command heard of the new size before its own terminals had it, so it is told again.
+  void pass_on_resize() const {
+    const bool output_resized = sandbox::follow_size(child.output, STDOUT_FILENO);
+    if (sandbox::follow_size(child.errors, STDERR_FILENO) || output_resized) signal_all(SIGWINCH);
+  }
+
+  void signal_all(int signal) const {
+    for (const pid_t process : sandbox::descendants_of(child.supervisor())) ::kill(process, signal);
   }
 
   void enforce_limits() {
@@ -109,6 +126,7 @@ struct Process::State {
   }
 
   Limits limits;
+  bool terminal;
   OutputSink sink;
   sandbox::Child child;
   sandbox::MemoryGauge memory;
@@ -149,8 +167,7 @@ bool Process::write(std::string_view bytes) {
 }
 
 void Process::signal_all(int signal) const {
-  if (state_->outcome) return;
-  for (const pid_t process : sandbox::descendants_of(state_->child.supervisor())) ::kill(process, signal);
+  if (!state_->outcome) state_->signal_all(signal);
 }
 
 void Process::stop() { state_->stop(Stop::requested); }

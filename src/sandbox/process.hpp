@@ -53,6 +53,8 @@ struct Command {
   Limits limits;
   std::optional<Isolation> isolation;
   Input input = Input::none;
+  /// Where our stdout or stderr is a terminal, so is the command's. Its output still goes to the sink.
+  bool terminal = false;
 };
 
 /// Why torchtriage ended a process.

@@ -61,6 +61,7 @@ Survey survey_remains(const fs::path& bubblewrap) {
   Protection& found = survey.protection;
   found.files = !no_bubblewrap || landlock;
   found.disposable_writes = survey.mechanisms.overlays;
+  found.hides = survey.mechanisms.overlays;
   found.network = !no_bubblewrap || !no_namespaces;
 
   if (!found.files) {
@@ -86,7 +87,7 @@ Survey take_survey() {
   const fs::path bubblewrap = find_program("bwrap", current_environment(), "/").value_or("");
   const Mechanisms full{.bubblewrap = bubblewrap, .namespaces = true, .overlays = true};
   if (bubblewrap.empty() || failure_of(full)) return survey_remains(bubblewrap);
-  return {full, {.files = true, .disposable_writes = true, .network = true}};
+  return {full, {.files = true, .disposable_writes = true, .network = true, .hides = true}};
 }
 
 const Survey& survey() {

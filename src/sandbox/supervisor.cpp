@@ -76,8 +76,9 @@ class Supervisor {
   Supervisor supervisor(command, control);
   supervisor.wait_for_end_or_hangup();
   supervisor.kill_all();
-  if (!scratch.empty()) remove_tree(scratch);
   notify(control, Notice::Kind::ended, supervisor.status());
+  shutdown(control, SHUT_WR);
+  if (!scratch.empty()) remove_tree(scratch);
   _exit(0);
 }
 

@@ -3,35 +3,13 @@
 #include <sys/mount.h>
 #include <sys/socket.h>
 
-#include "helpers.hpp"
+#include "isolated.hpp"
 #include "sandbox/descriptor.hpp"
-#include "sandbox/protection.hpp"
 
 namespace torchtriage {
 namespace {
 
 using testing::HasSubstr;
-
-/// Each test skips where the machine lacks what it checks. machines_test.cpp runs them again on poorer machines.
-class Isolated : public testing::Test {
- protected:
-  Isolated() {
-    write_file(project / "checkpoint", "old");
-    write_file(project / "logs/first", "old");
-    fs::create_directory(shared);
-  }
-
-  [[nodiscard]] Command command(const std::string& script) const {
-    Command result = shell(script, project);
-    result.isolation = Isolation{.shared = {shared}, .disposable = {project}};
-    return result;
-  }
-
-  const Protection& protection = available_protection();
-  TemporaryFolder root{"/tmp"};
-  fs::path project = root.path() / "odd name,with:marks";
-  fs::path shared = project / "out";
-};
 
 TEST_F(Isolated, ProtectionExplainsExactlyWhatIsMissing) {
   const bool whole = protection.files && protection.disposable_writes && protection.network;
@@ -64,13 +42,13 @@ TEST_F(Isolated, TheProjectIsUnchanged) {
   EXPECT_FALSE(fs::exists(root.path() / "added"));
 }
 
-TEST_F(Isolated, OtherFoldersAreReadOnly) {
+TEST_F(Isolated, OtherFoldersAreUnchanged) {
   if (!protection.files) GTEST_SKIP() << protection.missing;
   const TemporaryFolder other("/var/tmp");
   write_file(other.path() / "data", "old");
   const Result result = run(command("cd " + other.path().string() + " && cat data && echo new > data"));
   EXPECT_EQ(result.out, "old");
-  EXPECT_NE(result.outcome.exit_code, 0);
+  EXPECT_EQ(result.outcome.exit_code == 0, protection.disposable_writes);
   EXPECT_EQ(read_file(other.path() / "data"), "old");
 }
 
@@ -105,7 +83,7 @@ TEST_F(Isolated, AProjectMayContainAMountPoint) {
 TEST_F(Isolated, TemporaryFilesWorkAndVanish) {
   const Result result = run(command("file=$(mktemp) && echo text > $file && printf $file"));
   ASSERT_EQ(result.outcome.exit_code, 0) << result.err;
-  EXPECT_FALSE(fs::exists(result.out));
+  EXPECT_TRUE(eventually([&] { return !fs::exists(result.out); }));
 }
 
 TEST_F(Isolated, SharedMemoryIsWritableAndPrivate) {

@@ -5,6 +5,7 @@
 
 #include "helpers.hpp"
 #include "sandbox/interrupt.hpp"
+#include "sandbox/process_tree.hpp"
 
 namespace torchtriage {
 namespace {
@@ -24,6 +25,7 @@ TEST(Process, GivesFolderEnvironmentAndSeparateStreams) {
 }
 
 TEST(Process, NamesWhyACommandCannotStart) {
+  const std::vector<pid_t> earlier = sandbox::children_of(getpid());
   const TemporaryFolder folder;
   write_file(folder.path() / "plain", "");
   write_file(folder.path() / "text", "words");
@@ -36,7 +38,7 @@ TEST(Process, NamesWhyACommandCannotStart) {
   EXPECT_THAT(refusal("/usr"), HasSubstr("is a folder"));
   EXPECT_THAT(refusal_of({}), HasSubstr("empty"));
   EXPECT_THAT(refusal_of(shell(":", folder.path() / "absent")), HasSubstr("absent"));
-  EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1) << "a child was left behind";
+  EXPECT_THAT(sandbox::children_of(getpid()), testing::IsSubsetOf(earlier)) << "a child was left behind";
 }
 
 TEST(FindProgram, SearchesRelativeToTheFolderAndKeepsLinks) {

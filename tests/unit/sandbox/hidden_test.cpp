@@ -1,0 +1,69 @@
+#include "isolated.hpp"
+#include "sandbox/machine.hpp"
+
+namespace torchtriage {
+namespace {
+
+using testing::HasSubstr;
+
+TEST_F(Isolated, HiddenPathsAreAbsentAndCanBeMadeAnew) {
+  const TemporaryFolder disk("/var/tmp");
+  const TemporaryFolder memory("/dev/shm");
+  for (const fs::path& folder : {project, disk.path(), memory.path()}) {
+    write_file(folder / "run/last.pt", "old");
+    write_file(folder / "run/steps/1", "old");
+    write_file(folder / "run/kept", "old");
+    fs::create_symlink("kept", folder / "run/best");
+    Command rerun = command("cd '" + folder.string() + "/run' && ls && ! test -e last.pt && mkdir steps && ls steps" +
+                            " && printf new >> last.pt && cat last.pt kept");
+    rerun.isolation->hidden = {folder / "run/last.pt", folder / "run/steps/", folder / "run/steps/1",
+                               folder / "run/best", folder / "absent/file"};
+    if (protection.hides) {
+      const Result result = run(rerun);
+      EXPECT_EQ(result.out, "kept\nnewold") << folder << result.err;
+    } else {
+      EXPECT_THROW(run(rerun), std::runtime_error);
+    }
+    EXPECT_EQ(read_file(folder / "run/last.pt") + read_file(folder / "run/steps/1"), "oldold");
+    EXPECT_TRUE(fs::is_symlink(folder / "run/best"));
+  }
+}
+
+TEST_F(Isolated, AHiddenFolderMayAlsoBeDisposable) {
+  if (!protection.hides) GTEST_SKIP() << protection.missing;
+  Command rerun = command("ls");
+  rerun.isolation->disposable.push_back(project / "logs");
+  rerun.isolation->hidden = {"logs"};
+  EXPECT_EQ(run(rerun).out, "checkpoint\nout\n");
+}
+
+TEST_F(Isolated, WhatIsSharedCannotBeHidden) {
+  write_file(shared / "result", "old");
+  for (const fs::path& path : {shared / "result", shared, root.path()}) {
+    Command rerun = command(":");
+    rerun.isolation->hidden = {path};
+    EXPECT_THAT([&] { run(rerun); }, testing::ThrowsMessage<std::runtime_error>(HasSubstr("cannot hide")));
+  }
+  EXPECT_EQ(read_file(shared / "result"), "old");
+}
+
+TEST_F(Isolated, WritesElsewhereSucceedAndAreThrownAway) {
+  if (!protection.disposable_writes) GTEST_SKIP() << protection.missing;
+  const TemporaryFolder other("/var/tmp");
+  write_file(other.path() / "log", "old");
+  const Result result = run(command("cd " + other.path().string() + " && printf + | tee -a log added && cat log"));
+  EXPECT_EQ(result.out, "+old+") << result.err;
+  EXPECT_EQ(read_file(other.path() / "log"), "old");
+  EXPECT_FALSE(fs::exists(other.path() / "added"));
+}
+
+TEST_F(Isolated, ThrownAwayWritesAreNotBoundByTheMemoryLimit) {
+  if (!protection.disposable_writes || !sandbox::is_on_local_disk(sandbox::roomy_temporary_folder())) GTEST_SKIP();
+  Command writer = command("head -c 24000000 /dev/zero > checkpoint && wc -c < checkpoint");
+  writer.limits.memory = 20'000'000;
+  const Result result = run(writer);
+  EXPECT_EQ(result.out, "24000000\n") << result.err;
+}
+
+}  // namespace
+}  // namespace torchtriage
