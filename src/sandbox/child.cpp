@@ -90,7 +90,7 @@ Child::Child(const Command& command, const Mechanisms& mechanisms)
     checked(chdir(folder.c_str()), "enter " + folder.string());
     is_users_own(command) ? inherit_original_state() : inherit_nothing();
     if (confinement_) confinement_->enter(invocation, folder, far_control.get());
-    if (!confinement_ || !confinement_->has_init()) notify(far_control.get(), Notice::Kind::started);
+    if (!confinement_) notify(far_control.get(), Notice::Kind::started);
     return invocation;
   });
   supervisor_.pid = spawned.pid;
@@ -101,8 +101,9 @@ Child::Child(const Command& command, const Mechanisms& mechanisms)
   errors = non_blocking(std::move(err.reader));
 
   if (spawned.pid <= 0) throw std::system_error(spawned.error, "cannot start a process");
-  if (spawned.error && confinement_ && confinement_->has_init()) {
-    throw std::system_error(spawned.error, "cannot run " + mechanisms.bubblewrap.string());
+  if (spawned.error && confinement_) {
+    const std::string starter = confinement_->has_bubblewrap() ? mechanisms.bubblewrap.string() : "the sandbox's init";
+    throw std::system_error(spawned.error, "cannot run " + starter);
   }
   if (spawned.error) refuse_program(command, spawned.error.value());
   await_start(command);

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "sandbox/bubblewrap.hpp"
+#include "sandbox/claims.hpp"
 #include "sandbox/descriptor.hpp"
 #include "sandbox/init.hpp"
 #include "sandbox/landlock.hpp"
@@ -26,7 +27,9 @@ void forbid_core_dumps() {
 Confinement::Confinement(const Command& command, Mechanisms mechanisms)
     : mechanisms_(std::move(mechanisms)),
       scratch_(std::make_shared<TemporaryFolder>(roomy_temporary_folder())),
-      layout_(plan_layout(command, scratch(), {.overlays = mechanisms_.overlays, .replicas = has_init()})),
+      layout_(
+          plan_layout(command, scratch(),
+                      {.overlays = mechanisms_.overlays, .replicas = has_bubblewrap(), .guarded = mechanisms_.gate})),
       network_(command.isolation.value().network),
       memory_(command.limits.memory) {}
 
@@ -35,14 +38,16 @@ void Confinement::enter(Invocation& invocation, const fs::path& folder, int cont
   if (mechanisms_.namespaces) enter_mount_namespace();
   if (mechanisms_.overlays) mount_overlays(layout_, scratch(), memory_);
   redirect_temporary_files(invocation.environment);
-  if (!has_init()) {
-    enter_without_bubblewrap(folder);
-    return;
-  }
-  const std::vector<std::string> init = prepare_init(control, invocation.program, invocation.argv);
+  GateRules rules{.contained = has_bubblewrap(),
+                  .overlays = mechanisms_.overlays,
+                  .own_network = !network_ && (has_bubblewrap() || mechanisms_.namespaces),
+                  .network_allowed = network_};
+  if (!has_bubblewrap()) enter_without_bubblewrap(folder, rules);
+  invocation = prepare_init(control, mechanisms_.gate ? std::optional(rules) : std::nullopt, invocation);
+  if (!has_bubblewrap()) return;
+  const std::vector<std::string> options = prepare_bubblewrap(layout_, scratch(), folder, network_);
   invocation.program = mechanisms_.bubblewrap;
-  invocation.argv = prepare_bubblewrap(layout_, scratch(), folder, network_);
-  invocation.argv.insert(invocation.argv.end(), init.begin(), init.end());
+  invocation.argv.insert(invocation.argv.begin(), options.begin(), options.end());
 }
 
 bool Confinement::is_writable(const fs::path& folder) const {
@@ -57,20 +62,28 @@ void Confinement::redirect_temporary_files(Environment& environment) const {
   fs::create_directory(environment["TMPDIR"]);
 }
 
-void Confinement::enter_without_bubblewrap(const fs::path& folder) const {
-  std::vector<fs::path> writable{kSharedMemory};
+void Confinement::enter_without_bubblewrap(const fs::path& folder, GateRules& rules) const {
   bool uses_shared_memory_folder = false;
   for (const auto& [path, view] : layout_.views) {
-    if (view == View::shared || view == View::overlay) writable.push_back(path);
+    if (view == View::shared || view == View::overlay) rules.writable.push_back(path);
     uses_shared_memory_folder |= is_within(path, kSharedMemory);
   }
-  if (mechanisms_.namespaces) {
-    if (!uses_shared_memory_folder) mount_private_shared_memory();
-    if (!network_) enter_network_namespace();
+  if (mechanisms_.namespaces && !uses_shared_memory_folder) {
+    mount_private_shared_memory();
+    rules.writable.emplace_back(kSharedMemory);
   }
+  if (rules.own_network) enter_network_namespace();
   // The working folder that we have still refers to what lies under the overlay.
   checked(chdir(folder.c_str()), "enter " + folder.string());
-  if (mechanisms_.landlock) restrict_writes_to(writable);
+
+  std::vector<fs::path> open_to_landlock = rules.writable;
+  // Landlock cannot tell the command's entries in the machine's /dev/shm from others'. Only the gate can.
+  if (mechanisms_.gate && std::ranges::count(rules.writable, fs::path(kSharedMemory)) == 0) {
+    rules.claims = claims_in(scratch());
+    fs::create_directory(rules.claims);
+    open_to_landlock.emplace_back(kSharedMemory);
+  }
+  if (mechanisms_.landlock) restrict_writes_to(open_to_landlock);
 }
 
 }  // namespace torchtriage::sandbox

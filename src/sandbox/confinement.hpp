@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "sandbox/gate_rules.hpp"
 #include "sandbox/layout.hpp"
 #include "sandbox/process.hpp"
 #include "support/files.hpp"
@@ -20,6 +21,8 @@ struct Mechanisms {
   bool namespaces = false;
   bool overlays = false;
   bool landlock = false;
+  /// The init looks at the system calls that the others cannot make harmless. See gate.hpp.
+  bool gate = false;
 };
 
 /// The best that work here. Found by experiment, once.
@@ -37,11 +40,10 @@ class Confinement {
  public:
   Confinement(const Command& command, Mechanisms mechanisms);
 
-  /// Confines the calling process, and rewrites what it is about to execute to match.
+  /// Confines the calling process, and makes it execute an init, which starts the command and sends the notices.
   void enter(Invocation& invocation, const fs::path& folder, int control);
 
-  /// Whether the command is started by an init inside bubblewrap, which then sends the notices.
-  [[nodiscard]] bool has_init() const { return !mechanisms_.bubblewrap.empty(); }
+  [[nodiscard]] bool has_bubblewrap() const { return !mechanisms_.bubblewrap.empty(); }
 
   /// A real folder for all that the command writes, which is removed when it ends.
   [[nodiscard]] const fs::path& scratch() const { return scratch_->path(); }
@@ -49,7 +51,7 @@ class Confinement {
 
  private:
   void redirect_temporary_files(Environment& environment) const;
-  void enter_without_bubblewrap(const fs::path& folder) const;
+  void enter_without_bubblewrap(const fs::path& folder, GateRules& rules) const;
   [[nodiscard]] bool is_writable(const fs::path& folder) const;
 
   Mechanisms mechanisms_;

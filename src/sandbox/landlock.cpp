@@ -21,11 +21,10 @@ constexpr std::uint64_t kTruncate = 1U << 14U;
 long landlock_version() { return syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION); }
 
 std::uint64_t all_write_rights() {
-  const long version = landlock_version();
   return LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE |
          LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG |
          LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_MAKE_FIFO | LANDLOCK_ACCESS_FS_MAKE_BLOCK |
-         LANDLOCK_ACCESS_FS_MAKE_SYM | (version >= 2 ? kMoveAcrossFolders : 0) | (version >= 3 ? kTruncate : 0);
+         LANDLOCK_ACCESS_FS_MAKE_SYM | kMoveAcrossFolders | kTruncate;
 }
 
 void allow(const Descriptor& ruleset, const fs::path& path, std::uint64_t rights) {
@@ -38,7 +37,7 @@ void allow(const Descriptor& ruleset, const fs::path& path, std::uint64_t rights
 
 }  // namespace
 
-bool landlock_available() { return landlock_version() > 0; }
+bool landlock_available() { return landlock_version() >= 3; }
 
 void restrict_writes_to(const std::vector<fs::path>& folders) {
   const landlock_ruleset_attr handled{.handled_access_fs = all_write_rights()};

@@ -5,7 +5,8 @@
 
 namespace torchtriage::sandbox {
 
-/// Landlock needs no privilege and no namespace, only Linux 5.13.
+/// Landlock needs no privilege and no namespace, only Linux 6.2. Earlier versions count as absent: they let any file be
+/// truncated, and the first refuses every rename across folders, which Triton's cache needs.
 bool landlock_available();
 
 /// From now on this process and its children can create, change and remove files only below `folders`. They can still

@@ -18,13 +18,14 @@ constexpr const char* kAllowNamespaces =
     "--security-opt systempaths=unconfined`; Ubuntu: `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; "
     "elsewhere: `sudo sysctl user.max_user_namespaces=15000`)";
 constexpr const char* kGetOverlays = "use Linux 5.11 or later, with the overlay module loaded";
-constexpr const char* kGetLandlock = "use Linux 5.13 or later, with Landlock enabled";
+constexpr const char* kGetGate =
+    "use Linux 5.9 or later, outside gVisor and containers that intercept system calls themselves";
 
 /// Runs a small command with these mechanisms. Gives the reason if they do not work.
 std::optional<std::string> failure_of(const Mechanisms& mechanisms) {
   try {
     const TemporaryFolder folder;
-    sandbox::Child child({.argv = {"/bin/sh", "-c", mechanisms.overlays ? ": > written" : ":"},
+    sandbox::Child child({.argv = {"/bin/sh", "-c", mechanisms.overlays ? ": > written" : ": > /dev/null"},
                           .folder = folder.path(),
                           .isolation = Isolation{.disposable = {folder.path()}}},
                          mechanisms);
@@ -46,48 +47,74 @@ struct Survey {
   Protection protection;
 };
 
-/// The experiments for a machine on which the full sandbox does not work.
-Survey survey_remains(const fs::path& bubblewrap) {
-  const bool landlock = sandbox::landlock_available();
-  const auto no_bubblewrap = bubblewrap.empty() ? "bwrap is not on PATH" : failure_of({.bubblewrap = bubblewrap});
-  const auto no_namespaces = failure_of({.namespaces = true});
-  const auto no_overlays = no_namespaces ? no_namespaces
-                           : no_bubblewrap
-                               ? failure_of({.namespaces = true, .overlays = true, .landlock = landlock})
-                               : failure_of({.bubblewrap = bubblewrap, .namespaces = true, .overlays = true});
+/// Why each mechanism is not used, for those that are not.
+struct Obstacles {
+  std::optional<std::string> gate;
+  std::optional<std::string> bubblewrap;
+  std::optional<std::string> namespaces;
+  std::optional<std::string> overlays;
+};
 
-  Survey survey{.mechanisms = {.bubblewrap = bubblewrap}};
-  if (no_bubblewrap) survey.mechanisms = {.namespaces = !no_namespaces, .overlays = !no_overlays, .landlock = landlock};
-  Protection& found = survey.protection;
-  found.files = !no_bubblewrap || landlock;
-  found.disposable_writes = survey.mechanisms.overlays;
-  found.hides = survey.mechanisms.overlays;
-  found.network = !no_bubblewrap || !no_namespaces;
+Protection protection_by(const Mechanisms& mechanisms) {
+  const bool bubblewrap = !mechanisms.bubblewrap.empty();
+  Protection found;
+  found.files = bubblewrap || mechanisms.landlock || mechanisms.gate;
+  found.disposable_writes = found.hides = mechanisms.overlays;
+  found.network = mechanisms.gate || (bubblewrap && mechanisms.overlays);
+  found.own_ports = bubblewrap || mechanisms.namespaces;
+  return found;
+}
 
+void explain(Protection& found, const Obstacles& obstacles, bool has_bubblewrap) {
+  const char* const get_mounts = !has_bubblewrap && found.disposable_writes ? kInstallBubblewrap
+                                 : obstacles.namespaces                     ? kAllowNamespaces
+                                                                            : kGetOverlays;
   if (!found.files) {
-    add(found.missing, std::string("reruns can change your files") +
-                           (found.disposable_writes ? " outside the project, home and temporary folders" : "") + " (" +
-                           *no_bubblewrap + ", and the kernel offers no Landlock)");
-    add(found.fix, bubblewrap.empty() ? kInstallBubblewrap : kAllowNamespaces);
-    if (no_namespaces) add(found.fix, kGetLandlock);
+    add(found.missing, "reruns can change your files (" + *obstacles.bubblewrap + ", the kernel offers no Landlock, " +
+                           "and " + *obstacles.gate + ")");
+    add(found.fix, has_bubblewrap ? kAllowNamespaces : kInstallBubblewrap);
   }
   if (found.files && !found.disposable_writes) {
-    add(found.missing, "a rerun fails if it writes to the project or home folder (" +
-                           no_overlays.value_or("overlayfs does not work with bubblewrap") + ")");
-    add(found.fix, no_namespaces ? kAllowNamespaces : kGetOverlays);
+    add(found.missing, "a rerun fails if it writes outside the temporary folder (" + *obstacles.overlays + ")");
+    add(found.fix, get_mounts);
   }
   if (!found.network) {
-    add(found.missing, "reruns can reach the network (" + *no_namespaces + ")");
-    add(found.fix, kAllowNamespaces);
+    add(found.missing, std::string("reruns can reach ") + (found.own_ports ? "local services" : "the network") + " (" +
+                           *obstacles.gate + ")");
+    add(found.fix, get_mounts);
+    add(found.fix, kGetGate);
   }
+}
+
+/// The experiments for a machine on which the full sandbox does not work. Each adds one mechanism to those that did.
+Survey survey_remains(const fs::path& bubblewrap) {
+  Mechanisms kept;
+  const auto try_with = [&](auto member, auto value) {
+    Mechanisms more = kept;
+    more.*member = value;
+    auto failure = failure_of(more);
+    if (!failure) kept = more;
+    return failure;
+  };
+  Obstacles obstacles;
+  obstacles.bubblewrap = bubblewrap.empty() ? "bwrap is not on PATH" : try_with(&Mechanisms::bubblewrap, bubblewrap);
+  kept.landlock = obstacles.bubblewrap && sandbox::landlock_available();
+  obstacles.gate = try_with(&Mechanisms::gate, true);
+  obstacles.namespaces = try_with(&Mechanisms::namespaces, true);
+  obstacles.overlays = obstacles.namespaces ? obstacles.namespaces : try_with(&Mechanisms::overlays, true);
+  // Beside bubblewrap, our own namespaces are only for the overlays.
+  if (obstacles.overlays && !obstacles.bubblewrap) kept.namespaces = false;
+
+  Survey survey{kept, protection_by(kept)};
+  explain(survey.protection, obstacles, !bubblewrap.empty());
   return survey;
 }
 
 Survey take_survey() {
   const fs::path bubblewrap = find_program("bwrap", current_environment(), "/").value_or("");
-  const Mechanisms full{.bubblewrap = bubblewrap, .namespaces = true, .overlays = true};
+  const Mechanisms full{.bubblewrap = bubblewrap, .namespaces = true, .overlays = true, .gate = true};
   if (bubblewrap.empty() || failure_of(full)) return survey_remains(bubblewrap);
-  return {full, {.files = true, .disposable_writes = true, .network = true, .hides = true}};
+  return {full, protection_by(full)};
 }
 
 const Survey& survey() {

@@ -10,7 +10,10 @@ struct Protection {
   bool files = false;
   /// Writes to disposable folders succeed and are thrown away. If not, they fail or, without `files`, are real.
   bool disposable_writes = false;
+  /// No other machine can be reached, and no service on this one, through a socket or a FIFO.
   bool network = false;
+  /// Each command has network ports of its own, so two copies of a job can run at once.
+  bool own_ports = false;
   /// What is missing and why, and how to get it. Both are empty when nothing is.
   std::string missing;
   std::string fix;

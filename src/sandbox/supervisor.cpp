@@ -8,6 +8,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "sandbox/claims.hpp"
 #include "sandbox/descriptor.hpp"
 #include "sandbox/notice.hpp"
 #include "sandbox/process_tree.hpp"
@@ -76,6 +77,7 @@ class Supervisor {
   Supervisor supervisor(command, control);
   supervisor.wait_for_end_or_hangup();
   supervisor.kill_all();
+  if (!scratch.empty()) remove_claimed(claims_in(scratch));
   notify(control, Notice::Kind::ended, supervisor.status());
   shutdown(control, SHUT_WR);
   if (!scratch.empty()) remove_tree(scratch);

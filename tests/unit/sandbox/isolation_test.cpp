@@ -86,13 +86,6 @@ TEST_F(Isolated, TemporaryFilesWorkAndVanish) {
   EXPECT_TRUE(eventually([&] { return !fs::exists(result.out); }));
 }
 
-TEST_F(Isolated, SharedMemoryIsWritableAndPrivate) {
-  const Result result = run(command("printf $(mktemp -p /dev/shm)"));
-  ASSERT_THAT(result.out, HasSubstr("/dev/shm/"));
-  const bool was_visible = fs::remove(result.out);
-  EXPECT_FALSE(was_visible && protection.network);
-}
-
 TEST_F(Isolated, DumpsNoCore) {
   EXPECT_EQ(run(command("cd out; kill -SEGV $$")).outcome.signal, SIGSEGV);
   EXPECT_TRUE(fs::is_empty(shared));
@@ -100,7 +93,7 @@ TEST_F(Isolated, DumpsNoCore) {
 }
 
 TEST_F(Isolated, ReachesOurListenerOnlyIfAllowed) {
-  if (!protection.network) GTEST_SKIP() << protection.missing;
+  if (!protection.network && !protection.own_ports) GTEST_SKIP() << protection.missing;
   const sandbox::Descriptor listener(socket(AF_INET, SOCK_STREAM, 0));
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof address;

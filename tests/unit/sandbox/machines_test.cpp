@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 
 #include "helpers.hpp"
+#include "sandbox/confinement.hpp"
 #include "sandbox/descriptor.hpp"
 #include "sandbox/landlock.hpp"
 #include "sandbox/protection.hpp"
@@ -59,6 +60,7 @@ class PoorerMachine : public testing::Environment {
     // bubblewrap makes its mount namespace with clone, so it still works, as under an AppArmor exemption.
     if (lacks("overlays")) deny(SYS_unshare, EPERM, CLONE_NEWNS);
     if (lacks("landlock")) deny(SYS_landlock_create_ruleset, ENOSYS);
+    if (lacks("gate")) deny(SYS_seccomp, ENOSYS);
   }
 };
 
@@ -68,14 +70,18 @@ TEST(Reduced, ProtectionMatchesTheMachine) {
   if (std::getenv(kLacks) == nullptr) GTEST_SKIP() << "runs in the copies that Machine starts";
   const Protection& found = available_protection();
   const bool bubblewrap = !lacks("bwrap") && !lacks("namespaces");
-  EXPECT_EQ(found.files, bubblewrap || sandbox::landlock_available());
-  EXPECT_EQ(found.disposable_writes, !lacks("namespaces") && !lacks("overlays"));
-  EXPECT_EQ(found.network, !lacks("namespaces"));
+  const bool overlays = !lacks("namespaces") && !lacks("overlays");
+  EXPECT_EQ(found.files, bubblewrap || !lacks("gate") || sandbox::landlock_available());
+  EXPECT_EQ(found.disposable_writes, overlays);
+  EXPECT_EQ(found.hides, overlays);
+  EXPECT_EQ(found.network, !lacks("gate") || (bubblewrap && overlays));
+  EXPECT_EQ(found.own_ports, !lacks("namespaces"));
   if (lacks("namespaces")) {
-    EXPECT_THAT(found.missing, HasSubstr("network (cannot create a user namespace: Operation not permitted)"));
+    EXPECT_THAT(found.missing, HasSubstr(lacks("gate") ? "reruns can reach the network (cannot install a seccomp filter"
+                                                       : "(cannot create a user namespace: Operation not permitted)"));
     EXPECT_THAT(found.fix, HasSubstr("allow user namespaces"));
   }
-  if (lacks("bwrap") && lacks("landlock")) {
+  if (lacks("bwrap") && !found.files) {
     EXPECT_THAT(found.missing, HasSubstr("bwrap is not on PATH"));
     EXPECT_THAT(found.fix, HasSubstr("apt-get install bubblewrap"));
   }
@@ -84,7 +90,8 @@ TEST(Reduced, ProtectionMatchesTheMachine) {
 class Machine : public testing::TestWithParam<std::string> {};
 
 TEST_P(Machine, KeepsWhatProtectionRemains) {
-  if (!available_protection().missing.empty() || !find_program("bwrap", current_environment(), "/")) {
+  if (!available_protection().missing.empty() || !sandbox::available_mechanisms().gate ||
+      !find_program("bwrap", current_environment(), "/")) {
     GTEST_SKIP() << "this machine is poor already: " << available_protection().missing;
   }
   Command copy{.argv = {fs::read_symlink("/proc/self/exe"), "--gtest_filter=Reduced.*:Isolated.*:*/isolated"},
@@ -97,7 +104,8 @@ TEST_P(Machine, KeepsWhatProtectionRemains) {
 
 INSTANTIATE_TEST_SUITE_P(Without, Machine,
                          testing::Values("root", "bwrap", "root_bwrap", "root_overlays", "namespaces",
-                                         "root_namespaces", "root_bwrap_landlock", "root_namespaces_landlock"),
+                                         "root_namespaces", "root_namespaces_landlock", "root_gate",
+                                         "root_namespaces_gate", "root_bwrap_landlock_gate"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

@@ -1,0 +1,34 @@
+#include "sandbox/gate_rules.hpp"
+
+#include <algorithm>
+
+#include <sys/statvfs.h>
+
+#include "sandbox/claims.hpp"
+#include "sandbox/layout.hpp"
+#include "support/files.hpp"
+
+namespace torchtriage::sandbox {
+
+std::vector<std::string> GateRules::to_words() const {
+  std::vector<std::string> words{"", claims};
+  for (const bool flag : {contained, overlays, own_network, network_allowed}) words[0] += flag ? '1' : '0';
+  words.insert(words.end(), writable.begin(), writable.end());
+  return words;
+}
+
+GateRules GateRules::from_words(const std::vector<std::string>& words) {
+  const auto flag = [&](size_t place) { return words.at(0).at(place) == '1'; };
+  return {flag(0), flag(1), flag(2), flag(3), {words.begin() + 2, words.end()}, words.at(1)};
+}
+
+bool GateRules::may_write(const fs::path& path) const {
+  if (contained) {
+    struct statvfs mount {};
+    return statvfs(path.c_str(), &mount) == 0 && (mount.f_flag & ST_RDONLY) == 0;
+  }
+  return std::ranges::any_of(writable, [&](const fs::path& folder) { return is_within(path, folder); }) ||
+         is_claimed(claims, path);
+}
+
+}  // namespace torchtriage::sandbox
