@@ -3,11 +3,11 @@ description: Runs PyTorch programs, minimizes their torch.compile failures, and 
 
 inputs:
   command:
-    description: A line of shell to run. Give this, `manifest` or `merge`.
+    description: Shell commands, which are run as in a step with `shell` set to `bash`. Give this, `manifest` or `merge`.
   manifest:
     description: A file of commands, for `torchtriage batch`.
   merge:
-    description: A folder that holds the downloaded artifacts of a sharded batch, each in a subfolder. Their options hold.
+    description: A folder that holds the downloaded artifacts of a sharded batch. Their options hold.
   shard:
     description: The part of the manifest to run, as I/N.
   known:

@@ -1,6 +1,10 @@
+#include <algorithm>
+#include <utility>
+
 #include <fmt/format.h>
 
 #include "batch/formats.hpp"
+#include "classify/traits.hpp"
 #include "report/markup.hpp"
 #include "report/redact.hpp"
 #include "report/summary.hpp"
@@ -17,15 +21,21 @@ struct Section {
 };
 
 std::vector<Section> sections_of(const Overview& overview) {
-  std::vector<Section> sections{
-      {"Failures under torch.compile"}, {"Failures in eager mode too"}, {"Other failures"}, {"Known failures"}};
+  std::vector<Section> sections{{"Failures under torch.compile"},
+                                {"Failures in eager mode too"},
+                                {"Other failures"},
+                                {"Undecided failures"},
+                                {"Known failures"}};
   for (const Group& group : overview.groups()) {
     const Finding& example = *group.example.finding;
-    const FailureClass kind = example.failure.kind;
-    const bool other = example.blame == Blame::environment || kind == FailureClass::user_error ||
-                       kind == FailureClass::environment || kind == FailureClass::timeout ||
-                       kind == FailureClass::out_of_memory || kind == FailureClass::unknown;
-    sections[group.known ? 3 : group.is_eager() ? 1 : other ? 2 : 0].groups.push_back(&group);
+    const Stage stage = traits_of(example.failure).stage;
+    const bool other = example.blame == Blame::environment || stage == Stage::program || stage == Stage::machine ||
+                       is_unexplained(example.failure);
+    const int if_new = group.is_eager() ? 1 : other ? 2 : 0;
+    sections[group.novelty == Novelty::known       ? 4
+             : group.novelty == Novelty::undecided ? 3
+                                                   : if_new]
+        .groups.push_back(&group);
   }
   std::erase_if(sections, [](const Section& section) { return section.groups.empty(); });
   return sections;
@@ -37,7 +47,17 @@ std::string tally(const Overview& overview) {
   if (const std::size_t known = overview.count("known"))
     text += fmt::format(", {} with only known or ignored failures", known);
   if (const std::size_t lost = overview.count("error")) text += fmt::format(", {} without a result", lost);
-  return text + "; " + counted(overview.groups().size(), "distinct failure");
+  text += "; " + counted(overview.groups().size(), "distinct failure");
+  const auto is_open = [](const Group& group) { return !group.unfinished.empty(); };
+  const auto open = std::ranges::count_if(overview.groups(), is_open);
+  const std::string left = open == 0 ? "" : fmt::format("; work on {} is unfinished", open);
+  const auto count = [&](Novelty novelty) { return std::ranges::count(overview.groups(), novelty, &Group::novelty); };
+  if (std::cmp_equal(count(Novelty::unlisted), overview.groups().size())) return text + left;
+  std::vector<std::string> parts;
+  for (const Novelty novelty : {Novelty::unlisted, Novelty::undecided, Novelty::known}) {
+    if (count(novelty) > 0) parts.push_back(fmt::format("{} {}", count(novelty), name_of(novelty)));
+  }
+  return text + ": " + join(parts, ", ") + left;
 }
 
 /// What a reader has to know beyond the group's title and members.
@@ -47,8 +67,9 @@ std::vector<std::string> remarks_on(const Group& group) {
   };
   const Finding& example = *group.example.finding;
   std::vector<std::string> remarks;
-  if (!group.known && !group.fails_job) remarks.emplace_back("--fail-on leaves this class out.");
-  if (const std::size_t cut = std::ranges::count_if(group.members, was_cut_short); cut > 0 && group.known)
+  if (group.novelty == Novelty::unlisted && !group.fails_job) remarks.emplace_back("--fail-on leaves this class out.");
+  if (const std::size_t cut = std::ranges::count_if(group.members, was_cut_short);
+      cut > 0 && group.novelty == Novelty::known)
     remarks.push_back("It cut " + counted(cut, "job") + " short, so what comes after it was not tested.");
   if (!example.blame && group.members.size() > 1 && !signature_names_the_bug(example.failure))
     remarks.emplace_back("Logs cannot tell whether these are one bug.");
@@ -66,6 +87,9 @@ std::string markdown_of(const Group& group, const fs::path& folder, const Redact
   if (places.size() > kMostPlaces) text += fmt::format("- and {} more\n", places.size() - kMostPlaces);
   text += "\n";
   if (!group.entry.note.empty()) text += "Note: " + code_span(redact(group.entry.note)) + "\n\n";
+  if (!group.undecided.empty()) text += "Undecided: " + code_span(group.undecided) + "\n\n";
+  if (!group.unfinished.empty()) text += "Unfinished: " + code_span(group.unfinished) + "\n\n";
+  if (!group.next_command.empty()) text += "Next: " + code_span(group.next_command) + "\n\n";
   for (const std::string& remark : remarks_on(group)) text += remark + "\n\n";
   if (group.repro().empty()) return text;
   text += "Repro: " + code_span(group.repro()) + "\n\n";
@@ -126,7 +150,10 @@ void print_overview(Console& console, const Overview& overview, const fs::path& 
       for (const std::string& place : group->places()) places += one_line(place, kLongestLine) + "\n";
       print_field(console, "in", places);
       if (!group->repro().empty()) print_field(console, "repro", (folder / group->repro()).string());
+      print_field(console, "undecided", group->undecided);
+      print_field(console, "stopped", group->unfinished);
       print_field(console, "note", join(remarks_on(*group), "\n"));
+      print_field(console, "next", group->next_command);
     }
   }
   for (const JobResult& job : overview.jobs()) {
@@ -134,7 +161,9 @@ void print_overview(Console& console, const Overview& overview, const fs::path& 
       console.print("\n" + console.styled(Style::red, "no result") +
                     one_line(" for " + job.name + ": " + job.error, 2 * kLongestLine));
   }
-  const auto ended_early = [](const JobResult& job) { return !job.report || job.report->target.cut_short; };
+  const auto ended_early = [](const JobResult& job) {
+    return !job.report || !job.error.empty() || job.report->target.cut_short;
+  };
   print_not_seen(console, overview.not_seen(), std::ranges::none_of(overview.jobs(), ended_early));
   console.print("\n" + tally(overview));
 }

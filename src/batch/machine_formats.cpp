@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "batch/formats.hpp"
@@ -22,7 +24,11 @@ Json group_json(const Group& group) {
           {"title", group.entry.title},
           {"blame", or_null(example.blame, [](Blame blame) { return name_of(blame); })},
           {"eager", group.is_eager()},
-          {"known", group.known},
+          {"known", group.novelty == Novelty::known},
+          {"state", name_of(group.novelty)},
+          {"undecided", or_null(group.undecided)},
+          {"unfinished", group.unfinished.empty() ? Json() : Json(example.unfinished)},
+          {"next_command", or_null(group.next_command)},
           {"fails_job", group.fails_job},
           {"jobs", array_of(group.members, [](const Member& member) { return member.job->name; })},
           {"tests", tests},
@@ -34,8 +40,17 @@ Json group_json(const Group& group) {
 }
 
 std::string details_of(const Group& group) {
-  return fmt::format("fingerprint: {}\n{}", group.entry.fingerprint,
-                     group.repro().empty() ? "" : "repro: " + group.repro() + "\n");
+  std::string text = fmt::format("fingerprint: {}\n", group.entry.fingerprint);
+  if (!group.repro().empty()) text += "repro: " + group.repro() + "\n";
+  if (!group.undecided.empty()) text += "undecided: " + group.undecided + "\n";
+  if (!group.unfinished.empty()) text += "unfinished: " + group.unfinished + "\n";
+  if (!group.next_command.empty()) text += "next: " + group.next_command + "\n";
+  return text;
+}
+
+/// "known ", "undecided ", or nothing for a new one.
+std::string qualifier_of(const Group& group) {
+  return group.novelty == Novelty::unlisted ? "" : std::string(name_of(group.novelty)) + " ";
 }
 
 struct TestCases {
@@ -54,16 +69,18 @@ struct TestCases {
   /// Most readers of JUnit show only one failure of a test.
   std::string verdict(const std::vector<const Group*>& groups) {
     if (groups.empty()) return "";
-    const auto failing = std::ranges::find_if(groups, &Group::fails_job);
-    const Group& first = failing == groups.end() ? *groups[0] : **failing;
+    const auto urgency = [](const Group* group) { return std::pair(group->fails_job, group->undecided.empty()); };
+    const Group& first = *std::ranges::max(groups, {}, urgency);
     std::string text;
-    for (const Group* group : groups) text += group->entry.kind + ": " + group->entry.title + "\n" + details_of(*group);
+    for (const Group* group : groups)
+      text += qualifier_of(*group) + group->entry.kind + ": " + group->entry.title + "\n" + details_of(*group);
     ++(first.fails_job ? failures : skipped);
     if (first.fails_job) {
-      return fmt::format(R"(<failure type="{}" message="{}">{}</failure>)", first.entry.kind,
-                         xml_text(first.entry.title), xml_text(text));
+      return fmt::format(R"(<failure type="{}" message="{}">{}</failure>)", xml_text(first.entry.kind),
+                         xml_text((first.undecided.empty() ? "" : "undecided: ") + first.entry.title), xml_text(text));
     }
-    return fmt::format(R"(<skipped message="{}: {}">{}</skipped>)", first.known ? "known failure" : "not in --fail-on",
+    return fmt::format(R"(<skipped message="{}: {}">{}</skipped>)",
+                       first.novelty == Novelty::known ? "known failure" : "not in --fail-on",
                        xml_text(first.entry.title), xml_text(text));
   }
 };
@@ -77,7 +94,8 @@ void add_job(TestCases& cases, const Overview& overview, const JobResult& job) {
   }
   if (overview.status_of(job) == "error") {
     ++cases.errors;
-    cases.add("torchtriage", job.name, 0, fmt::format(R"(<error message="{}"/>)", xml_text(job.error)));
+    // GitLab shows the body, and others the attribute.
+    cases.add("torchtriage", job.name, 0, fmt::format(R"(<error message="{0}">{0}</error>)", xml_text(job.error)));
   } else if (by_test.size() == 1 || !by_test[""].empty()) {
     cases.add("torchtriage", job.name, job.report->target.seconds.value_or(0), cases.verdict(by_test[""]));
   }
@@ -100,6 +118,18 @@ std::string place_of(const Finding& finding, const fs::path& workspace) {
   const fs::path file = (workspace / line->file).lexically_normal().lexically_relative(workspace);
   if (file.empty() || *file.begin() == "..") return "";
   return fmt::format("file={},line={},", command_property(file.string()), line->line);
+}
+
+/// GitHub shows ten annotations of a level from one step, and drops the rest without a word.
+std::string fitted(const std::string& level, const std::vector<std::string>& annotations) {
+  constexpr std::size_t kShown = 10;
+  const std::size_t kept = annotations.size() > kShown ? kShown - 1 : annotations.size();
+  std::string commands;
+  for (std::size_t i = 0; i < kept; ++i) commands += fmt::format("::{} {}\n", level, annotations[i]);
+  if (kept < annotations.size())
+    commands +=
+        fmt::format("::{} title=and {} more::The job's summary lists them all.\n", level, annotations.size() - kept);
+  return commands;
 }
 
 }  // namespace
@@ -138,20 +168,22 @@ std::string junit_xml(const Overview& overview) {
 
 std::string github_annotations(const Overview& overview, const fs::path& workspace) {
   constexpr std::size_t kLongestList = 1000;
-  std::string commands;
+  std::vector<std::string> errors;
+  std::vector<std::string> warnings;
+  std::vector<std::string> notices;
   for (const Group& group : overview.groups()) {
     const std::string text = fmt::format("{}\nin: {}\n{}", group.entry.title,
                                          one_line(join(group.places(), ", "), kLongestList), details_of(group));
-    commands += fmt::format("::{} {}title={}{}::{}\n", group.fails_job ? "error" : "notice",
-                            place_of(*group.example.finding, workspace), group.known ? "known " : "", group.entry.kind,
-                            command_data(text));
+    (group.fails_job ? errors : notices)
+        .push_back(fmt::format("{}title={}::{}", place_of(*group.example.finding, workspace),
+                               command_property(qualifier_of(group) + group.entry.kind), command_data(text)));
   }
   for (const JobResult& job : overview.jobs()) {
-    if (!job.error.empty()) commands += "::error title=no result::" + command_data(job.name + ": " + job.error) + "\n";
+    if (!job.error.empty()) errors.push_back("title=no result::" + command_data(job.name + ": " + job.error));
   }
   for (const KnownFailure& entry : overview.not_seen())
-    commands += "::warning title=known failure not seen::" + command_data(entry.fingerprint + " " + entry.title) + "\n";
-  return commands;
+    warnings.push_back("title=known failure not seen::" + command_data(entry.fingerprint + " " + entry.title));
+  return fitted("error", errors) + fitted("warning", warnings) + fitted("notice", notices);
 }
 
 void print_as(Console& console, const std::string& format, const Overview& overview, const fs::path& folder) {

@@ -25,7 +25,7 @@ void copy_job(const fs::path& from, const fs::path& to) {
 bool awaits_minimizing(const fs::path& job) {
   try {
     return std::ranges::any_of(OutputFolder::read_report(job).findings, [](const Finding& finding) {
-      return !finding.unfinished.empty() && finding.unfinished != "budget";
+      return finding.unfinished == "deferred" || finding.unfinished == "interrupted";
     });
   } catch (const UsageError&) {
     return true;

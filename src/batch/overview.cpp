@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "classify/identity.hpp"
+#include "classify/traits.hpp"
+#include "report/fingerprint.hpp"
 #include "report/redact.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
@@ -10,7 +13,27 @@
 namespace torchtriage {
 namespace {
 
-bool has_verified_repro(const Finding& finding) { return finding.repro && finding.repro->verified; }
+/// A job calls a failure known if another job's was minimized, so such a one has the least to show for its group.
+auto worth_as_example(const Finding& finding) {
+  return std::tuple(has_verified_repro(finding), !finding.known, finding.unfinished.empty(), finding.undecided.empty());
+}
+
+/// Each job of a batch is told of the others' failures as known ones. That it could not tell its own from those leaves
+/// the group undecided only if the user's list could hold it too.
+void judge(Group& group, const Policy& policy) {
+  const Member& example = group.example;
+  const Finding& finding = *example.finding;
+  if (group.novelty != Novelty::known) {
+    group.entry.kind = name_of(finding.failure.kind);
+    group.unfinished = why_unfinished(finding);
+    const bool is_own_verdict = example.job->folder.empty() || stands_for_unread(finding.failure);
+    group.undecided = why_undecided(finding);
+    if (!group.undecided.empty() && !is_own_verdict && !could_hold(policy.known, finding)) group.undecided.clear();
+    if (!group.undecided.empty()) group.novelty = Novelty::undecided;
+  }
+  group.fails_job = group.novelty == Novelty::undecided ||
+                    (group.novelty == Novelty::unlisted && is_selected(finding, policy.fail_on));
+}
 
 JobResult read_result(const fs::path& batch, std::size_t index, const BatchJob& job) {
   JobResult result{job.name, job_folder(index)};
@@ -29,7 +52,7 @@ JobResult read_result(const fs::path& batch, std::size_t index, const BatchJob& 
 
 bool Group::is_eager() const {
   const Finding& finding = *example.finding;
-  return finding.blame ? finding.blame == Blame::user : finding.failure.kind == FailureClass::user_error;
+  return finding.blame ? finding.blame == Blame::user : traits_of(finding.failure).stage == Stage::program;
 }
 
 std::string Group::file(const std::string& name) const {
@@ -47,45 +70,47 @@ std::vector<std::string> Group::places() const {
   return names;
 }
 
-Overview::Overview(std::vector<JobResult> jobs, const Policy& policy, bool whole)
+Overview::Overview(std::vector<JobResult> jobs, const Policy& policy, bool whole, const fs::path& folder)
     : jobs_(std::move(jobs)), not_seen_(whole ? policy.known : KnownFailures{}) {
   Redactor redact = Redactor::for_this_machine(current_environment());
   for (const JobResult& job : jobs_) redact.learn(job.name);
+  std::unordered_map<std::string, const KnownFailure*> listed;
+  for (const KnownFailure& entry : policy.known) listed.emplace(entry.fingerprint, &entry);
+  std::unordered_map<std::string, std::size_t> by_fingerprint;
   for (JobResult& job : jobs_) {
+    if (job.report && job.error.empty()) job.error = join(job.report->incomplete, "; ");
     job.name = redact(job.name);
     job.error = redact(job.error);
     if (!job.report) continue;
     strike_seen(not_seen_, *job.report);
     for (Finding& finding : job.report->findings) {
       finding.title = redact(finding.title.empty() ? finding.failure.message : finding.title);
+      finding.undecided = redact(finding.undecided);
       for (std::string& test : finding.failure.tests) test = redact(test);
       // A job's own report calls a failure known if another job of the batch has had it minimized.
       KnownFailure entry = entry_for(finding, job.report->target);
       // What it was made from may have been cleaned for sharing since.
       if (!finding.stored_fingerprint.empty()) entry.fingerprint = finding.stored_fingerprint;
-      const auto fingerprint = [](const Group& group) { return group.entry.fingerprint; };
-      auto group = std::ranges::find(groups_, entry.fingerprint, fingerprint);
-      if (group == groups_.end()) {
-        const KnownFailure* known = find_known(policy.known, entry.fingerprint);
-        group = groups_.insert(group, {known != nullptr ? *known : entry, {}, {&job, &finding}, known != nullptr});
-        group->entry.title = redact(group->entry.title.empty() ? finding.title : group->entry.title);
-        group->entry.kind = name_of(finding.failure.kind);
+      const auto known = listed.find(entry.fingerprint);
+      const bool is_known = known != listed.end() && (finding.known || can_be_recognized(finding));
+      // One that cannot be recognized yet is not to be excused by those that were.
+      const auto [place, is_first] = by_fingerprint.emplace(entry.fingerprint + (is_known ? "+" : ""), groups_.size());
+      if (is_first) {
+        Group& group = groups_.emplace_back(Group{is_known ? *known->second : entry, {}, {&job, &finding}});
+        group.entry.title = redact(group.entry.title.empty() ? finding.title : group.entry.title);
+        group.entry.kind = name_of(finding.failure.kind);
+        if (is_known) group.novelty = Novelty::known;
       }
-      group->members.push_back({&job, &finding});
-      if (!has_verified_repro(*group->example.finding) && has_verified_repro(finding))
-        group->example = {&job, &finding};
+      Group& group = groups_[places_[&finding] = place->second];
+      group.members.push_back({&job, &finding});
+      if (worth_as_example(finding) > worth_as_example(*group.example.finding)) group.example = {&job, &finding};
     }
   }
   for (Group& group : groups_) {
-    if (!group.known) group.entry.kind = name_of(group.example.finding->failure.kind);
-    group.fails_job =
-        !group.known && (policy.fail_on.empty() || std::ranges::count(policy.fail_on, group.entry.kind) > 0);
+    judge(group, policy);
+    if (!group.unfinished.empty() || !group.undecided.empty())
+      group.next_command = redact(next_command(*group.example.finding, group.entry.fingerprint, folder));
   }
-}
-
-const Group& Overview::group_of(const Finding& finding) const {
-  return *std::ranges::find_if(
-      groups_, [&](const Group& group) { return std::ranges::count(group.members, &finding, &Member::finding) > 0; });
 }
 
 std::string Overview::status_of(const JobResult& job) const {
@@ -100,6 +125,8 @@ std::size_t Overview::count(std::string_view status) const {
   return std::ranges::count(jobs_, status, [&](const JobResult& job) { return status_of(job); });
 }
 
+Result Overview::result() const { return {.failing = count("failed") > 0, .incomplete = count("error") > 0}; }
+
 Overview read_overview(const fs::path& folder) {
   if (holds_a_batch(folder)) {
     const Plan plan = read_plan(folder);
@@ -107,7 +134,7 @@ Overview read_overview(const fs::path& folder) {
     for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
       if (plan.shard.holds(i)) jobs.push_back(read_result(folder, i, plan.jobs[i]));
     }
-    return {std::move(jobs), plan.common.policy, plan.shard.count == 1};
+    return {std::move(jobs), plan.common.policy, plan.shard.count == 1, folder};
   }
   Report report = OutputFolder::read_report(folder);
   Policy policy{report.known_not_seen, report.fail_on};
@@ -115,7 +142,7 @@ Overview read_overview(const fs::path& folder) {
     if (finding.known) policy.known.push_back(*finding.known);
   }
   const std::string name = join(report.target.command, " ");
-  return {{{name, "", std::move(report)}}, policy};
+  return {{{name, "", std::move(report)}}, policy, true, folder};
 }
 
 }  // namespace torchtriage

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "batch/plan.hpp"
+#include "report/verdict.hpp"
 
 namespace torchtriage {
 
@@ -26,8 +29,13 @@ struct Group {
   std::vector<Member> members;
   /// The one that was minimized, or else the first.
   Member example;
-  bool known = false;
+  Novelty novelty = Novelty::unlisted;
   bool fails_job = false;
+  /// Why it is undecided, and why `resume` has work left on it. Empty if it is not so.
+  std::string undecided;
+  std::string unfinished;
+  /// What finishes or settles it.
+  std::string next_command;
 
   /// It fails without compilation too.
   [[nodiscard]] bool is_eager() const;
@@ -42,7 +50,8 @@ struct Group {
 class Overview {
  public:
   /// With `whole`, the jobs are all there are, so a known failure that none shows is worth pointing out.
-  Overview(std::vector<JobResult> jobs, const Policy& policy, bool whole = true);
+  /// `folder` is where `resume` carries on, as the user named it.
+  Overview(std::vector<JobResult> jobs, const Policy& policy, bool whole = true, const fs::path& folder = {});
   Overview(const Overview&) = delete;
   Overview& operator=(const Overview&) = delete;
 
@@ -50,15 +59,18 @@ class Overview {
   /// In the order of their first jobs.
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
   [[nodiscard]] const KnownFailures& not_seen() const { return not_seen_; }
-  [[nodiscard]] const Group& group_of(const Finding& finding) const;
+  [[nodiscard]] const Group& group_of(const Finding& finding) const { return groups_[places_.at(&finding)]; }
 
   /// "passed", "failed", "known" if none of its failures fails the job, or "error".
   [[nodiscard]] std::string status_of(const JobResult& job) const;
   [[nodiscard]] std::size_t count(std::string_view status) const;
+  [[nodiscard]] Result result() const;
 
  private:
   std::vector<JobResult> jobs_;
   std::vector<Group> groups_;
+  /// The index of each finding's group.
+  std::unordered_map<const Finding*, std::size_t> places_;
   KnownFailures not_seen_;
 };
 

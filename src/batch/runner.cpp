@@ -5,7 +5,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "report/fingerprint.hpp"
 #include "report/redact.hpp"
+#include "report/verdict.hpp"
 #include "sandbox/interrupt.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
@@ -71,7 +73,8 @@ class Runner {
     for (const std::size_t index : jobs_) {
       auto report = report_of(index);
       if (!report || report->findings.empty() || interrupt_signal() != 0) continue;
-      if (std::ranges::any_of(report->findings, [&](const Finding& finding) { return is_open(finding); })) {
+      if (std::ranges::any_of(report->findings,
+                              [&](const Finding& finding) { return is_open(finding, report->target); })) {
         add_known(file, known_);
         std::list<Step> running;
         start(running, index, with_effort({"resume", folder_ / job_folder(index), "--known", file}));
@@ -86,18 +89,21 @@ class Runner {
   }
 
  private:
-  /// A spent budget is final here. A failure that is no longer on the user's list is new again.
-  [[nodiscard]] bool is_open(const Finding& finding) const {
+  /// A failure that is no longer on the user's list is new again, and one that has been put on it is known.
+  [[nodiscard]] bool is_open(const Finding& finding, const Target& target) const {
     if (finding.known) return find_known(known_, finding.known->fingerprint) == nullptr;
-    return !finding.unfinished.empty() && finding.unfinished != "budget";
+    const KnownFailure* listed = find_known(plan_.common.policy.known, finding, target);
+    // The summary tells by itself that a finished failure is known, as long as the entry has its fingerprint.
+    return !finding.unfinished.empty() || (listed != nullptr && listed->fingerprint != fingerprint_of(finding, target));
   }
 
   /// A group whose first member gave no verified repro gets a second try with the next.
   void remember(const Report& report) {
     for (const Finding& finding : report.findings) {
+      if (finding.known) continue;
       const KnownFailure entry = entry_for(finding, report.target);
-      if (finding.known || is_open(finding)) continue;
-      if ((finding.repro && finding.repro->verified) || ++tries_[entry.fingerprint] == 2) known_.push_back(entry);
+      if (has_verified_repro(finding) || (has_final_fingerprint(finding) && ++tries_[entry.fingerprint] == 2))
+        known_.push_back(entry);
     }
   }
 
@@ -162,6 +168,9 @@ class Runner {
   bool has_ended(Step& step, Seconds patience) const {
     const auto outcome = step.process.poll(patience);
     if (!outcome || interrupt_signal() != 0) return false;
+    // Its report says what is missing.
+    const auto report = outcome->exit_code == kInternalError ? report_of(step.index) : std::nullopt;
+    if (report && !report->incomplete.empty()) return true;
     if (const std::string trouble = step.trouble(*outcome); !trouble.empty())
       write_file(folder_ / job_error_file(step.index), trouble);
     return true;
@@ -169,9 +178,8 @@ class Runner {
 
   [[nodiscard]] std::string result_of(std::size_t index) const {
     const auto report = report_of(index);
-    return !report                    ? "no result"
-           : report->findings.empty() ? "passed"
-                                      : std::string(name_of(report->findings[0].failure.kind));
+    if (report && !report->findings.empty()) return std::string(name_of(report->findings[0].failure.kind));
+    return report && report->incomplete.empty() ? "passed" : "no result";
   }
 
   void tell(std::size_t index, const std::string& result) {

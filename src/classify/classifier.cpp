@@ -1,9 +1,12 @@
 #include "classify/classifier.hpp"
 
 #include <algorithm>
+#include <set>
+#include <unordered_map>
 
 #include "classify/collector.hpp"
 #include "classify/finding.hpp"
+#include "classify/identity.hpp"
 #include "classify/line_reader.hpp"
 #include "classify/rules.hpp"
 #include "classify/text.hpp"
@@ -70,26 +73,50 @@ std::vector<Finding> diagnose_all(std::vector<Excerpt> excerpts, const std::opti
 void weigh(std::vector<Finding>& findings) {
   Standing best = Standing::victim;
   bool explained = false;
-  for (const auto& [failure, standing, position] : findings) {
-    if (!failure.fatal) continue;
-    best = std::min(best, standing);
-    explained = explained || (standing == Standing::cause && is_specific(failure.kind));
+  for (const Finding& finding : findings) {
+    if (!finding.failure.fatal) continue;
+    best = std::min(best, finding.standing);
+    explained = explained || (finding.standing == Standing::cause && is_specific(finding.failure.kind));
   }
   const Standing worst_kept = explained ? Standing::cause : std::max(best, Standing::symptom);
-  std::erase_if(findings,
-                [&](const Finding& finding) { return finding.failure.fatal && finding.standing > worst_kept; });
+  const auto is_outweighed = [&](const Finding& finding) {
+    return finding.failure.fatal && finding.standing > worst_kept;
+  };
+  std::set<FailureClass> kept;
+  for (const Finding& finding : findings) {
+    if (!is_outweighed(finding)) kept.insert(finding.failure.kind);
+  }
+  // An error does not explain the hang or kill that follows it, or a known error would excuse them.
+  for (Finding& finding : findings) {
+    const auto& classes = finding.explained_only_by;
+    if (!is_outweighed(finding) || classes.empty()) continue;
+    if (std::ranges::any_of(classes, [&](FailureClass kind) { return kept.contains(kind); })) continue;
+    finding.standing = worst_kept;
+    kept.insert(finding.failure.kind);
+  }
+  std::erase_if(findings, is_outweighed);
   std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
     return std::tuple(!finding.failure.fatal, !is_specific(finding.failure.kind), finding.position);
   });
 }
 
-Failure unexplained(const Ending& ending) {
-  Failure failure;
-  failure.message = ending.signal      ? "The process was stopped by signal " + std::to_string(*ending.signal)
-                    : ending.exit_code ? "The program exited with status " + std::to_string(*ending.exit_code)
-                                       : "The program failed";
-  sign(failure, "", failure.message);
-  return failure;
+/// One of each failure. Where a report of it says more than an earlier one, that is kept in the earlier one's place.
+std::vector<Failure> distinct(std::vector<Finding> findings) {
+  std::vector<Failure> failures;
+  std::unordered_map<std::string, std::vector<size_t>> by_signature;
+  for (Finding& finding : findings) {
+    Failure& failure = finding.failure;
+    std::vector<size_t>& alike = by_signature[failure.signature];
+    const auto same = std::ranges::find_if(alike, [&](size_t i) { return is_same_failure(failures[i], failure); });
+    if (same == alike.end()) {
+      alike.push_back(failures.size());
+      failures.push_back(std::move(failure));
+    } else if (Failure& earlier = failures[*same];
+               earlier.spot.size() + earlier.detail.size() < failure.spot.size() + failure.detail.size()) {
+      earlier = std::move(failure);
+    }
+  }
+  return failures;
 }
 
 std::string last_lines(std::string_view tail) {
@@ -123,21 +150,22 @@ std::vector<Failure> Classifier::finish(const std::optional<Ending>& ending) {
   state_->reader.finish();
   std::vector<Finding> findings = diagnose_all(state_->collector.finish(), ending);
   const auto is_fatal = [](const Finding& finding) { return finding.failure.fatal; };
-  if (ending && ending->exit_code == 0 && !ending->signal && !ending->timed_out && !ending->out_of_memory) {
+  const bool succeeded =
+      ending && ending->exit_code == 0 && !ending->signal && !ending->timed_out && !ending->out_of_memory;
+  if (succeeded) {
     std::erase_if(findings, is_fatal);
   } else if (ending && std::ranges::none_of(findings, is_fatal)) {
     findings.push_back({unexplained(*ending)});
   }
   weigh(findings);
 
-  std::vector<Failure> failures;
-  for (Finding& finding : findings) {
-    Failure& failure = finding.failure;
-    if (std::ranges::find(failures, failure.signature, &Failure::signature) != failures.end()) continue;
+  std::vector<Failure> failures = distinct(std::move(findings));
+  const bool lost_errors = state_->collector.lost_errors() && !succeeded;
+  if (lost_errors || state_->collector.lost_notices()) failures.push_back(unread_reports());
+  for (Failure& failure : failures) {
     if (failure.next_step.empty()) failure.next_step = rules().next_steps.at(failure.kind);
     if (failure.evidence.empty()) failure.evidence = last_lines(state_->reader.tail());
     if (failure.evidence.empty()) failure.evidence = failure.message;
-    failures.push_back(std::move(failure));
   }
   return failures;
 }

@@ -13,7 +13,7 @@ namespace {
 
 using Kind = Excerpt::Kind;
 
-constexpr size_t kMostWriters = 128;
+constexpr size_t kMostWriters = 1024;
 constexpr uint64_t kIdleLines = 4096;
 constexpr size_t kExcerptBytes = size_t{96} * 1024;
 constexpr size_t kMessageBytes = size_t{32} * 1024;
@@ -133,6 +133,7 @@ void Collector::add(std::string_view raw_line) {
                               (has_room && fragment_kind(line.text, keywords));
     if (notice == nullptr && (!begins_error || is_recovered(line))) return;
     writer = add_writer(line.writer);
+    lost_writers_ = lost_writers_ || writer == nullptr;
     if (writer == nullptr) return;
   }
 
@@ -180,7 +181,7 @@ const NoticeRule* Collector::match_notice(std::string_view text, uint64_t keywor
   return nullptr;
 }
 
-// When the table is full, a writer in the middle of its stack keeps its place: with a thousand ranks writing at once,
+// When the table is full, a writer in the middle of its stack keeps its place: with thousands of ranks writing at once,
 // it is better to read some tracebacks whole than a part of each.
 Collector::Writer* Collector::add_writer(uint64_t id) {
   if (writers_.size() == kMostWriters) {

@@ -20,6 +20,9 @@ class Collector {
   void add(std::string_view raw_line);
   /// In order of first appearance.
   std::vector<Excerpt> finish();
+  /// Whether any was dropped for lack of room.
+  bool lost_errors() const { return lost_writers_ || errors_.has_lost(); }
+  bool lost_notices() const { return notices_.has_lost(); }
 
  private:
   /// An excerpt that is still growing.
@@ -57,6 +60,7 @@ class Collector {
   bool graph_breaks_;
   uint64_t line_number_ = 0;
   std::unordered_map<uint64_t, Writer> writers_;
+  bool lost_writers_ = false;
   /// Apart, so that a flood of one cannot push out the other.
   ExcerptStore errors_;
   ExcerptStore notices_;

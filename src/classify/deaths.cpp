@@ -59,6 +59,8 @@ struct Dump {
   /// Whichever thread has them: on a GPU, backward runs in a thread of its own.
   std::optional<SourceLine> user_line;
   std::optional<Phase> phase;
+  /// The thread that crashed was running Python code, as a watchdog's is not, nor any while the interpreter exits.
+  bool in_python = false;
 };
 
 Dump read_dump(const Excerpt* excerpt, bool crashed) {
@@ -81,7 +83,8 @@ Dump read_dump(const Excerpt* excerpt, bool crashed) {
     if (const auto line = user_line_of(thread)) dump.user_line = line;
     if (!thread.empty() && dump.phase != Phase::backward) dump.phase = phase_of(thread);
   }
-  if (crashed && current && !threads[*current].empty()) dump.stack = threads[*current];
+  dump.in_python = crashed && current && !threads[*current].empty();
+  if (dump.in_python) dump.stack = threads[*current];
   if (const auto line = user_line_of(dump.stack)) dump.user_line = line;
   return dump;
 }
@@ -94,6 +97,8 @@ struct Clues {
   const Signal* reported = nullptr;
   const Excerpt* last_words = nullptr;
   const Excerpt* thrown = nullptr;
+  bool launcher_saw_a_death = false;
+  bool shell_saw_a_kill = false;
 };
 
 Clues gather(const std::vector<Excerpt>& excerpts) {
@@ -112,6 +117,9 @@ Clues gather(const std::vector<Excerpt>& excerpts) {
     } else if (excerpt.notice != nullptr && excerpt.notice->role == NoticeRole::death) {
       const auto found = excerpt.notice->line.match(first_line(excerpt.text));
       const Signal* signal = found.size() > 1 ? signal_called(found[1]) : nullptr;
+      clues.launcher_saw_a_death = clues.launcher_saw_a_death || excerpt.notice->launcher;
+      clues.shell_saw_a_kill =
+          clues.shell_saw_a_kill || excerpt.notice->keyword == signal_numbered(SIGKILL)->description;
       // A launcher kills the ranks that outlive a crash, so a crash counts before a kill.
       if (signal != nullptr && (clues.reported == nullptr || clues.reported->number == SIGKILL)) {
         clues.death = &excerpt;
@@ -150,11 +158,19 @@ void add_evidence(Failure& failure, const Excerpt* excerpt) {
   if (!failure.rank) failure.rank = excerpt->rank;
 }
 
+/// When a limit ends the run, the signal is ours.
+bool was_stopped(const std::optional<Ending>& ending) { return ending && (ending->timed_out || ending->out_of_memory); }
+
+/// The signal that ended the command, or that its shell's status stands for. 0 if there is none.
+int ending_signal(const std::optional<Ending>& ending) {
+  if (!ending || was_stopped(ending)) return 0;
+  const int number = ending->signal.value_or(ending->exit_code.value_or(0) - 128);
+  return number > 0 && number <= SIGSYS ? number : 0;
+}
+
 const Signal* fatal_signal(const Clues& clues, const std::optional<Ending>& ending) {
-  // When a limit ends the run, the signal is ours.
-  const bool stopped = ending && (ending->timed_out || ending->out_of_memory);
-  const Signal* signal = nullptr;
-  if (ending && !stopped) signal = signal_numbered(ending->signal.value_or(ending->exit_code.value_or(0) - 128));
+  const bool stopped = was_stopped(ending);
+  const Signal* signal = signal_numbered(ending_signal(ending));
   if (signal == nullptr && clues.reported != nullptr && !(stopped && clues.reported->number == SIGKILL)) {
     signal = clues.reported;
   }
@@ -192,7 +208,21 @@ std::optional<Finding> uncaught(const Clues& clues) {
   return Finding{failure, Standing::symptom, kEndOfLog};
 }
 
-Finding crash(const Signal& signal, const Clues& clues) {
+/// Empty for a death that may be the clean-up after any error: an abort on the way out, or a launcher's kill.
+std::vector<FailureClass> what_explains(FailureClass kind, const Signal& signal, const Dump& dump, const Clues& clues,
+                                        bool ended_the_command) {
+  if (!is_specific(kind)) return {};
+  if (signal.number == SIGKILL) {
+    if (clues.launcher_saw_a_death) return {};
+    if (ended_the_command) return {kind};
+    // The shell may have been the one that ran the C++ compiler.
+    return clues.shell_saw_a_kill ? std::vector{kind, FailureClass::codegen_segfault} : std::vector<FailureClass>{};
+  }
+  const bool is_news = signal.number == SIGABRT ? dump.in_python : ended_the_command && clues.crash_dump == nullptr;
+  return is_news ? std::vector{kind} : std::vector<FailureClass>{};
+}
+
+Finding crash(const Signal& signal, const Clues& clues, bool ended_the_command) {
   if (const auto raised = signal.number == SIGABRT ? uncaught(clues) : std::nullopt) return *raised;
   const Dump dump = read_dump(clues.crash_dump, true);
   const Excerpt* last_words = signal.number == SIGABRT ? clues.last_words : nullptr;
@@ -211,6 +241,7 @@ Finding crash(const Signal& signal, const Clues& clues) {
   add_evidence(finding.failure, last_words);
   add_evidence(finding.failure, clues.reported == &signal ? clues.death : nullptr);
   if (last_words != nullptr) finding.failure.next_step = last_words->notice->next_step;
+  finding.explained_only_by = what_explains(kind, signal, dump, clues, ended_the_command);
   if (!is_specific(kind)) {
     finding.standing = Standing::victim;
   } else if (!dump.stack.empty() && signal.number != SIGABRT) {
@@ -229,12 +260,30 @@ Finding hang(const Clues& clues) {
   return finding_of(FailureClass::timeout, "The time limit ran out", dump, "");
 }
 
+/// Whether something outside ended the command, with a signal that is no crash or by way of timeout(1).
+bool was_cancelled(const Clues& clues, const std::optional<Ending>& ending) {
+  constexpr int kStatusOfTimeout = 124;
+  if (!ending || was_stopped(ending) || (clues.launcher_saw_a_death && !ending->signal)) return false;
+  const int number = ending_signal(ending);
+  return ending->exit_code == kStatusOfTimeout || (number != 0 && signal_numbered(number) == nullptr);
+}
+
 }  // namespace
+
+Failure unexplained(const Ending& ending) {
+  Failure failure;
+  failure.message = ending.signal      ? "The process was stopped by signal " + std::to_string(*ending.signal)
+                    : ending.exit_code ? "The program exited with status " + std::to_string(*ending.exit_code)
+                                       : "The program failed";
+  sign(failure, "", failure.message);
+  return failure;
+}
 
 std::vector<Finding> diagnose_deaths(const std::vector<Excerpt>& excerpts, const std::optional<Ending>& ending) {
   const Clues clues = gather(excerpts);
   std::vector<Finding> findings;
-  if (const Signal* signal = fatal_signal(clues, ending)) findings.push_back(crash(*signal, clues));
+  if (const Signal* signal = fatal_signal(clues, ending))
+    findings.push_back(crash(*signal, clues, signal->number == ending_signal(ending)));
   if (ending && ending->out_of_memory) {
     findings.push_back(finding_of(FailureClass::out_of_memory, "The memory limit was reached", {}, ""));
     findings.back().standing = Standing::cause;
@@ -242,10 +291,15 @@ std::vector<Finding> diagnose_deaths(const std::vector<Excerpt>& excerpts, const
     findings.push_back(hang(clues));
     // A compiler that is still at work was not stopped by an earlier error.
     if (findings.back().failure.kind == FailureClass::compile_hang) findings.back().standing = Standing::cause;
+    findings.back().explained_only_by = {findings.back().failure.kind};
   } else if (findings.empty() && clues.last_dump != nullptr &&
              contains(first_line(clues.last_dump->text), "Timeout (")) {
     findings.push_back(hang(clues));
     if (findings.back().failure.kind == FailureClass::timeout) findings.back().standing = Standing::hint;
+    findings.back().explained_only_by = {findings.back().failure.kind};
+  } else if (was_cancelled(clues, ending)) {
+    findings.push_back(
+        {unexplained(*ending), Standing::ending, kEndOfLog, {FailureClass::timeout, FailureClass::unknown}});
   }
   return findings;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "classify/finding.hpp"
+#include "classify/identity.hpp"
 #include "classify/rules.hpp"
 #include "classify/text.hpp"
 #include "classify/traceback.hpp"
@@ -49,7 +50,7 @@ Unwrapped unwrap(const Raised& raised) {
   return result;
 }
 
-const ExceptionRule& first_rule_for(const Candidate& candidate) {
+const ExceptionRule& first_rule_for(const Candidate& candidate, bool with_later_rules = true) {
   const Unwrapped& exception = *candidate.exception;
   const std::string_view printed = exception.raised->message;
   // The wrappers' words stay, since they name the backend.
@@ -62,6 +63,7 @@ const ExceptionRule& first_rule_for(const Candidate& candidate) {
   const bool compiling = wrapping > 0 || is_compiling(candidate.stack);
   const std::string_view stage = compiling ? stage_of(candidate.stack) : "none";
   for (const ExceptionRule& rule : rules().exceptions) {
+    if (rule.added_later && !with_later_rules) continue;
     if (rule.type.found_in(candidate.types) && rule.message.found_in(head) && rule.stage.found_in(stage) &&
         rule.stack.found_in(stack) && rule.output.found_in(exception.message)) {
       return rule;
@@ -147,7 +149,14 @@ Failure name_failure(const Candidate& candidate) {
   // One function may hold several bare assertions, which only their code tells apart.
   const std::string& words = summary.text.empty() && frame != nullptr ? frame->code : summary.text;
   sign(failure, frame != nullptr ? portable_name(*frame) : "", normalize(failure.exception + ": " + words));
+  failure.detail = detail_of(summary.text, exception.message);
   return failure;
+}
+
+std::string former_signature_of(Candidate candidate) {
+  if (!candidate.rule->added_later) return "";
+  candidate.rule = &first_rule_for(candidate, false);
+  return name_failure(candidate).signature;
 }
 
 Finding cut_off(const Stack& stack) {
@@ -178,13 +187,18 @@ std::optional<Finding> diagnose_traceback(std::string_view text, bool fragment) 
 
   Finding finding{name_failure(*best), best->rule->victim ? Standing::victim : Standing::cause};
   Failure& failure = finding.failure;
+  failure.former_signature = former_signature_of(*best);
   Stack every_frame;
+  Stack traced;
   for (auto raised = printed.rbegin(); raised != printed.rend(); ++raised) {
     every_frame.insert(every_frame.end(), raised->stack.begin(), raised->stack.end());
-    if (!failure.user_line) failure.user_line = user_line_of(quoted_stack(raised->message));
+    if (failure.user_line) continue;
+    traced = quoted_stack(raised->message);
+    failure.user_line = user_line_of(traced);
   }
   if (!failure.user_line) failure.user_line = user_line_of(best->stack);
   if (!failure.user_line) failure.user_line = user_line_of(every_frame);
+  place(failure, line_outside_torch(traced, failure.user_line));
   failure.phase = failure.kind == FailureClass::missing_grad_fn ? Phase::backward : phase_of(every_frame);
   failure.kernels = kernels_in(text);
   return finding;

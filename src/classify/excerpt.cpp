@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "classify/rules.hpp"
 #include "classify/text.hpp"
 
 namespace torchtriage::classification {
 namespace {
 
-constexpr size_t kEarliest = 128;
 constexpr size_t kLatest = 64;
 
 /// Ignores numbers, so that repeats with a step count are one excerpt, but not the digits in a name such as int16.
@@ -24,7 +24,22 @@ uint64_t hash_of(const Excerpt& excerpt) {
   return hash;
 }
 
+/// A quick guess, since there is no time to read each excerpt of a flood. Deaths count too.
+bool may_be_the_compilers(const Excerpt& excerpt) {
+  if (excerpt.notice != nullptr) return excerpt.notice->kind != FailureClass::fallback;
+  const auto holds = [&](std::string_view words) { return contains(excerpt.text, words); };
+  return excerpt.kind == Excerpt::Kind::dump || holds("_dynamo") || holds("_inductor") || holds("_functorch") ||
+         holds("/export/") || holds("grad_fn");
+}
+
 }  // namespace
+
+bool ExcerptStore::Room::take(const Excerpt& excerpt) {
+  if (excerpts == 0 || bytes < excerpt.text.size()) return false;
+  --excerpts;
+  bytes -= excerpt.text.size();
+  return true;
+}
 
 void ExcerptStore::add(const Excerpt& excerpt) {
   const uint64_t hash = hash_of(excerpt);
@@ -35,12 +50,18 @@ void ExcerptStore::add(const Excerpt& excerpt) {
       earlier.first_seen = excerpt.first_seen;
       earlier.rank = excerpt.rank;
     }
-  } else if (excerpts_.size() < kEarliest + kLatest) {
+    return;
+  }
+  const bool has_room = for_any_.take(excerpt) || (for_the_compiler_.excerpts > 0 && may_be_the_compilers(excerpt) &&
+                                                   for_the_compiler_.take(excerpt));
+  if (has_room || latest_.size() < kLatest) {
+    if (!has_room) latest_.push_back(excerpts_.size());
     slots_[hash] = excerpts_.size();
     excerpts_.push_back(excerpt);
     hashes_.push_back(hash);
   } else {
-    const size_t slot = kEarliest + replaced_++ % kLatest;
+    lost_ = true;
+    const size_t slot = latest_[replaced_++ % kLatest];
     excerpts_[slot] = excerpt;
     slots_.erase(hashes_[slot]);
     slots_[hash] = slot;

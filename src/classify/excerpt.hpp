@@ -39,17 +39,34 @@ struct Excerpt {
 };
 
 /// Keeps the earliest and the latest distinct excerpts: a root cause comes early, and what ended the run comes last.
+/// Between them it has room set aside for those of the compiler, so that a flood of other errors does not bury one.
 class ExcerptStore {
  public:
   void add(const Excerpt& excerpt);
   void move_to(std::vector<Excerpt>& all);
+  /// Whether an excerpt has been dropped to make room.
+  bool has_lost() const { return lost_; }
 
  private:
+  /// What is left of a share of the store.
+  struct Room {
+    size_t excerpts = 4096;
+    size_t bytes = size_t{12} << 20U;
+
+    /// Takes room for an excerpt, if there is enough.
+    bool take(const Excerpt& excerpt);
+  };
+
   std::vector<Excerpt> excerpts_;
   /// The hash of each excerpt, and the excerpt of each hash.
   std::vector<uint64_t> hashes_;
   std::unordered_map<uint64_t, size_t> slots_;
+  Room for_any_;
+  Room for_the_compiler_;
+  /// The slots of those that found no room, which take turns.
+  std::vector<size_t> latest_;
   size_t replaced_ = 0;
+  bool lost_ = false;
 };
 
 }  // namespace torchtriage::classification

@@ -106,6 +106,8 @@ struct Failure {
   std::string detail;
   /// Where the fix lies in the user's code: the shape of that code. A repro need not keep it.
   std::string spot;
+  /// The signature that release b14eb89 gave it, where that differs.
+  std::string former_signature;
 };
 
 /// Equal for two failures that nothing in their text tells apart.

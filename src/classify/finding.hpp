@@ -19,6 +19,8 @@ enum class Standing {
   hint,
   /// Follows from the failure of another process.
   victim,
+  /// Says only how the command ended.
+  ending,
 };
 
 /// A failure before it is weighed against the others.
@@ -27,6 +29,8 @@ struct Finding {
   Standing standing = Standing::cause;
   /// The number of the line where it began.
   uint64_t position = 0;
+  /// For a death or hang that is a failure of its own beside any error: the classes that are the same event after all.
+  std::vector<FailureClass> explained_only_by;
 };
 
 constexpr size_t kLongestMessage = 400;
@@ -41,6 +45,9 @@ std::optional<Finding> diagnose_traceback(std::string_view text, bool fragment);
 
 /// The fallback or hint that a notice gives.
 std::optional<Finding> diagnose_notice(const Excerpt& excerpt);
+
+/// For a run of which only the ending is known.
+Failure unexplained(const Ending& ending);
 
 /// The crashes, kills and hangs that stack dumps, notices and the ending show together.
 std::vector<Finding> diagnose_deaths(const std::vector<Excerpt>& excerpts, const std::optional<Ending>& ending);

@@ -1,4 +1,5 @@
 #include "classify/finding.hpp"
+#include "classify/identity.hpp"
 #include "classify/rules.hpp"
 #include "classify/text.hpp"
 #include "classify/traceback.hpp"
@@ -22,7 +23,9 @@ std::optional<SourceLine> named_place(std::string_view text) {
   return std::nullopt;
 }
 
-void describe_as(Failure& failure, const Summary& summary) {
+void describe_as(Failure& failure, std::string_view message, std::string_view types) {
+  const Summary summary = summarize(message, types);
+  failure.detail = detail_of(summary.text, message);
   failure.message = clip(summary.text, kLongestMessage);
   failure.evidence = summary.lines;
   failure.gist = normalize(summary.text);
@@ -59,9 +62,9 @@ std::optional<Finding> diagnose_notice(const Excerpt& excerpt) {
   } else if (rule.role == NoticeRole::graph_break) {
     const std::string_view reason = graph_break_reason(text);
     if (reason.empty()) return std::nullopt;
-    describe_as(failure, summarize(reason, "Unsupported"));
+    describe_as(failure, reason, "Unsupported");
   } else {
-    describe_as(failure, summarize(std::string(words) + std::string(text.substr(first_line(text).size())), ""));
+    describe_as(failure, std::string(words) + std::string(text.substr(first_line(text).size())), "");
   }
   if (!contains(failure.evidence, words)) failure.evidence = std::string(words) + '\n' + failure.evidence;
   failure.evidence = leading_lines(failure.evidence, 6);
@@ -72,7 +75,8 @@ std::optional<Finding> diagnose_notice(const Excerpt& excerpt) {
 
   if (!failure.fatal) {
     failure.phase = Phase::forward;
-    if (const auto quoted = user_line_of(quoted_stack(text))) {
+    const Stack traced = quoted_stack(text);
+    if (const auto quoted = user_line_of(traced)) {
       failure.user_line = quoted;
     } else if (const auto named = named_place(text)) {
       failure.user_line = named;
@@ -83,10 +87,21 @@ std::optional<Finding> diagnose_notice(const Excerpt& excerpt) {
       failure.kind = FailureClass::non_tensor_op;
     }
     if (failure.kind != rule.kind) failure.next_step.clear();
+    place(failure, line_outside_torch(traced, failure.user_line));
   }
   const SourceLine* frame = raising_frame(failure.stack);
   const bool signed_by_frame = frame != nullptr && contains(failure.signature, portable_name(*frame));
   sign(failure, signed_by_frame ? portable_name(*frame) : "", failure.gist);
+  // A suppressed error is signed as a fallback, whatever class it had, so only its frame can have changed.
+  const bool had_frame = frame != nullptr && contains(failure.former_signature, portable_name(*frame));
+  if (!failure.former_signature.empty()) {
+    Failure former = failure;
+    sign(former, had_frame ? portable_name(*frame) : "", failure.gist);
+    failure.former_signature = former.signature;
+  }
+  // The scheduler's word that it ended the job is news, whatever had gone wrong before.
+  if (rule.role == NoticeRole::hint && (rule.kind == FailureClass::timeout || rule.kind == FailureClass::out_of_memory))
+    finding.explained_only_by = {rule.kind};
   return finding;
 }
 

@@ -57,11 +57,11 @@ void load_classes(Rules& all) {
   for (const json& rule : read("rules/exceptions.json")) {
     all.exceptions.push_back({failure_class(text(rule, "class")), pattern(rule, "type"), pattern(rule, "message"),
                               pattern(rule, "output"), pattern(rule, "stack"), pattern(rule, "stage"),
-                              rule.value("victim", false), text(rule, "next_step")});
+                              rule.value("victim", false), rule.value("added_later", false), text(rule, "next_step")});
   }
   for (const json& rule : read("rules/notices.json")) {
     all.notices.push_back({text(rule, "keyword"), pattern(rule, "line"), notice_role(text(rule, "role")),
-                           failure_class(text(rule, "class")), text(rule, "next_step")});
+                           failure_class(text(rule, "class")), text(rule, "next_step"), rule.value("launcher", false)});
   }
 }
 
@@ -90,6 +90,16 @@ void load_messages(Rules& all) {
   all.normalize = mappings(messages.at("normalize"), "find", "put");
 }
 
+void load_causes(Rules& all) {
+  const json causes = read("rules/causes.json");
+  for (const json& rule : causes.at("causes")) {
+    all.causes.push_back(
+        {pattern(rule, "summary"), pattern(rule, "line"), mappings(rule.value("kinds", json::array()), "find", "put")});
+  }
+  all.untraceable_type = pattern(causes, "untraceable_type");
+  all.missing_support = pattern(causes, "missing_support");
+}
+
 }  // namespace
 
 const Rules& rules() {
@@ -98,6 +108,7 @@ const Rules& rules() {
     load_classes(all);
     load_frames(all);
     load_messages(all);
+    load_causes(all);
     return all;
   }();
   return loaded;

@@ -24,6 +24,8 @@ struct ExceptionRule {
   Pattern stage;
   /// The exception only reports that another process failed.
   bool victim = false;
+  /// The first release lacked this rule, so the fingerprints that it stored were made as if the rule were not there.
+  bool added_later = false;
   std::string next_step;
 };
 
@@ -53,6 +55,8 @@ struct NoticeRule {
   NoticeRole role = NoticeRole::fallback;
   FailureClass kind = FailureClass::fallback;
   std::string next_step;
+  /// The death is reported by a launcher, which itself ends the other ranks when one fails.
+  bool launcher = false;
 };
 
 /// A pattern and the text that goes with it.
@@ -65,6 +69,16 @@ struct Mapping {
 struct DetailRule {
   Pattern when;
   Pattern line;
+};
+
+/// Finds a failure's detail: the first group that took part in `line`, or in `summary` if there is no `line`.
+struct CauseRule {
+  /// The message, cut down to one line.
+  Pattern summary;
+  /// The whole message.
+  Pattern line;
+  /// If there are any, the detail is the first kind that fits the group.
+  std::vector<Mapping> kinds;
 };
 
 /// The contents of the JSON files in this folder, which docs/classes.md explains.
@@ -93,6 +107,12 @@ struct Rules {
   /// Applied in order: `tidy` to messages, and then `normalize` to make signatures of them.
   std::vector<Mapping> tidy;
   std::vector<Mapping> normalize;
+
+  std::vector<CauseRule> causes;
+  /// The exceptions that say that a line of the user's cannot be traced.
+  Pattern untraceable_type;
+  /// Those among them that name a function of PyTorch or Python, and are one bug wherever it is called.
+  Pattern missing_support;
 };
 
 /// Compiled on first use.

@@ -93,6 +93,14 @@ std::optional<SourceLine> user_line_of(const Stack& stack) {
   return std::nullopt;
 }
 
+std::optional<SourceLine> line_outside_torch(const Stack& stack, const std::optional<SourceLine>& otherwise) {
+  const auto found = std::find_if(stack.rbegin(), stack.rend(), [](const SourceLine& frame) {
+    const Origin origin = origin_of(frame);
+    return origin == Origin::user || origin == Origin::library;
+  });
+  return found == stack.rend() ? otherwise : *found;
+}
+
 const SourceLine* raising_frame(const Stack& stack) {
   for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
     const Origin origin = origin_of(*frame);

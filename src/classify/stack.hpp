@@ -27,6 +27,8 @@ std::optional<Phase> phase_of(const Stack& stack);
 
 /// The innermost frame of the user's code or, failing that, of a library other than PyTorch.
 std::optional<SourceLine> user_line_of(const Stack& stack);
+/// The innermost frame that is the user's or a library's other than PyTorch, or else `otherwise`.
+std::optional<SourceLine> line_outside_torch(const Stack& stack, const std::optional<SourceLine>& otherwise);
 /// The frame that raised, unless it is the user's or generated: a repro has neither of those.
 const SourceLine* raising_frame(const Stack& stack);
 /// `file:function`, with the file relative to the folder that holds its package.

@@ -15,10 +15,6 @@ namespace {
 
 constexpr const char* kStem = "torchtriage-batch";
 
-int status_of(const Overview& overview) {
-  return overview.count("failed") > 0 ? kFailureFound : overview.count("error") > 0 ? kInternalError : kNoFailure;
-}
-
 int conclude(const OutputFolder& folder, bool json) {
   const Overview overview = read_overview(folder.name());
   write_summaries(overview, folder.name());
@@ -27,7 +23,7 @@ int conclude(const OutputFolder& folder, bool json) {
   if (json) out.relay(overview_json(overview));
   print_overview(json ? err : out, overview, folder.name());
   (json ? err : out).print("batch.json, junit.xml and summary.md are in " + folder.name().string());
-  return status_of(overview);
+  return exit_status(overview.result());
 }
 
 int carry_out(const OutputFolder& folder, const Plan& plan, bool json) {
@@ -102,8 +98,7 @@ int command_summary(const fs::path& folder, const std::string& format) {
   if (format == "github") {
     Environment environment = current_environment();
     const std::string& workspace = environment["GITHUB_WORKSPACE"];
-    // The one place where workflow commands are meant.
-    fmt::print("{}", github_annotations(overview, workspace.empty() ? fs::current_path() : fs::path(workspace)));
+    print_unguarded(github_annotations(overview, workspace.empty() ? fs::current_path() : fs::path(workspace)));
   } else {
     print_as(out, format, overview, folder);
   }

@@ -23,9 +23,6 @@ unsigned usual_jobs() {
                                                          : 1;
 }
 
-int interrupted_status() {
-  constexpr int kShellSignalBase = 128;
-  return kShellSignalBase + interrupt_signal();
-}
+int interrupted_status() { return exit_status({.interrupt = interrupt_signal()}); }
 
 }  // namespace torchtriage

@@ -5,10 +5,9 @@
 #include <vector>
 
 #include "batch/plan.hpp"
+#include "report/verdict.hpp"
 
 namespace torchtriage {
-
-enum ExitStatus : int { kNoFailure = 0, kFailureFound = 1, kBadUsage = 2, kInternalError = 3 };
 
 /// What `resume` is told to do otherwise than the run or batch.
 struct Changes {

@@ -1,11 +1,14 @@
 #include <climits>
 #include <csignal>
 #include <iostream>
+#include <sstream>
+#include <system_error>
 
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
 #include "oracle/trials.hpp"
+#include "report/console.hpp"
 #include "sandbox/interrupt.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
@@ -26,7 +29,8 @@ constexpr const char* kExamples = R"(Examples:
   torchtriage classify job.log                      name the failure in a saved log
   torchtriage doctor                                check this machine
 
-Exit status: 0 no failure or only known ones, 1 failure found, 2 bad usage or input, 3 torchtriage itself failed.)";
+Exit status: 0 no failure or only known ones, 1 a new or undecided failure, 2 bad usage or input,
+3 torchtriage could not do what was asked.)";
 
 constexpr double kLongestSeconds = 1e8;
 
@@ -257,7 +261,10 @@ int dispatch(int argc, char** argv) {
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? kNoFailure : kBadUsage;
+    std::ostringstream help;
+    const int status = app.exit(error, help);
+    Console(stdout).relay(help.str());
+    return status == 0 ? kNoFailure : kBadUsage;
   }
   given.job.command.assign(dashes == end ? end : dashes + 1, end);
   const std::string name = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name();
@@ -276,8 +283,6 @@ int dispatch(int argc, char** argv) {
                : command_known_remove(given.path, given.names);
   }
   catch_interrupts();
-  // A handler, unlike SIG_IGN, is not passed on to the target.
-  static_cast<void>(std::signal(SIGPIPE, [](int) {}));
   if (name == "run") return run(given, effort);
   if (name == "resume") return command_resume(given.path, given.changes, given.json);
   if (name == "explain") return command_explain(given.path, given.names, effort, given.json);
@@ -296,8 +301,13 @@ int dispatch(int argc, char** argv) {
 }  // namespace torchtriage
 
 int main(int argc, char** argv) {
+  // A handler, unlike SIG_IGN, is not passed on to the target.
+  static_cast<void>(std::signal(SIGPIPE, [](int) {}));
   try {
-    return torchtriage::dispatch(argc, argv);
+    const int status = torchtriage::dispatch(argc, argv);
+    if (const int error = torchtriage::stdout_error())
+      throw std::system_error(error, std::generic_category(), "cannot write the results to stdout");
+    return status;
   } catch (const torchtriage::SearchStopped&) {
     return torchtriage::interrupted_status();
   } catch (const torchtriage::UsageError& error) {

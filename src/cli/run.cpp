@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <fstream>
 
 #include "cli/commands.hpp"
 #include "report/summary.hpp"
@@ -10,16 +11,40 @@
 namespace torchtriage {
 namespace {
 
-int conclude(const Report& report, const OutputFolder& folder, Console& out, Console& err, bool json) {
+/// The log can be 32 MB long, and what a shell says as it gives up is at the end.
+std::string end_of_log(const OutputFolder& folder) {
+  constexpr std::streamoff kLength = 1 << 16;
+  std::ifstream log(folder.log(), std::ios::binary | std::ios::ate);
+  log.seekg(std::max<std::streamoff>(log.tellg() - kLength, 0));
+  return {std::istreambuf_iterator<char>(log), {}};
+}
+
+int conclude(Report report, const OutputFolder& folder, Console& out, Console& err, bool json) {
+  const std::string untested = why_untested(report, end_of_log(folder));
+  if (!untested.empty() && std::ranges::count(report.incomplete, untested) == 0) {
+    report.incomplete.push_back(untested);
+    folder.write_report(report);
+  }
   if (json) out.relay(to_json_text(report));
   print_results(json ? err : out, report, folder.name());
-  const auto fails = [&](const Finding& finding) { return fails_the_job(finding, report.fail_on); };
-  if (std::ranges::any_of(report.findings, fails)) return kFailureFound;
-  // What is left to find out may change a failure's class.
-  if (interrupt_signal() != 0) return interrupted_status();
-  err.print("torchtriage: " + err.styled(Console::Style::green,
-                                         report.findings.empty() ? "no failure" : "only known or ignored failures"));
-  return kNoFailure;
+  for (const std::string& reason : report.incomplete)
+    err.print("torchtriage: " + err.styled(Console::Style::red, "incomplete") + ": " + reason);
+  Result result = result_of(report);
+  result.interrupt = interrupt_signal();
+  result.unwritten = stdout_error() != 0;
+  const int status = exit_status(result);
+  if (status == kNoFailure) {
+    err.print("torchtriage: " + err.styled(Console::Style::green,
+                                           report.findings.empty() ? "no failure" : "only known or ignored failures"));
+  }
+  return status;
+}
+
+/// What a finished batch has left is what its budget was too small for, so it gets at least that of a single run.
+Changes with_fresh_budget(Changes changes, const fs::path& batch) {
+  if (!changes.budget && fs::exists(batch / "batch.json"))
+    changes.budget = std::max(read_plan(batch).effort.budget, Effort{}.budget);
+  return changes;
 }
 
 }  // namespace
@@ -43,7 +68,7 @@ int command_run(Job job, const std::optional<fs::path>& out_name, Effort effort,
 }
 
 int command_resume(const fs::path& name, const Changes& changes, bool json) {
-  if (holds_a_batch(name)) return command_resume_batch(name, changes, json);
+  if (holds_a_batch(name)) return command_resume_batch(name, with_fresh_budget(changes, name), json);
   const OutputFolder folder = OutputFolder::reopen(name);
   Console out(stdout);
   Console err(stderr);

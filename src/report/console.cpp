@@ -1,10 +1,12 @@
 #include "report/console.hpp"
 
 #include <array>
+#include <cerrno>
 #include <cstdlib>
 #include <utility>
 
 #include <fmt/format.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -24,13 +26,31 @@ std::size_t width_of(std::FILE* stream) {
   return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : kUsualWidth;
 }
 
-// A reader that has gone away, as `head` does, is no reason to lose the result.
+int first_stdout_error = 0;
+
 void put(std::FILE* stream, std::string_view bytes) {
-  static_cast<void>(std::fwrite(bytes.data(), 1, bytes.size(), stream));
-  static_cast<void>(std::fflush(stream));
+  const int descriptor = fileno(stream);
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor, bytes.data(), bytes.size());
+    if (count >= 0) {
+      bytes.remove_prefix(static_cast<std::size_t>(count));
+    } else if (errno == EAGAIN) {
+      // Whoever shares the descriptor can make it non-blocking.
+      pollfd room{descriptor, POLLOUT, 0};
+      poll(&room, 1, -1);
+    } else if (errno != EINTR) {
+      // A reader that has gone away, as `head` does, has had all that it wanted.
+      if (stream == stdout && errno != EPIPE && first_stdout_error == 0) first_stdout_error = errno;
+      return;
+    }
+  }
 }
 
 }  // namespace
+
+int stdout_error() { return first_stdout_error; }
+
+void print_unguarded(std::string_view text) { put(stdout, text); }
 
 Console::Console(std::FILE* stream)
     : stream_(stream),

@@ -10,6 +10,12 @@
 
 namespace torchtriage {
 
+/// The errno of the first write to stdout that lost something, or 0.
+int stdout_error();
+
+/// To stdout as it stands, for the one text that is meant to hold workflow commands.
+void print_unguarded(std::string_view text);
+
 /// One output stream. On a terminal it has colour and a live line; in a pipe it has plain lines only.
 class Console {
  public:

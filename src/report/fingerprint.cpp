@@ -4,26 +4,83 @@
 
 #include <re2/re2.h>
 
+#include "classify/identity.hpp"
+#include "classify/traits.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
 namespace {
 
-/// For a failure of which nothing more is known, so that it stands for no failure of another program or line.
-std::string whereabouts(const Failure& failure, const Target& target) {
+std::string command_of(const Target& target) {
+  return target.identity.empty() ? join(target.command, " ") : target.identity;
+}
+
+std::string kernels_of(const Failure& failure) {
   static const RE2 kNumber(R"(_\d+\b)");
-  std::string command = target.identity.empty() ? join(target.command, " ") : target.identity;
-  // Where a slow or large program happens to be when it is stopped says nothing.
-  if (!target.limit.empty()) return command;
   std::string kernels = join(failure.kernels, " ");
   RE2::GlobalReplace(&kernels, kNumber, "");
-  return join({command, join(failure.tests, " "), failure.user_line.value_or(SourceLine{}).code, kernels}, " | ");
+  return kernels;
+}
+
+/// All that its text tells of a failure. With no detail or spot it is the signature, as it has always been.
+std::string told(const Failure& failure) {
+  std::string text = failure.signature;
+  if (!failure.detail.empty()) text += " | of " + failure.detail;
+  if (!failure.spot.empty()) text += " | at " + failure.spot;
+  return text;
+}
+
+/// For a failure of which nothing more is known, so that it stands for no failure of another program, test or line.
+std::string whereabouts(const Failure& failure, const Target& target) {
+  const Sign sign = traits_of(failure).sign;
+  // Where a slow or large program happens to be when it is stopped says nothing. One that stood still has a spot.
+  const std::string line = sign == Sign::limit || !failure.user_line ? "" : spot_of(*failure.user_line);
+  const std::string kernels = sign == Sign::limit || sign == Sign::hang ? "" : kernels_of(failure);
+  return join({told(failure), command_of(target), join(failure.tests, " "), line, kernels}, " | ");
+}
+
+bool is_named_by_text(const Finding& finding) {
+  return signature_names_the_bug(finding.failure) && !is_named_by_ops(finding);
+}
+
+bool lost_a_gradient(const Finding& finding) {
+  return traits_of(finding.failure).sign == Sign::lost_gradient && finding.cause;
+}
+
+bool has_no_blame(const Finding& finding) { return finding.blame.value_or(Blame::unknown) == Blame::unknown; }
+
+bool may_be_wrong_result(const Finding& finding) {
+  return finding.blame == Blame::unknown && finding.failure.exception == "AssertionError";
+}
+
+/// What the fingerprint of a finding that is not named by a repro's ops is a hash of.
+std::string description_of(const Finding& finding, const Target& target) {
+  const Failure& failure = finding.failure;
+  if (target.command.empty() || is_named_by_text(finding)) return told(failure);
+  if (is_named_by_ops(finding)) return whereabouts(failure, target);
+  if (lost_a_gradient(finding)) {
+    const Cause& cause = *finding.cause;
+    const std::string spot = finding.blame == Blame::user && cause.line ? " | at " + spot_of(*cause.line) : "";
+    return failure.signature + " | " + cause.kind + " " + cause.op + spot;
+  }
+  if (failure.exception.empty() || may_be_wrong_result(finding) || traits_of(failure).sign == Sign::limit)
+    return whereabouts(failure, target);
+  // The line where the compiler's fault came to light is not where it has to be mended.
+  if (finding.blame == Blame::compiler) return failure.signature + " | compiler";
+  // An error that could be the compiler's is not the one that was seen to be the user's.
+  return told(failure) + (has_no_blame(finding) ? " | untested" : "");
+}
+
+bool has_its_ops(const Finding& finding, const Target& target) {
+  return !target.command.empty() && is_named_by_ops(finding) && has_verified_repro(finding);
 }
 
 }  // namespace
 
 std::string identity_of(const std::vector<std::string>& command, const std::string& folder, const std::string& label) {
-  static const RE2 kInterpreter(R"(^(?:/bin/)?sh -c |[^\s=]*(\bpython)[\d.]*\b)");
+  // The second shell is the one that the Action runs its command in.
+  static const RE2 kInterpreter(
+      R"(^(?:/bin/)?sh -c |^bash --noprofile --norc -eo pipefail -c |[^\s=]*(\bpython)[\d.]*\b)");
   static const RE2 kHere(R"((^|[\s=])\./)");
   std::string text = replace_all(join(command, " "), folder == "/" ? "" : folder + "/", "");
   RE2::GlobalReplace(&text, kInterpreter, R"(\1)");
@@ -32,36 +89,57 @@ std::string identity_of(const std::vector<std::string>& command, const std::stri
 }
 
 bool is_named_by_ops(const Finding& finding) {
-  using enum FailureClass;
-  const FailureClass kind = finding.failure.kind;
-  if (kind == missing_grad_fn) return finding.blame != Blame::user && (!finding.cause || finding.cause->op.empty());
-  return kind == wrong_result || kind == compile_hang || kind == runtime_crash || kind == codegen_segfault;
+  const Sign sign = traits_of(finding.failure).sign;
+  if (sign == Sign::lost_gradient) return finding.blame != Blame::user && (!finding.cause || finding.cause->op.empty());
+  return sign == Sign::wrong_value || sign == Sign::hang || sign == Sign::crash;
+}
+
+bool has_final_fingerprint(const Finding& finding) {
+  const Failure& failure = finding.failure;
+  return finding.unfinished.empty() || is_named_by_text(finding) || traits_of(failure).sign == Sign::limit;
+}
+
+bool can_be_recognized(const Finding& finding) {
+  if (stands_for_unread(finding.failure)) return false;
+  if (has_final_fingerprint(finding)) return true;
+  return is_named_by_ops(finding) ? has_verified_repro(finding)
+                                  : finding.failure.exception.empty() || !has_no_blame(finding);
 }
 
 std::string fingerprint_with(const Failure& failure, const std::vector<std::string>& ops,
                              const std::vector<std::string>& dtypes) {
   // A wrong result is the same one whoever noticed it, and a hang wherever its stack was sampled.
-  const bool by_class = failure.kind == FailureClass::wrong_result || failure.kind == FailureClass::compile_hang;
+  const Traits& traits = traits_of(failure);
+  const bool by_class = traits.sign == Sign::wrong_value || traits.sign == Sign::hang;
   return fingerprint_of(
-      join({by_class ? std::string(name_of(failure.kind)) : failure.signature,
+      join({by_class ? std::string(traits.name) : failure.signature,
             std::string(name_of(failure.phase.value_or(Phase::forward))), join(ops, " "), join(dtypes, " ")},
            " | "));
 }
 
+std::string fresh_fingerprint_of(const Finding& finding, const Target& target) {
+  return has_its_ops(finding, target) ? fingerprint_with(finding.failure, finding.repro->ops, finding.repro->dtypes)
+                                      : fingerprint_of(description_of(finding, target));
+}
+
 std::string fingerprint_of(const Finding& finding, const Target& target) {
-  const Failure& failure = finding.failure;
-  const auto with = [&](const std::string& more) { return fingerprint_of(failure.signature + " | " + more); };
   if (finding.known) return finding.known->fingerprint;
+  return finding.keeps_fingerprint ? finding.stored_fingerprint : fresh_fingerprint_of(finding, target);
+}
+
+std::string former_fingerprint_of(const Finding& finding, const Target& target) {
+  if (has_its_ops(finding, target)) return fresh_fingerprint_of(finding, target);
+  Failure failure = finding.failure;
+  if (!failure.former_signature.empty()) failure.signature = failure.former_signature;
+  const auto with = [&](const std::string& more) { return fingerprint_of(failure.signature + " | " + more); };
   if (target.command.empty() || (signature_names_the_bug(failure) && !is_named_by_ops(finding)))
     return fingerprint_of(failure.signature);
-  if (is_named_by_ops(finding)) {
-    return finding.repro ? fingerprint_with(failure, finding.repro->ops, finding.repro->dtypes)
-                         : with(whereabouts(failure, target));
+  if (lost_a_gradient(finding) && !is_named_by_ops(finding)) return with(finding.cause->kind + " " + finding.cause->op);
+  if (is_named_by_ops(finding) || failure.exception.empty() || may_be_wrong_result(finding)) {
+    if (!target.limit.empty()) return with(command_of(target));
+    const std::string code = failure.user_line.value_or(SourceLine{}).code;
+    return with(join({command_of(target), join(failure.tests, " "), code, kernels_of(failure)}, " | "));
   }
-  if (failure.kind == FailureClass::missing_grad_fn && finding.cause)
-    return with(finding.cause->kind + " " + finding.cause->op);
-  const bool may_be_wrong_result = finding.blame == Blame::unknown && failure.exception == "AssertionError";
-  if (failure.exception.empty() || may_be_wrong_result) return with(whereabouts(failure, target));
   return finding.blame == Blame::compiler ? with("compiler") : fingerprint_of(failure.signature);
 }
 

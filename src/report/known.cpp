@@ -1,8 +1,12 @@
 #include "report/known.hpp"
 
+#include <unordered_set>
+
 #include <re2/re2.h>
 
+#include "classify/identity.hpp"
 #include "report/fingerprint.hpp"
+#include "report/locked_file.hpp"
 #include "support/json.hpp"
 
 namespace torchtriage {
@@ -13,6 +17,7 @@ constexpr int kKnownFormat = 1;
 Json empty_list() { return {{"format", kKnownFormat}, {"failures", Json::array()}}; }
 
 Json load(const fs::path& file) {
+  static const RE2 kFingerprint("[0-9a-f]{12}");
   return read_users_file(file, [](const std::string& text) {
     if (text.find_first_not_of(" \r\n") == std::string::npos) return empty_list();
     Json list = Json::parse(text);
@@ -21,22 +26,29 @@ Json load(const fs::path& file) {
       throw UsageError("it is no list of known failures. Make one with: torchtriage known add FILE DIR");
     for (const Json& entry : list["failures"]) {
       const std::string fingerprint = read_known(entry).fingerprint;
-      if (!RE2::FullMatch(fingerprint, "[0-9a-f]{12}")) throw UsageError("'" + fingerprint + "' is no fingerprint");
+      if (!RE2::FullMatch(fingerprint, kFingerprint)) throw UsageError("'" + fingerprint + "' is no fingerprint");
     }
     return list;
   });
 }
 
 /// In the order of the fingerprints, so that two branches seldom add at the same place.
-void store(const fs::path& file, Json list) {
+void store(const LockedFile& file, Json list) {
   std::vector<Json> entries = list["failures"];
   std::ranges::stable_sort(entries, {}, [](const Json& entry) { return text_field(entry, "fingerprint"); });
   list["failures"] = entries;
-  write_file(fs::weakly_canonical(file), json_text(list));
+  file.replace(json_text(list));
 }
 
 auto has_fingerprint(const std::string& fingerprint) {
   return [fingerprint](const Json& entry) { return text_field(entry, "fingerprint") == fingerprint; };
+}
+
+/// An entry need not give its class.
+auto fits_class_of(const Finding& finding) {
+  std::vector<std::string_view> names{"", name_of(finding.failure.kind)};
+  for (const FailureClass kind : later_classes(finding.failure)) names.push_back(name_of(kind));
+  return [names](const KnownFailure& entry) { return std::ranges::count(names, entry.kind) > 0; };
 }
 
 }  // namespace
@@ -61,18 +73,22 @@ KnownFailures read_known_file(const fs::path& file) {
 }
 
 std::size_t add_known(const fs::path& file, const KnownFailures& entries) {
-  Json list = fs::exists(file) ? load(file) : empty_list();
+  const LockedFile locked(file);
+  Json list = load(file);
   Json& stored = list["failures"];
   const std::size_t before = stored.size();
+  std::unordered_set<std::string> listed;
+  for (const Json& entry : stored) listed.insert(text_field(entry, "fingerprint"));
   for (const KnownFailure& entry : entries) {
-    if (std::none_of(stored.begin(), stored.end(), has_fingerprint(entry.fingerprint)))
-      stored.push_back(known_json(entry));
+    if (listed.insert(entry.fingerprint).second) stored.push_back(known_json(entry));
   }
-  store(file, list);
+  store(locked, list);
   return stored.size() - before;
 }
 
 std::size_t remove_known(const fs::path& file, const std::vector<std::string>& fingerprints) {
+  if (!fs::exists(file)) throw UsageError("there is no file " + file.string());
+  const LockedFile locked(file);
   Json list = load(file);
   std::vector<Json> entries = list["failures"];
   std::size_t removed = 0;
@@ -82,7 +98,7 @@ std::size_t remove_known(const fs::path& file, const std::vector<std::string>& f
     removed += count;
   }
   list["failures"] = entries;
-  store(file, list);
+  store(locked, list);
   return removed;
 }
 
@@ -92,22 +108,35 @@ const KnownFailure* find_known(const KnownFailures& known, std::string_view fing
 }
 
 const KnownFailure* find_known(const KnownFailures& known, const Finding& finding, const Target& target) {
-  return find_known(known, fingerprint_of(finding, target));
+  if (known.empty() || !can_be_recognized(finding)) return nullptr;
+  if (finding.keeps_fingerprint) {
+    if (const KnownFailure* entry = find_known(known, finding.stored_fingerprint)) return entry;
+  }
+  if (const KnownFailure* entry = find_known(known, fresh_fingerprint_of(finding, target))) return entry;
+  const KnownFailure* entry = find_known(known, former_fingerprint_of(finding, target));
+  return entry != nullptr && fits_title(finding.failure, entry->title) ? entry : nullptr;
+}
+
+bool could_hold(const KnownFailures& known, const Finding& finding) {
+  return std::ranges::any_of(known, fits_class_of(finding));
 }
 
 KnownFailure entry_for(const Finding& finding, const Target& target) {
   if (finding.known) return *finding.known;
   KnownFailure entry{fingerprint_of(finding, target), std::string(name_of(finding.failure.kind)), finding.title};
-  if (finding.repro && is_named_by_ops(finding)) entry.ops = finding.repro->ops;
+  if (has_verified_repro(finding) && is_named_by_ops(finding)) entry.ops = finding.repro->ops;
   return entry;
 }
 
 void strike_seen(KnownFailures& entries, const Report& report) {
+  std::unordered_set<std::string> seen;
   for (const Finding& finding : report.findings) {
-    std::erase_if(entries, [&, own = fingerprint_of(finding, report.target)](const KnownFailure& entry) {
-      return entry.fingerprint == own || std::ranges::count(finding.also_known, entry.fingerprint) > 0;
-    });
+    seen.insert(fingerprint_of(finding, report.target));
+    seen.insert(finding.also_known.begin(), finding.also_known.end());
+    // An entry that an undecided failure may turn out to be is not one to drop.
+    if (!finding.known && !finding.undecided.empty()) std::erase_if(entries, fits_class_of(finding));
   }
+  std::erase_if(entries, [&](const KnownFailure& entry) { return seen.contains(entry.fingerprint); });
 }
 
 }  // namespace torchtriage

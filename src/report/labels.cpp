@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "classify/traits.hpp"
+
 namespace torchtriage {
 namespace {
-
-using enum FailureClass;
 
 std::string outcome_of(const Finding& finding, std::string_view argument, std::string_view value) {
   for (const Experiment& one : finding.explanation.value_or(Explanation{}).ablation) {
@@ -25,7 +25,8 @@ std::string first_failing_backend(const Finding& finding) {
 std::string module_of(const Finding& finding) {
   const Failure& failure = finding.failure;
   const auto says = [&](std::string_view words) { return failure.signature.find(words) != std::string::npos; };
-  if (failure.kind == export_error) return "oncall: export";
+  const Stage stage = traits_of(failure).stage;
+  if (stage == Stage::exporting) return "oncall: export";
   if (outcome_of(finding, "dynamic", "False") == "passes") return "module: dynamic shapes";
   if (says("compiled_autograd") || says("ompiled autograd")) return "module: compiled autograd";
   if (says("cudagraph") || says("CUDAGraphs")) return "module: cuda graphs";
@@ -33,10 +34,8 @@ std::string module_of(const Finding& finding) {
   if (backend == "eager") return "module: dynamo";
   if (backend.starts_with("aot_eager")) return "module: pt2-dispatcher";
   if (backend == "inductor") return "module: inductor";
-  if (failure.kind == autograd_error || failure.kind == missing_grad_fn) return "module: pt2-dispatcher";
-  const bool traced = failure.kind == dynamo_error || failure.kind == unsupported_python ||
-                      failure.kind == non_tensor_op || failure.kind == fallback || failure.kind == mutation_fallback;
-  return traced ? "module: dynamo" : "module: inductor";
+  if (stage == Stage::autograd) return "module: pt2-dispatcher";
+  return stage == Stage::tracing ? "module: dynamo" : "module: inductor";
 }
 
 }  // namespace
@@ -48,9 +47,9 @@ std::vector<std::string> labels_for(const Finding& finding) {
   const bool cpu_only = failure.exception == "CppCompileError" ||
                         std::ranges::any_of(failure.kernels, [](const auto& name) { return name.starts_with("cpp_"); });
   if (labels[0] == "module: inductor" && cpu_only) labels.emplace_back("oncall: cpu inductor");
-  if (failure.kind == wrong_result) labels.insert(labels.end(), {"module: correctness (silent)", "triage review"});
-  if (failure.kind == runtime_crash || failure.kind == codegen_segfault)
-    labels.insert(labels.end(), {"module: crash", "triage review"});
+  const Sign sign = traits_of(failure).sign;
+  if (sign == Sign::wrong_value) labels.insert(labels.end(), {"module: correctness (silent)", "triage review"});
+  if (sign == Sign::crash) labels.insert(labels.end(), {"module: crash", "triage review"});
   return labels;
 }
 

@@ -5,6 +5,7 @@
 #include "report/fingerprint.hpp"
 #include "report/known.hpp"
 #include "report/labels.hpp"
+#include "report/verdict.hpp"
 #include "support/json.hpp"
 
 namespace torchtriage {
@@ -125,19 +126,22 @@ Json reduction_json(const Reduction& reduction) {
 Json finding_json(const Finding& finding, const Report& report) {
   const Failure& failure = finding.failure;
   const auto name = [](auto value) { return name_of(value); };
+  const std::string fingerprint = fingerprint_of(finding, report.target);
   return {{"class", name_of(failure.kind)},
           {"blame", or_null(finding.blame, name)},
           {"phase", or_null(failure.phase, name)},
           {"message", failure.message},
           {"title", or_null(finding.title)},
-          {"fingerprint", fingerprint_of(finding, report.target)},
+          {"fingerprint", fingerprint},
           {"fails_job", fails_the_job(finding, report.fail_on)},
+          {"state", name_of(novelty_of(finding))},
           {"known", or_null(finding.known, known_json)},
           {"also_known", finding.also_known},
           {"tests", failure.tests},
           {"signature", failure.signature},
           {"detail", or_null(failure.detail)},
           {"spot", or_null(failure.spot)},
+          {"former_signature", or_null(failure.former_signature)},
           {"fatal", failure.fatal},
           {"exception", or_null(failure.exception)},
           {"evidence", failure.evidence},
@@ -162,7 +166,8 @@ Json finding_json(const Finding& finding, const Report& report) {
           {"issue", or_null(finding.issue)},
           {"labels", labels_for(finding)},
           {"explanation", or_null(finding.explanation, explanation_json)},
-          {"undecided", or_null(finding.undecided)},
+          {"undecided", or_null(why_undecided(finding))},
+          {"next_command", or_null(next_command(finding, fingerprint, "."))},
           {"unfinished", or_null(finding.unfinished)}};
 }
 
@@ -177,6 +182,7 @@ Failure read_failure(const Json& json) {
                   .signature = json.at("signature")};
   failure.detail = text_field(json, "detail");
   failure.spot = text_field(json, "spot");
+  failure.former_signature = text_field(json, "former_signature");
   failure.kernels = json.value("kernels", failure.kernels);
   failure.tests = json.value("tests", failure.tests);
   for (const Phase phase : {Phase::forward, Phase::backward}) {
@@ -242,6 +248,7 @@ Finding read_finding(const Json& json) {
       finding.reduction->passes[name] = {one.at("trials"), one.at("gains")};
   }
   if (const auto why = optional_field<Json>(json, "no_repro")) finding.obstacle = {why->at("step"), why->at("reason")};
+  finding.keeps_fingerprint = !finding.stored_fingerprint.empty() && !finding.known && has_final_fingerprint(finding);
   return finding;
 }
 
@@ -251,10 +258,6 @@ std::string_view name_of(Blame blame) { return kBlames.at(static_cast<std::size_
 
 Json release_json(const Experiment& release) {
   return {{"torch", release.subject}, {"python", release.value}, {"outcome", release.outcome}};
-}
-
-bool fails_the_job(const Finding& finding, const std::vector<std::string>& fail_on) {
-  return !finding.known && (fail_on.empty() || std::ranges::count(fail_on, name_of(finding.failure.kind)) > 0);
 }
 
 std::string to_json_text(const Report& report) {

@@ -154,7 +154,11 @@ struct Finding {
   std::string stored_fingerprint;
   /// Why it could not be told whether this is a known failure, or of a class that fails the job. Empty if it could.
   std::string undecided;
+  /// The stored fingerprint was final, so it stays, whichever release made it.
+  bool keeps_fingerprint = false;
 };
+
+inline bool has_verified_repro(const Finding& finding) { return finding.repro && finding.repro->verified; }
 
 struct Target {
   std::vector<std::string> command;
@@ -186,6 +190,7 @@ struct Report {
   std::vector<std::string> incomplete;
 };
 
+/// Whether it is undecided, or new and of a class that `fail_on` selects.
 bool fails_the_job(const Finding& finding, const std::vector<std::string>& fail_on);
 
 inline constexpr int kReportFormat = 1;

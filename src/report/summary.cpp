@@ -1,12 +1,15 @@
 #include "report/summary.hpp"
 
+#include <algorithm>
 #include <span>
 #include <utility>
 
 #include <fmt/format.h>
 
+#include "classify/traits.hpp"
 #include "report/fingerprint.hpp"
 #include "report/labels.hpp"
+#include "report/verdict.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -56,8 +59,9 @@ void print_stack(Console& console, const Failure& failure) {
   print_field(console, "kernel", join(failure.kernels, ", "));
 }
 
-std::string next_step(const Finding& finding, const fs::path& folder) {
-  if (!finding.unfinished.empty()) return "torchtriage resume " + shell_quote(folder.string());
+std::string next_step(const Finding& finding, const Target& target, const fs::path& folder) {
+  if (const std::string command = next_command(finding, fingerprint_of(finding, target), folder); !command.empty())
+    return (finding.unfinished.empty() ? "If it is the known bug, or can wait: " : "") + command;
   if (!finding.repro || !finding.repro->verified || finding.blame != Blame::compiler) return finding.failure.next_step;
   return fmt::format(
       "{0}\nFor the guilty pass, workarounds and a full ablation: torchtriage explain {1}\n"
@@ -73,14 +77,17 @@ void print_known(Console& console, const Finding& finding, const Target& target)
     print_field(console, "cut short", "the program ended at a failure, so what comes after it was not tested");
 }
 
-void print_result(Console& console, const Finding& finding, const Report& report, const fs::path& folder) {
-  if (finding.known) return print_known(console, finding, report.target);
+void print_result(Console& console, const Finding& finding, const Report& report, const fs::path& folder,
+                  bool lists_known) {
+  const Novelty novelty = novelty_of(finding);
+  if (novelty == Novelty::known) return print_known(console, finding, report.target);
   print_classification(console, finding.failure);
   print_field(console, "bug",
-              fingerprint_of(finding, report.target) +
+              fingerprint_of(finding, report.target) + (novelty == Novelty::unlisted && lists_known ? ", new" : "") +
                   (fails_the_job(finding, report.fail_on) ? "" : ", of a class that --fail-on leaves out"));
+  print_field(console, "undecided", why_undecided(finding));
   if (!finding.also_known.empty()) print_field(console, "behind", "the known " + join(finding.also_known, ", "));
-  if (finding.failure.kind == FailureClass::unknown) print_field(console, "evidence", finding.failure.evidence);
+  if (is_unexplained(finding.failure)) print_field(console, "evidence", finding.failure.evidence);
   if (finding.failure.fatal && finding.failure.exception.empty()) print_stack(console, finding.failure);
   if (finding.failure.difference) print_field(console, "wrong", described(*finding.failure.difference));
   if (const auto& flaky = finding.flaky)
@@ -115,9 +122,9 @@ void print_result(Console& console, const Finding& finding, const Report& report
     print_field(console, finding.repro ? "problem" : "no repro",
                 fmt::format("at the {} step: {}", finding.obstacle->step, finding.obstacle->reason));
   } else if (!finding.unfinished.empty()) {
-    print_field(console, "stopped", finding.unfinished == "budget" ? "the budget ran out" : finding.unfinished);
+    print_field(console, "stopped", why_unfinished(finding));
   }
-  print_field(console, "next", next_step(finding, folder));
+  print_field(console, "next", next_step(finding, report.target, folder));
 }
 
 }  // namespace
@@ -146,9 +153,11 @@ void print_from_log(Console& console, const Finding& finding) {
 }
 
 void print_results(Console& console, const Report& report, const fs::path& folder) {
-  for (const Finding& finding : report.findings) print_result(console, finding, report, folder);
+  const auto is_unlisted = [](const Finding& finding) { return novelty_of(finding) == Novelty::unlisted; };
+  const bool lists_known = !report.known_not_seen.empty() || !std::ranges::all_of(report.findings, is_unlisted);
+  for (const Finding& finding : report.findings) print_result(console, finding, report, folder, lists_known);
   if (!report.findings.empty()) print_field(console, "report", (folder / "report.json").string());
-  print_not_seen(console, report.known_not_seen, !report.target.cut_short);
+  print_not_seen(console, report.known_not_seen, !report.target.cut_short && report.incomplete.empty());
 }
 
 void print_not_seen(Console& console, const std::vector<KnownFailure>& entries, bool ran_to_the_end) {

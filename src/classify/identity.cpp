@@ -1,0 +1,152 @@
+#include "classify/identity.hpp"
+
+#include <algorithm>
+
+#include "classify/rules.hpp"
+#include "classify/text.hpp"
+#include "classify/wording.hpp"
+
+namespace torchtriage {
+namespace {
+
+using namespace classification;
+
+constexpr std::string_view kUnread = "some reports were not read";
+
+/// What stands for a dotted name. Only the language's own words and the names of called methods say what a line does.
+std::string_view shape_of_name(std::string_view name, bool called) {
+  static const Pattern keyword(
+      "^(and|as|assert|async|await|del|elif|else|for|from|if|import|in|is|lambda|not|or|raise|return|while|with|yield|"
+      "None|True|False)$");
+  static const Pattern builtin(
+      "^(abs|all|any|bool|dict|float|getattr|hasattr|id|int|isinstance|iter|len|list|max|min|next|open|print|range|"
+      "repr|round|set|setattr|sorted|str|sum|tuple|type|zip)$");
+  if (keyword.found_in(name) || (called && builtin.found_in(name))) return name;
+  const size_t dot = name.rfind('.');
+  // What `self.name(x)` calls is most often a layer, which is a variable like any other.
+  if (!called || dot == std::string_view::npos || name.substr(0, dot) == "self") return "_";
+  return name.substr(dot);
+}
+
+std::string shape_of(std::string code) {
+  static const Pattern string_or_comment(R"re(\b[bfrBFR]{1,2}(?:"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?)|)re"
+                                         R"re("(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|(#).*)re");
+  static const Pattern number(R"((?:\b\d|\B\.\d)[\d_.]*(?:[eE][-+]?\d+)?\w*)");
+  static const Pattern name(R"(\.?[A-Za-z_\x80-\xFF][\w.\x80-\xFF]*)");
+  static const Pattern signed_number(R"(([-(\[,=<>:*/+])-(0))");
+  static const Pattern numbers("0(?:,0)+");
+  static const Pattern comment_mark("\"#");
+  // A string becomes a quote, and a comment nothing.
+  string_or_comment.replace_all(code, "\"\\1");
+  comment_mark.replace_all(code, "");
+  number.replace_all(code, "0");
+  std::string shape;
+  std::string_view rest = code;
+  for (auto found = name.match(rest); !found.empty(); found = name.match(rest)) {
+    const size_t start = found[0].data() - rest.data();
+    shape += rest.substr(0, start);
+    rest.remove_prefix(start + found[0].size());
+    shape += shape_of_name(found[0], rest.starts_with('('));
+  }
+  shape += rest;
+  std::erase(shape, ' ');
+  signed_number.replace_all(shape, "\\1\\2");
+  numbers.replace_all(shape, "0");
+  return shape;
+}
+
+/// Dynamo names the rest of a function, after a graph break, for the line at which it resumes.
+std::string plain_function(std::string name) {
+  static const Pattern resumed(R"(^(?:torch_dynamo_resume_in_)+(.*?)(?:_at_\d+)+$)");
+  resumed.replace_all(name, "\\1");
+  return name;
+}
+
+/// The function that a message about the recompile limit names.
+std::string recompiled_function(std::string_view message) {
+  static const Pattern named("hit config.*; function: '([^']+)'");
+  const auto found = named.match(message);
+  return found.empty() ? "" : plain_function(std::string(found[1]));
+}
+
+bool is_mended_in_place(const Failure& failure) {
+  if (rules().missing_support.found_in(failure.message)) return false;
+  const bool untraceable = rules().untraceable_type.found_in(failure.exception);
+  switch (failure.kind) {
+    case FailureClass::unsupported_python:
+      return true;
+    case FailureClass::export_error:
+      return untraceable;
+    case FailureClass::fallback:
+    case FailureClass::mutation_fallback:
+      return untraceable || failure.exception.empty();
+    default:
+      return false;
+  }
+}
+
+}  // namespace
+
+std::string spot_of(const SourceLine& line) {
+  return line.function.empty() && line.code.empty() ? "" : plain_function(line.function) + ": " + shape_of(line.code);
+}
+
+bool is_same_failure(const Failure& one, const Failure& other) {
+  const auto repeats = [](const Failure& vague, const Failure& exact) {
+    return (vague.spot.empty() || vague.spot == exact.spot) &&
+           (vague.detail == exact.detail || (vague.detail.empty() && vague.spot.empty()));
+  };
+  return one.signature == other.signature && (repeats(one, other) || repeats(other, one));
+}
+
+bool fits_title(const Failure& failure, std::string_view title) {
+  const auto agree = [](const std::string& a, const std::string& b) { return a.empty() || b.empty() || a == b; };
+  return agree(detail_of(title, title), detail_of(failure.message, failure.message)) &&
+         agree(recompiled_function(title), recompiled_function(failure.message));
+}
+
+bool stands_for_unread(const Failure& failure) {
+  return failure.kind == FailureClass::unknown && failure.signature.ends_with(kUnread);
+}
+
+std::vector<FailureClass> later_classes(const Failure& failure) {
+  if (failure.kind == FailureClass::dynamo_error) return {FailureClass::user_error};
+  if (failure.kind != FailureClass::user_error) return {};
+  return {failure.exception == "AssertionError" ? FailureClass::wrong_result : FailureClass::runtime_error};
+}
+
+namespace classification {
+
+std::string detail_of(std::string_view summary, std::string_view message) {
+  for (const CauseRule& rule : rules().causes) {
+    auto found = rule.summary.match(summary);
+    if (!found.empty() && rule.line.is_set()) found = rule.line.match(message);
+    if (found.empty()) continue;
+    const auto words = std::find_if(found.begin() + 1, found.end(), [](auto group) { return !group.empty(); });
+    if (words == found.end()) continue;
+    if (rule.kinds.empty()) return std::string(*words);
+    for (const auto& [pattern, kind] : rule.kinds) {
+      if (pattern.found_in(*words)) return kind;
+    }
+  }
+  return "";
+}
+
+void place(Failure& failure, const std::optional<SourceLine>& line) {
+  failure.spot = recompiled_function(failure.message);
+  if (!failure.spot.empty() || !line) return;
+  if (is_mended_in_place(failure)) failure.spot = spot_of(*line);
+  // Without the function, so that the tests which fail one kind of assertion stay one failure until they are examined.
+  if (failure.kind == FailureClass::user_error) failure.spot = shape_of(line->code);
+}
+
+Failure unread_reports() {
+  Failure failure{.fatal = false};
+  failure.message = failure.evidence = "The log holds more distinct errors or warnings than can be read at once";
+  failure.next_step = "Mend the failures that are listed, or split the job, and run it again.";
+  sign(failure, "", std::string(kUnread));
+  return failure;
+}
+
+}  // namespace classification
+}  // namespace torchtriage
