@@ -134,6 +134,13 @@ TEST(Rules, LaterReleasesOfPyTorchAndTritonAreUnderstood) {
             "environment");
 }
 
+TEST(Rules, ADataDependentGuardIsNotTheUsersErrorWhereThePasteLostItsWrapper) {
+  EXPECT_EQ(
+      classes(in_torch("fx/experimental/symbolic_shapes.py", "_evaluate_expr") +
+              "RuntimeError: Failed running call_method item:\nCould not guard on data-dependent expression u0\n"),
+      "unsupported_python");
+}
+
 TEST(Sequels, AHangOrKillAfterAnErrorIsAFailureOfItsOwn) {
   EXPECT_EQ(classes(kError, kTimedOut), "inductor_error timeout");
   EXPECT_EQ(classes(kError, Ending{.signal = SIGKILL}), "inductor_error out_of_memory");
