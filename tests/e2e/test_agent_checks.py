@@ -57,9 +57,18 @@ CASES = """
     @case
     def unwritten_memory():
         backend = changing(lambda result: torch.full_like(result, 7))
-        torch.compile(lambda x: (torch.empty_like(x), torch.empty_like(x, dtype=torch.int32)), backend=backend)(
-            torch.ones(64)
-        )
+        dtypes = torch.float32, torch.complex64, torch.int32, torch.bool
+        compiled = torch.compile(lambda x: [torch.empty_like(x, dtype=dtype) for dtype in dtypes], backend=backend)
+        for _ in range(20):
+            compiled(torch.ones(64))
+
+    @case
+    def values_that_look_unwritten():
+        def results(x):
+            return x > 0, x < 0, x.int() * 96, x * 48, x * torch.nan
+
+        backend = changing(lambda result: ~result if result.dtype == torch.bool else torch.ones_like(result))
+        torch.compile(results, backend=backend)(torch.ones(64))
 
     class Broken(torch.autograd.Function):
         forward = staticmethod(lambda context, x: x * 3)
@@ -169,6 +178,10 @@ def watched(tmp_path_factory):
 def test_what_is_recorded(watched, name, expected, words):
     events = watched[0][name]
     assert [event["event"] for event in events] == expected.split() and words in str(events), events
+
+
+def test_no_real_value_is_taken_for_unwritten_memory(watched):
+    assert [one["index"] for one in watched[0]["values_that_look_unwritten"][0]["found"]] == [0, 1, 2, 3, 4]
 
 
 def test_sparse_and_nested_values_and_numbers_are_compared(watched):

@@ -8,7 +8,8 @@ from harness import watch
 pytestmark = pytest.mark.oldest
 
 HEALTHY = """
-    import json, torch
+    import contextlib, json, torch
+    from torch._dynamo.backends.common import aot_autograd
     from torchtriage_agent import journal, settings
     from torchtriage_agent.names import Names
 
@@ -36,6 +37,10 @@ HEALTHY = """
     with torch.inference_mode():
         run(lambda x: x.clone().add_(1), torch.ones(2))
     torch.export.export(torch.nn.Linear(4, 4), (x,))
+
+    backend = aot_autograd(fw_compiler=lambda graph, _: graph, bw_compiler=lambda graph, _: 1 / 0)
+    with contextlib.suppress(ZeroDivisionError):
+        run(model, x, backend=backend).sum().backward()
 
     def keep_all(guards):
         return [True] * len(guards)
@@ -88,6 +93,11 @@ def needs_recent_torch(events):
 def test_a_healthy_program_gives_no_trouble(healthy):
     assert [event["traceback"] for event in healthy[1] if event["event"] == "trouble"] == []
     assert {"call", "graph", "checked"} <= {event["event"] for event in healthy[1]}
+
+
+def test_an_error_in_a_backward_graph_is_seen(healthy):
+    failed = [event for event in healthy[1] if event["event"] == "failed" and "ZeroDivision" in event["traceback"]]
+    assert failed[-1]["activity"] == 3 and failed[-1]["graph"] > 0
 
 
 def test_the_compilers_variables_are_recorded_and_no_others(healthy):

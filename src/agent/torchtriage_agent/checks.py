@@ -272,9 +272,11 @@ def _check_tracing(graph: GraphCheck, function: Function, args: Any, kwargs: Any
             expected = Outcome(shadows.flat(function(*args, **kwargs)), ())
             compared = comparison.differences(got, expected, epsilon)
             if compared.found:
-                with references.Poisoned():
-                    again = Outcome(shadows.flat(function(*args, **kwargs)), ())
-                compared = comparison.differences(got, expected, epsilon, None, [again])
+                again = []
+                for turn in range(2):
+                    with references.Poisoned(turn):
+                        again.append(Outcome(shadows.flat(function(*args, **kwargs)), ()))
+                compared = comparison.differences(got, expected, epsilon, None, again)
         except Exception as error:
             graph.ledger.unchecked(f"holding it against the Python function raised {error!r}")
             if _is_own_fault(error):

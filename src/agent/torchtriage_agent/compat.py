@@ -232,7 +232,7 @@ def wrap_backward(outputs: Any, wrap: Callable[[Function], Function]) -> None:
     for output in outputs if isinstance(outputs, (list, tuple)) else ():
         if type(output) is torch.Tensor:
             owner: Any = getattr((output if output._base is None else output._base).grad_fn, "_forward_cls", None)
-            if hasattr(owner, "_aot_id") and "_torchtriage" not in vars(owner):
+            if hasattr(owner, "compiled_fw") and "_torchtriage" not in vars(owner):
                 owner._torchtriage = True
                 owner.backward = staticmethod(wrap(owner.backward))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from typing import Any, Callable, Sequence
 
 import torch
@@ -14,7 +15,6 @@ from .shadows import Moment, Outcome
 WIDER = {torch.float32: torch.float64, torch.bfloat16: torch.float64, torch.float16: torch.float64}
 WIDER[torch.complex64] = torch.complex128
 NUDGED_PAIRS = 3
-POISON = 101
 CHUNK = (1 << 18) + 1  # odd, so that the same noise does not meet the same columns
 
 
@@ -39,21 +39,34 @@ class _Float64(torch.overrides.TorchFunctionMode):
         return _widen(result) if isinstance(result, torch.Tensor) else result
 
 
+def _poison(dtype: torch.dtype, turn: int) -> Any:
+    """Two values take turns, since a call may rightly give either one."""
+    if dtype == torch.bool:
+        return turn % 2 == 0
+    number = 48 if turn % 2 else torch.nan if dtype.is_floating_point or dtype.is_complex else 96
+    return complex(number, number) if dtype.is_complex else number
+
+
 class Poisoned(torch.overrides.TorchFunctionMode):
     """Fills uninitialized memory, so that what is left of it in a result shows as unreliable."""
+
+    def __init__(self, turn: int) -> None:
+        super().__init__()
+        self.turn = turn
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if isinstance(result, torch.Tensor) and "empty" in getattr(func, "__name__", ""):
-            result.detach().fill_(torch.nan if result.is_floating_point() or result.is_complex() else POISON)
+            result.detach().fill_(_poison(result.dtype, self.turn))
         return result
 
 
 def unset(eager: torch.Tensor, poisoned: Sequence[torch.Tensor]) -> torch.Tensor:
-    """Which elements the call never wrote to, going by its runs under `Poisoned`."""
-    found = torch.full_like(eager, bool(poisoned), dtype=torch.bool)
-    for run in poisoned:
-        found &= run.isnan() if run.is_floating_point() else run == torch.tensor(POISON).to(run.dtype)
+    """Which elements the call never wrote to, going by its runs under `Poisoned`, in the order of their turns."""
+    found = torch.full_like(eager, len(poisoned) > 1, dtype=torch.bool)
+    for turn, run in enumerate(poisoned):
+        poison = _poison(run.dtype, turn)
+        found &= run.isnan() if math.isnan(poison) else run == poison
     return found
 
 
@@ -96,13 +109,15 @@ def rounded_otherwise(
         outcome.inputs = [value if index in inputs else None for index, value in enumerate(outcome.inputs)]
         return outcome
 
-    exact, nudged = None, []
+    exact = None
+    nudged: list[Outcome] = []
     with contextlib.suppress(Exception):
         exact = run(change=_widen, mode=_Float64())
     for seed in range(NUDGED_PAIRS):
         for sign in (1, -1):
             with contextlib.suppress(Exception):
-                nudged.append(run(change=functools.partial(_nudge, seed, sign * step_for(epsilon)), mode=Poisoned()))
+                change = functools.partial(_nudge, seed, sign * step_for(epsilon))
+                nudged.append(run(change=change, mode=Poisoned(len(nudged))))
     return exact, nudged
 
 
