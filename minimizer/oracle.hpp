@@ -5,7 +5,8 @@
 
 namespace torchtriage {
 
-enum class Verdict { same, other_failure, passes, invalid, timed_out };
+/// The last two are no answers: a run that is `broken` was killed, or torchtriage failed in it.
+enum class Verdict { same, other_failure, passes, invalid, timed_out, broken };
 
 /// The trials that a pass asked for, and how many of them kept the failure.
 struct PassCounts {

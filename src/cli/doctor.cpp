@@ -3,9 +3,10 @@
 
 #include "capture/mismatch.hpp"
 #include "cli/commands.hpp"
-#include "oracle/trials.hpp"
+#include "lab/workspace.hpp"
 #include "report/console.hpp"
 #include "sandbox/protection.hpp"
+#include "support/errors.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -70,7 +71,7 @@ void check_python(Checklist& list, const fs::path& python) {
   std::string errors;
   const Outcome outcome = run_command(
       command, [&](Stream stream, std::string_view bytes) { (stream == Stream::out ? printed : errors) += bytes; });
-  if (outcome.stop == Stop::requested) throw SearchStopped(true);
+  if (outcome.stop == Stop::requested) throw Interrupted();
   json facts = json::object();
   for (const std::string_view line : lines_of(printed)) {
     if (const json fact = json::parse(line, nullptr, false); fact.is_object()) facts.update(fact);

@@ -7,7 +7,6 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
-#include "oracle/trials.hpp"
 #include "report/console.hpp"
 #include "sandbox/interrupt.hpp"
 #include "support/errors.hpp"
@@ -308,7 +307,7 @@ int main(int argc, char** argv) {
     if (const int error = torchtriage::stdout_error())
       throw std::system_error(error, std::generic_category(), "cannot write the results to stdout");
     return status;
-  } catch (const torchtriage::SearchStopped&) {
+  } catch (const torchtriage::Interrupted&) {
     return torchtriage::interrupted_status();
   } catch (const torchtriage::UsageError& error) {
     std::cerr << "torchtriage: " << error.what() << '\n';

@@ -5,8 +5,8 @@
 #include "report/summary.hpp"
 #include "sandbox/interrupt.hpp"
 #include "support/errors.hpp"
+#include "triage/job.hpp"
 #include "triage/saved_model.hpp"
-#include "triage/session.hpp"
 
 namespace torchtriage {
 namespace {

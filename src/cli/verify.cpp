@@ -14,8 +14,8 @@ int command_verify(const fs::path& folder, const std::vector<std::string>& pytho
   if (std::ranges::none_of(report.findings, [](const Finding& finding) { return finding.repro.has_value(); })) {
     throw UsageError(folder.string() + " holds no repro");
   }
-  Workspace workspace({});
-  const auto interpreters = find_interpreters(workspace, pythons.empty() ? std::vector{report.target.python} : pythons);
+  MachineLab lab({});
+  const auto interpreters = find_interpreters(lab, pythons.empty() ? std::vector{report.target.python} : pythons);
   Console out(stdout);
   Console err(stderr);
   Console& table = json ? err : out;
@@ -26,7 +26,7 @@ int command_verify(const fs::path& folder, const std::vector<std::string>& pytho
     table.print(fmt::format("{}: {}", table.styled(Console::Style::bold, (folder / finding.repro->python).string()),
                             finding.failure.message));
     for (const std::string& need : finding.repro->needs) table.print("  needs " + need);
-    const auto releases = try_releases(workspace, finding, folder, interpreters);
+    const auto releases = try_releases(lab, finding, folder, interpreters);
     print_outcomes(table, "torch", "python", releases);
     if (std::ranges::any_of(releases, [](const Experiment& one) { return one.outcome != "passes"; }))
       status = kFailureFound;

@@ -4,19 +4,15 @@
 
 #include "explain/releases.hpp"
 #include "support/errors.hpp"
+#include "triage/output_folder.hpp"
 
 namespace torchtriage {
 namespace {
 
-Goal without_control(Goal goal) {
-  goal.passes_uncompiled = false;
-  return goal;
-}
-
-Worker& warm_worker(Session& session, const Interpreter& interpreter) {
-  Worker& worker = session.worker_for(interpreter);
-  worker.warm_inductor();
-  return worker;
+WorkerFacts ready_worker(Lab& lab) {
+  const Seen<WorkerFacts> worker = lab.worker();
+  if (const Unsure* doubt = doubt_in(worker)) throw std::runtime_error(doubt->detail);
+  return std::get<WorkerFacts>(worker);
 }
 
 }  // namespace
@@ -29,20 +25,16 @@ Script with_prelude(Script script, const std::string& statements) {
   return script;
 }
 
-Bench::Bench(Session& session, const Finding& finding, const Interpreter& interpreter)
-    : session_(session),
-      interpreter_(interpreter),
-      repro_(read_repro(session.folder.name(), finding.repro.value())),
-      goal_(without_control(stored_goal(finding, session.folder.name()))),
+Bench::Bench(Lab& lab, const Finding& finding, const fs::path& folder, unsigned jobs)
+    : repro_(read_repro(folder, finding.repro.value())),
       runs_(runs_for(finding)),
-      cache_(session.workspace.new_folder("verdicts") / "verdicts"),
-      trials_(session.workspace, warm_worker(session, interpreter), cache_, goal_, {session.effort.jobs, kReproLimit}) {
+      cache_(lab.new_folder("verdicts") / "verdicts"),
+      trials_(lab, ready_worker(lab), cache_, {stored_criterion(finding, folder).symptom}, {jobs, kReproLimit}) {
   trials_.repeat({runs_, 1});
-  trials_.wait_for_worker();
   if (outcome(with_prelude(repro_, "")) == "fails") return;
   fresh_ = true;
   if (const std::string now = outcome(with_prelude(repro_, "")); now != "fails") {
-    throw UsageError((session.folder.name() / finding.repro->python).string() + " no longer fails as it did: " + now);
+    throw UsageError((folder / finding.repro->python).string() + " no longer fails as it did: " + now);
   }
 }
 
@@ -51,9 +43,7 @@ std::vector<std::string> Bench::outcomes(const std::vector<Script>& scripts) {
   std::vector<std::string> found;
   found.reserve(scripts.size());
   for (const Script& script : scripts) {
-    found.push_back(
-        outcome_of(Verifier(session_.workspace, interpreter_, script, goal_, kReproLimit, trials_.worker().cache())
-                       .finish(runs_)));
+    found.push_back(outcome_of(Verifier(trials_.lab(), script, trials_.criterion(), kReproLimit).finish(runs_)));
   }
   return found;
 }
@@ -64,19 +54,18 @@ std::vector<std::string> Bench::in_the_worker(const std::vector<Script>& scripts
   found.reserve(scripts.size());
   for (const Script& script : scripts) {
     const Verdict verdict = trials_.judge(script);
-    found.push_back(verdict == Verdict::same        ? "fails"
-                    : verdict == Verdict::passes    ? "passes"
-                    : verdict == Verdict::timed_out ? "it ran out of time"
-                                                    : "it fails in another way: " + trials_.ruling_on(script).message);
+    const Ruling& ruling = trials_.last_ruling();
+    found.push_back(verdict == Verdict::same     ? "fails"
+                    : verdict == Verdict::passes ? "passes"
+                    : ruling.is_unsure()         ? ruling.message
+                                                 : "it fails in another way: " + ruling.message);
   }
   return found;
 }
 
 std::string Bench::output(const Script& script) {
-  if (!fresh_) return trials_.run(script, {Worker::Mode::compiled}).output;
-  return Verifier(session_.workspace, interpreter_, script, goal_, kReproLimit, trials_.worker().cache())
-      .finish(1)
-      .output;
+  if (!fresh_) return trials_.run(script, {Mode::compiled}).output;
+  return Verifier(trials_.lab(), script, trials_.criterion(), kReproLimit).finish(1).output;
 }
 
 }  // namespace torchtriage

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "triage/session.hpp"
+#include "oracle/trials.hpp"
+#include "report/report.hpp"
 
 namespace torchtriage {
 
@@ -11,7 +12,7 @@ Script with_prelude(Script script, const std::string& statements);
 class Bench {
  public:
   /// Throws UsageError if the repro no longer fails.
-  Bench(Session& session, const Finding& finding, const Interpreter& interpreter);
+  Bench(Lab& lab, const Finding& finding, const fs::path& folder, unsigned jobs);
 
   [[nodiscard]] const Script& repro() const { return repro_; }
 
@@ -24,10 +25,7 @@ class Bench {
  private:
   std::vector<std::string> in_the_worker(const std::vector<Script>& scripts);
 
-  Session& session_;
-  Interpreter interpreter_;
   Script repro_;
-  Goal goal_;
   int runs_;
   VerdictCache cache_;
   Trials trials_;

@@ -6,6 +6,7 @@
 #include "explain/releases.hpp"
 #include "support/errors.hpp"
 #include "triage/drafting.hpp"
+#include "triage/ledger.hpp"
 
 namespace torchtriage {
 namespace {
@@ -15,60 +16,62 @@ bool can_be_filed(const Finding& finding) {
 }
 
 /// With the run's toolchain variables, if the folder still has its state: a CI artifact does not.
-Interpreter interpreter_of(Session& session) {
-  const std::string& python = session.report.target.python;
-  const auto first = Capture::first_interpreter(session.folder.capture());
+Interpreter interpreter_of(Lab& lab, const OutputFolder& folder, const std::string& python) {
+  const auto first = Capture::first_interpreter(folder.capture());
   if (first && first->python == python && fs::exists(python)) return *first;
-  return find_interpreters(session.workspace, {fs::exists(python) ? python : "python"}).at(0);
+  return find_interpreters(lab, {fs::exists(python) ? python : "python"}).at(0);
 }
 
-std::string keep_trace(Session& session, const Repro& repro, const Script& script) {
-  const fs::path folder = session.workspace.new_folder("trace");
-  run_fresh(session.workspace, *session.worker, script, kReproLimit, {{"TORCH_TRACE", folder}});
+std::string keep_trace(Lab& lab, const OutputFolder& out, const Redactor& redact, const Repro& repro,
+                       const Script& script) {
+  const fs::path folder = lab.new_folder("trace");
+  run_to_end(lab, FreshRun{script, kReproLimit, std::nullopt, {{"TORCH_TRACE", folder}}});
   // Compile workers write logs of their own, which hold next to nothing.
   std::string longest;
   for (const auto& entry : fs::directory_iterator(folder)) {
     if (entry.is_regular_file() && entry.file_size() > longest.size()) longest = read_file(entry.path());
   }
-  return longest.empty() ? "" : session.folder.write_beside(repro.python, "torch_trace.log", session.redact(longest));
+  return longest.empty() ? "" : out.write_beside(repro.python, "torch_trace.log", redact(longest));
 }
 
 }  // namespace
 
 Report explain(const OutputFolder& folder, const std::vector<std::string>& pythons, Effort effort, Console& console) {
-  Report stored = OutputFolder::read_report(folder.name());
+  const Report stored = OutputFolder::read_report(folder.name());
   if (std::ranges::none_of(stored.findings, can_be_filed))
     throw UsageError(folder.name().string() + " holds no verified repro that the compiler is to blame for");
-  Session session(folder, fs::exists(folder.state()) ? folder.read_job() : Job{stored.target.command}, effort, console);
-  session.report = std::move(stored);
-  session.workspace.tick = [&] { console.status(session.activity); };
-  const auto releases = find_interpreters(session.workspace, pythons);
-  const Interpreter interpreter = interpreter_of(session);
-
-  for (std::size_t i = 0; i < session.report.findings.size(); ++i) {
-    Finding& finding = session.report.findings[i];
+  const Job job = fs::exists(folder.state()) ? folder.read_job() : Job{stored.target.command};
+  const Redactor redact = redactor_for(job);
+  MachineLab lab(lab_setup_for(job, effort));
+  Ledger ledger(folder, stored, console);
+  Drafter drafter(lab, folder, redact);
+  lab.on_wait([&] { ledger.show_status(); });
+  lab.expect_inductor();
+  const auto releases = find_interpreters(lab, pythons);
+  const Interpreter interpreter = interpreter_of(lab, folder, stored.target.python);
+  for (std::size_t i = 0; i < stored.findings.size(); ++i) {
+    Finding finding = stored.findings[i];
     if (!can_be_filed(finding)) continue;
-    if (finding.title.empty()) finding.title = session.redact(finding.failure.message);
-    session.activity = "running " + finding.repro->python;
-    Bench bench(session, finding, interpreter);
-    ask_for_versions(session);
-    session.activity = "trying backends, modes and dynamic shapes";
-    Explanation found{ablate(bench)};
-    session.activity = "bisecting the compiler";
+    if (finding.title.empty()) finding.title = redact(finding.failure.message);
+    ledger.begin("", "trying other releases");
+    const auto outcomes = releases.empty() ? finding.explanation.value_or(Explanation{}).releases
+                                           : try_releases(lab, finding, folder.name(), releases);
+    ledger.begin("", "running " + finding.repro->python);
+    lab.use(interpreter);
+    Bench bench(lab, finding, folder.name(), effort.jobs);
+    drafter.ask_for_versions();
+    ledger.begin("", "trying backends, modes and dynamic shapes");
+    Explanation found{.ablation = ablate(bench), .releases = outcomes};
+    ledger.begin("", "bisecting the compiler");
     bisect(bench, found);
-    session.activity = "trying workarounds";
+    ledger.begin("", "trying workarounds");
     found.workarounds = find_workarounds(bench, found.ablation);
-    session.activity = "recording a trace";
-    found.trace = keep_trace(session, *finding.repro, bench.repro());
-    session.activity = "trying other releases";
-    found.releases = releases.empty() ? finding.explanation.value_or(Explanation{}).releases
-                                      : try_releases(session.workspace, finding, folder.name(), releases);
+    ledger.begin("", "recording a trace");
+    found.trace = keep_trace(lab, folder, redact, *finding.repro, bench.repro());
     finding.explanation = std::move(found);
-    draft_issue(session, i);
-    session.save();
+    ledger.save(i, drafter.with_draft(finding, i, stored.target));
   }
-  console.clear();
-  return session.report;
+  return ledger.close();
 }
 
 }  // namespace torchtriage

@@ -1,15 +1,14 @@
 #include "explain/releases.hpp"
 
-#include "oracle/toolchain_cache.hpp"
-#include "oracle/trials.hpp"
+#include "oracle/repeats.hpp"
 #include "support/errors.hpp"
-#include "triage/gpu.hpp"
+#include "support/text.hpp"
 #include "triage/output_folder.hpp"
 
 namespace torchtriage {
 namespace {
 
-Interpreter find_interpreter(Workspace& workspace, const std::string& python) {
+Interpreter find_interpreter(Lab& lab, const std::string& python) {
   const auto path = find_program(python, current_environment(), fs::current_path());
   if (!path) throw UsageError("cannot run " + python + ": no such program. Name an interpreter with --python");
   Interpreter interpreter{.python = fs::absolute(*path)};
@@ -17,41 +16,49 @@ Interpreter find_interpreter(Workspace& workspace, const std::string& python) {
   if (const fs::path prefix = fs::path(interpreter.python).parent_path().parent_path();
       fs::exists(prefix / "conda-meta"))
     interpreter.environment["CONDA_PREFIX"] = prefix;
-  const Command command =
-      workspace.python_command(interpreter, {"-c", "import torch; print(torch.__version__, end='')"});
-  const Outcome outcome = run_command(command, [&](Stream stream, std::string_view bytes) {
-    if (stream == Stream::out) interpreter.torch += bytes;
-  });
-  if (outcome.stop == Stop::requested) throw SearchStopped(true);
-  if (outcome.exit_code != 0) throw UsageError(python + " cannot import torch");
+  lab.use(interpreter);
+  const std::string command =
+      shell_quote(interpreter.python) + " -c \"import torch; print(torch.__version__, end='')\" 2>/dev/null";
+  const RunResult run = run_to_end(lab, ShellRun{lab.new_folder("release"), command, kReproLimit});
+  if (!run.passed()) throw UsageError(python + " cannot import torch");
+  interpreter.torch = run.output;
   return interpreter;
+}
+
+/// The first reports did not store it. What the repro printed when it was verified shows what it has to print again.
+Criterion criterion_in_format_1(const Finding& finding, const fs::path& folder) {
+  const fs::path file = (folder / finding.repro.value().python).replace_extension(".log");
+  const std::string log = fs::exists(file) ? read_file(file) : "";
+  const ClassifyOptions options{.graph_breaks = true};
+  Failure failure = finding.failure;
+  const auto printed = classify(log, std::nullopt, options);
+  const auto alike = std::ranges::find(printed, failure.kind, &Failure::kind);
+  const bool was_redacted = finding.title != failure.message && !finding.title.empty();
+  if (alike != printed.end() && !alike->exception.empty() && !was_redacted &&
+      std::ranges::count(printed, failure.signature, &Failure::signature) == 0) {
+    failure.signature = alike->signature;
+    failure.phase = alike->phase;
+  }
+  const auto symptom = symptom_for({failure, "", [&] { return log; }, options});
+  const Script script{.measurable = is_graph_form(finding.repro->form)};
+  return {symptom_from(symptom->when_alone(script)),
+          finding.blame == Blame::compiler ? Control::passing(compiler_at({}, failure)) : Control()};
 }
 
 }  // namespace
 
-std::vector<Interpreter> find_interpreters(Workspace& workspace, const std::vector<std::string>& pythons) {
+std::vector<Interpreter> find_interpreters(Lab& lab, const std::vector<std::string>& pythons) {
   std::vector<Interpreter> interpreters;
   interpreters.reserve(pythons.size());
-  for (const std::string& python : pythons) interpreters.push_back(find_interpreter(workspace, python));
+  for (const std::string& python : pythons) interpreters.push_back(find_interpreter(lab, python));
   return interpreters;
 }
 
-// The signature is taken anew from what the repro printed, since this release may spell it differently.
-Goal stored_goal(const Finding& finding, const fs::path& folder) {
-  const Failure& failure = finding.failure;
-  Goal goal{failure.signature, failure.kind, finding.blame == Blame::compiler};
-  goal.options.graph_breaks = true;
-  goal.words = cuda_fault_in(failure);
-  if (const fs::path log = (folder / finding.repro.value().python).replace_extension(".log"); fs::exists(log)) {
-    const auto failures = classify(read_file(log), std::nullopt, goal.options);
-    const bool known = std::ranges::count(failures, goal.signature, &Failure::signature) > 0;
-    const auto alike = std::ranges::find(failures, failure.kind, &Failure::kind);
-    const bool was_redacted = finding.title != failure.message && !finding.title.empty();
-    if (!known && !was_redacted && alike != failures.end() &&
-        (!alike->exception.empty() || failure.kind == FailureClass::compile_hang))
-      goal.signature = alike->signature;
-  }
-  return goal;
+Criterion stored_criterion(const Finding& finding, const fs::path& folder) {
+  const Repro& repro = finding.repro.value();
+  if (repro.symptom.empty()) return criterion_in_format_1(finding, folder);
+  return {symptom_from(Spec::from_json(repro.symptom)),
+          Control(repro.control.empty() ? Spec{} : Spec::from_json(repro.control))};
 }
 
 int runs_for(const Finding& finding) {
@@ -59,18 +66,17 @@ int runs_for(const Finding& finding) {
 }
 
 std::string outcome_of(const Verification& check) {
-  return check.verified ? "fails" : check.verdict == Verdict::passes ? "passes" : check.problem;
+  return is_seen(check.verified, true) ? "fails" : check.verdict == Verdict::passes ? "passes" : check.problem;
 }
 
-std::vector<Experiment> try_releases(Workspace& workspace, const Finding& finding, const fs::path& folder,
+std::vector<Experiment> try_releases(Lab& lab, const Finding& finding, const fs::path& folder,
                                      const std::vector<Interpreter>& interpreters) {
   const Script script = read_repro(folder, finding.repro.value());
-  const Goal goal = stored_goal(finding, folder);
+  const Criterion criterion = stored_criterion(finding, folder);
   std::vector<Experiment> releases;
   for (const Interpreter& interpreter : interpreters) {
-    const Verification check =
-        Verifier(workspace, interpreter, script, goal, kReproLimit, stored_toolchain_cache(interpreter.python))
-            .finish(runs_for(finding));
+    lab.use(interpreter);
+    const Verification check = Verifier(lab, script, criterion, kReproLimit).finish(runs_for(finding));
     releases.push_back({interpreter.torch, interpreter.python, outcome_of(check)});
   }
   return releases;

@@ -9,10 +9,10 @@ namespace torchtriage {
 inline constexpr std::chrono::minutes kReproLimit{10};
 
 /// Throws UsageError if one cannot be run, or cannot import torch.
-std::vector<Interpreter> find_interpreters(Workspace& workspace, const std::vector<std::string>& pythons);
+std::vector<Interpreter> find_interpreters(Lab& lab, const std::vector<std::string>& pythons);
 
-/// What the stored repro of a finding has to show.
-Goal stored_goal(const Finding& finding, const fs::path& folder);
+/// What the stored repro of a finding has to do, with the compiler and without. Throws UsageError.
+Criterion stored_criterion(const Finding& finding, const fs::path& folder);
 /// How often it may pass before that is believed.
 int runs_for(const Finding& finding);
 
@@ -20,7 +20,7 @@ int runs_for(const Finding& finding);
 std::string outcome_of(const Verification& check);
 
 /// Tries every one, since a bug can come and go more than once.
-std::vector<Experiment> try_releases(Workspace& workspace, const Finding& finding, const fs::path& folder,
+std::vector<Experiment> try_releases(Lab& lab, const Finding& finding, const fs::path& folder,
                                      const std::vector<Interpreter>& interpreters);
 
 }  // namespace torchtriage

@@ -1,1 +1,1 @@
-add_component(oracle -O0 tt_agent tt_capture tt_emit tt_sandbox)
+add_component(oracle -O0 tt_symptom)

@@ -1,12 +1,7 @@
 #pragma once
+#include "support/rate.hpp"
 
 namespace torchtriage {
-
-/// How often a script failed in the way sought.
-struct Rate {
-  int failed = 0;
-  int runs = 0;
-};
 
 /// How often a script is run before its verdict stands.
 struct Repeats {

@@ -1,8 +1,8 @@
 #include "oracle/trials.hpp"
 
 #include <algorithm>
+#include <utility>
 
-#include "sandbox/interrupt.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -11,34 +11,65 @@ namespace {
 /// The attempt that ends after the run without compilation.
 constexpr int kUncompiledOnly = -1;
 
+/// How much longer a run that gave no answer gets the second time, or nothing if it would only do the same again.
+/// One that was kept from the cores gets the time that it would have had on an idle machine.
+std::optional<double> stretch_after(const RunResult& run) {
+  constexpr double kMost = 10;
+  if (!run.ending.timed_out) return 1;
+  if (4 * run.waited <= run.elapsed) return std::nullopt;
+  return run.elapsed / std::max(run.elapsed - run.waited, run.elapsed / kMost);
+}
+
 }  // namespace
 
-Trials::Trials(Workspace& workspace, Worker& worker, VerdictCache& cache, Goal goal, TrialLimits limits)
-    : workspace_(workspace), worker_(worker), cache_(cache), goal_(std::move(goal)), limits_(limits) {}
+Trials::Trials(Lab& lab, WorkerFacts worker, VerdictCache& cache, Criterion criterion, TrialLimits limits)
+    : lab_(lab), worker_(std::move(worker)), cache_(cache), criterion_(std::move(criterion)), limits_(limits) {}
+
+void Trials::aim_at(Criterion criterion) {
+  withdraw();
+  criterion_ = std::move(criterion);
+  first_run_.reset();
+  hang_limit_.reset();
+}
 
 std::string Trials::key_of(const Script& script, int attempt) const {
-  return stable_hash(identity_of(script) + worker_.interpreter().torch + goal_.key() +
-                     (attempt == 0 ? "" : "#" + std::to_string(attempt)));
+  return stable_hash(identity_of(script) + worker_.torch + criterion_.key() + "#" + std::to_string(attempt));
 }
 
 void Trials::enqueue(const Script& script, int attempt, std::list<Trial>::iterator before) {
   std::string key = key_of(script, attempt);
-  if (!cache_.find(key) && std::ranges::count(queue_, key, &Trial::key) == 0) {
-    queue_.insert(before, {script, std::move(key), attempt, !goal_.needs_control()});
-  }
+  if (!cache_.find(key) && !unsure_.contains(key) && std::ranges::count(queue_, key, &Trial::key) == 0)
+    queue_.insert(before, {script, std::move(key), attempt, !criterion_.control.is_needed()});
 }
 
 void Trials::announce(const Script& script) { enqueue(script, 0, queue_.end()); }
 
+void Trials::withdraw() {
+  queue_.clear();
+  unsure_.clear();
+}
+
+void Trials::check_deadline() const {
+  if (lab_.now() > deadline_) throw SearchStopped();
+}
+
 Ruling Trials::await(const Script& script, int attempt, int last) {
+  const std::string key = key_of(script, attempt);
+  // Stored verdicts cost nothing, so a resumed search gets back to where it was on any budget.
+  if (!cache_.find(key) || deadline_ == Lab::Clock::time_point::min()) check_deadline();
   const auto front = queue_.begin();
   for (int next = attempt; next <= std::min(last, attempt + static_cast<int>(limits_.jobs) - 1); ++next) {
     enqueue(script, next, front);
   }
-  const std::string key = key_of(script, attempt);
-  std::optional<Ruling> ruling;
-  for (advance(); !(ruling = cache_.find(key)); advance()) pump();
-  return *ruling;
+  for (advance();; advance()) {
+    if (const auto ruling = cache_.find(key)) return *ruling;
+    if (auto unsure = unsure_.extract(key)) {
+      doubt_ = std::get<Unsure>(unsure.mapped().passes());
+      return unsure.mapped();
+    }
+    check_deadline();
+    lab_.wait();
+  }
 }
 
 Verdict Trials::judge(const Script& script) {
@@ -52,21 +83,22 @@ Verdict Trials::judge(const Script& script) {
     }
     // What fails in another way twice, or never ends, is broken and not unlucky.
     others = ruling.verdict == Verdict::other_failure && hits == 0 ? others + 1 : 0;
-    if (ruling.verdict == Verdict::invalid || ruling.verdict == Verdict::timed_out || others == 2) break;
+    if (ruling.verdict == Verdict::invalid || ruling.is_unsure() || others == 2) break;
   }
-  const std::string key = key_of(script);
-  if (repeats_.misses > 1) settled_[key] = ruling;
-  if (judged_.insert(key).second) {
-    ++counts_.trials;
+  if (settled_.insert_or_assign(key_of(script), ruling).second) {
+    on_trial_(++counts_.trials);
     ++counts_.verdicts[std::string(name_of(ruling.verdict))];
+    ++counts_.passes[pass_].trials;
+    counts_.passes[pass_].gains += static_cast<int>(ruling.verdict == Verdict::same);
   } else {
     ++counts_.cache_hits;
   }
+  last_ = ruling;
   return ruling.verdict;
 }
 
 bool Trials::runs(const Script& script) {
-  if (!goal_.needs_control()) return true;
+  if (!criterion_.control.is_needed()) return true;
   ++counts_.probes;
   return await(script, kUncompiledOnly, kUncompiledOnly).verdict == Verdict::passes;
 }
@@ -75,42 +107,34 @@ Rate Trials::rate_of(const Script& script, int runs, int enough) {
   // Apart from the attempts of verdicts, which were chosen for having failed.
   constexpr int kFirst = 1000;
   Rate rate;
-  for (; rate.runs < runs && rate.failed < enough; ++rate.runs) {
-    const Verdict verdict = await(script, kFirst + rate.runs, kFirst + runs - 1).verdict;
-    if (verdict == Verdict::invalid && rate.runs == 0) break;
-    rate.failed += static_cast<int>(verdict == Verdict::same);
+  for (int run = 0, unsure = 0; run < runs && rate.failed < enough && unsure < 2; ++run) {
+    const Ruling ruling = await(script, kFirst + run, kFirst + runs - 1);
+    if (ruling.verdict == Verdict::invalid && run == 0) break;
+    ++(ruling.is_unsure() ? unsure : rate.runs);
+    rate.failed += static_cast<int>(ruling.verdict == Verdict::same);
   }
   withdraw();
   return rate;
 }
 
-void Trials::withdraw() {
-  for (const Trial& trial : queue_) {
-    if (trial.run) worker_.cancel(*trial.run);
-    if (trial.early) worker_.cancel(*trial.early);
-  }
-  queue_.clear();
-}
-
-RunResult Trials::run(const Script& script, const Worker::Task& task) {
-  wait_for_worker();
-  counts_.probes += static_cast<int>(task.mode >= Worker::Mode::probe && task.mode <= Worker::Mode::observe);
-  const Worker::RunId id = worker_.start(script, task, limits_.each);
-  try {
-    while (true) {
+RunResult Trials::run(const Script& script, const Task& task) {
+  counts_.probes += static_cast<int>(task.mode >= Mode::probe && task.mode <= Mode::observe);
+  const auto once = [&](Seconds limit) {
+    check_deadline();
+    Running running(lab_, WarmRun{script, task, limit});
+    for (; running.result() == nullptr; lab_.wait()) {
+      check_deadline();
       advance();
-      pump();
-      if (task.sample_every > Seconds{} && goal_.has_hung(script, worker_.report_so_far(id))) worker_.kill(id);
-      if (auto result = worker_.take(id)) return std::move(*result);
+      if (task.watch.sample_every > Seconds{} && symptom().has_shown(script, running.so_far().report)) running.stop();
     }
-  } catch (const SearchStopped&) {
-    worker_.cancel(id);
-    throw;
-  }
-}
-
-void Trials::wait_for_worker() {
-  while (!worker_.ready()) pump();
+    return running.finish();
+  };
+  const auto is_unsure = [&](const RunResult& run) { return run.doubt() && !symptom().has_shown(script, run.report); };
+  RunResult result = once(limits_.each);
+  if (const auto stretch = is_unsure(result) ? stretch_after(result) : std::nullopt)
+    result = once(*stretch * limits_.each);
+  if (is_unsure(result)) doubt_ = result.doubt();
+  return result;
 }
 
 Ruling Trials::ruling_on(const Script& script) const {
@@ -120,60 +144,62 @@ Ruling Trials::ruling_on(const Script& script) const {
 
 TrialCounts Trials::counts() const {
   TrialCounts counts = counts_;
-  for (const std::string& key : started_) counts.discarded += static_cast<int>(!judged_.contains(key));
+  for (const std::string& key : started_) counts.discarded += static_cast<int>(!settled_.contains(key));
   return counts;
 }
 
-void Trials::pump() {
-  if (interrupt_signal() != 0) throw SearchStopped(true);
-  if (std::chrono::steady_clock::now() > deadline_) throw SearchStopped(false);
-  worker_.pump();
-  workspace_.tick();
+std::optional<Ruling> Trials::rule_on_control(const Trial& trial, const RunResult& result) const {
+  const Seen<bool> met = criterion_.control.is_met_by(result);
+  if (const Unsure* doubt = doubt_in(met)) return ruling_for(*doubt);
+  if (is_seen(met, true))
+    return trial.attempt == kUncompiledOnly ? std::optional(Ruling{Verdict::passes}) : std::nullopt;
+  const Ruling ruling = symptom().judge(trial.script, result);
+  return ruling.is_unsure() ? ruling : Ruling{Verdict::invalid, ruling.message};
 }
 
-bool Trials::collect(Trial& trial) {
-  if (!trial.run) return false;
-  if (goal_.hot_frame && goal_.has_hung(trial.script, worker_.report_so_far(*trial.run))) worker_.kill(*trial.run);
-  const auto result = worker_.take(*trial.run);
-  if (!result) return false;
-  trial.run = std::exchange(trial.early, std::nullopt);
-  if (trial.first_run == Seconds{}) trial.first_run = result->elapsed;
-  if (!trial.compiled && goal_.accepts_control(*result)) {
+std::optional<Ruling> Trials::collect(Trial& trial) {
+  if (!trial.run) return std::nullopt;
+  if (symptom().takes_time() && symptom().has_shown(trial.script, trial.run->so_far().report)) trial.run->stop();
+  if (trial.run->result() == nullptr) return std::nullopt;
+  const RunResult result = trial.run->finish();
+  trial.run.reset();
+  const std::optional<Ruling> ruling =
+      trial.compiled ? symptom().judge(trial.script, result) : rule_on_control(trial, result);
+  if (ruling && ruling->is_unsure() && !trial.stretch && (trial.stretch = stretch_after(result))) return std::nullopt;
+  if (trial.first_run == Seconds{}) trial.first_run = result.elapsed;
+  if (!ruling) {
     trial.compiled = true;
-    if (trial.attempt == kUncompiledOnly) cache_.add(trial.key, {Verdict::passes});
-    return trial.attempt == kUncompiledOnly;
+    trial.run = std::move(trial.early);
+  } else if (ruling->verdict == Verdict::same) {
+    first_run_ = std::max(first_run_.value_or(Seconds{}), trial.first_run);
+    if (symptom().takes_time()) hang_limit_ = 2 * result.elapsed;
   }
-  if (trial.run) worker_.cancel(*trial.run);
-  Ruling ruling = goal_.judge(trial.script, *result);
-  if (!trial.compiled && ruling.verdict != Verdict::timed_out) ruling.verdict = Verdict::invalid;
-  if (ruling.verdict == Verdict::same) first_run_ = std::max(first_run_.value_or(Seconds{}), trial.first_run);
-  if (ruling.verdict == Verdict::same && goal_.hot_frame) hang_limit_ = 2 * result->elapsed;
-  cache_.add(trial.key, ruling);
-  return true;
+  return ruling;
 }
 
-Worker::RunId Trials::launch(const Trial& trial, bool compiled) {
+std::unique_ptr<Running> Trials::launch(const Trial& trial, bool compiled) {
   Seconds limit = limits_.each;
-  if (first_run_ && compiled != goal_.needs_control())
+  if (first_run_ && compiled != criterion_.control.is_needed())
     limit = std::min(limit, 10 * *first_run_ + std::chrono::seconds(compiled ? 60 : 10));
   if (compiled) limit = std::min(limit, hang_limit_.value_or(limit));
-  Worker::Task task = compiled ? goal_.task_for(trial.script) : Worker::Task{Worker::Mode::uncompiled, goal_.control()};
+  Task task =
+      compiled ? Task{.watch = symptom().watch(trial.script)} : Task{Mode::uncompiled, criterion_.control.variable()};
   task.attempt = std::max(trial.attempt, 0);
   if (trial.attempt == 0) started_.insert(trial.key);
-  return worker_.start(trial.script, task, limit);
+  return std::make_unique<Running>(lab_, WarmRun{trial.script, task, trial.stretch.value_or(1) * limit});
 }
 
 void Trials::advance() {
   unsigned running = 0;
   for (auto trial = queue_.begin(); trial != queue_.end();) {
-    if (collect(*trial)) {
+    if (const auto ruling = collect(*trial)) {
+      if (!cache_.add(trial->key, *ruling)) unsure_[trial->key] = *ruling;
       trial = queue_.erase(trial);
       continue;
     }
-    running += static_cast<unsigned>(trial->run.has_value()) + static_cast<unsigned>(trial->early.has_value());
+    running += static_cast<unsigned>(trial->run != nullptr) + static_cast<unsigned>(trial->early != nullptr);
     ++trial;
   }
-  if (!worker_.ready()) return;
   for (Trial& trial : queue_) {
     if (trial.run || running >= limits_.jobs) continue;
     trial.run = launch(trial, trial.compiled);

@@ -1,20 +1,20 @@
 #pragma once
 
 #include <climits>
+#include <functional>
 #include <list>
+#include <map>
 #include <set>
 
-#include "oracle/goal.hpp"
+#include "lab/lab.hpp"
 #include "oracle/repeats.hpp"
 #include "oracle/verdict_cache.hpp"
+#include "symptom/control.hpp"
 
 namespace torchtriage {
 
-/// Thrown through the search when its time is up or the user interrupts.
-struct SearchStopped : std::exception {
-  explicit SearchStopped(bool interrupted) : interrupted(interrupted) {}
-  bool interrupted;
-};
+/// Thrown through the search to end it. The search keeps its best so far.
+struct SearchStopped : std::exception {};
 
 struct TrialLimits {
   unsigned jobs = 1;
@@ -30,18 +30,17 @@ struct TrialCounts {
   int discarded = 0;
   int probes = 0;
   std::map<std::string, int> verdicts;
+  std::map<std::string, PassCounts> passes;
 };
 
-/// Judges scripts by running them in a worker, several at a time.
+/// Judges scripts by running them in the lab's worker, several at a time. All that waits throws Interrupted.
 class Trials final : public Oracle<Script> {
  public:
-  Trials(Workspace& workspace, Worker& worker, VerdictCache& cache, Goal goal, TrialLimits limits);
-  Trials(const Trials&) = delete;
-  Trials& operator=(const Trials&) = delete;
-  ~Trials() override { withdraw(); }
+  Trials(Lab& lab, WorkerFacts worker, VerdictCache& cache, Criterion criterion, TrialLimits limits);
 
   Verdict judge(const Script& script) override;
   bool runs(const Script& script) override;
+  void begin_pass(std::string_view name) override { pass_ = name; }
   [[nodiscard]] std::size_t lookahead() const override { return 2 * std::size_t{limits_.jobs - 1}; }
   void announce(const Script& script) override;
   void withdraw() override;
@@ -49,29 +48,32 @@ class Trials final : public Oracle<Script> {
   /// For a failure that does not show every time.
   void repeat(Repeats repeats) { repeats_ = repeats; }
   [[nodiscard]] Repeats repeats() const { return repeats_; }
-  /// Runs a script this many times more than any verdict has, or until it has failed `enough` times.
+  /// Runs a script this many times more than any verdict has, or until it has failed `enough` times. Runs that gave
+  /// no answer are not counted.
   Rate rate_of(const Script& script, int runs, int enough = INT_MAX);
 
   /// One run outside the search.
-  RunResult run(const Script& script, const Worker::Task& task);
-  void wait_for_worker();
+  RunResult run(const Script& script, const Task& task);
 
   /// Of a script that has been judged.
   [[nodiscard]] Ruling ruling_on(const Script& script) const;
+  [[nodiscard]] const Ruling& last_ruling() const { return last_; }
+  /// Why a run last gave no answer, if one ever did. Then not finding a failure does not mean that there is none.
+  [[nodiscard]] const std::optional<Unsure>& doubt() const { return doubt_; }
 
-  /// From this moment on, waiting for a run throws SearchStopped.
-  void stop_at(std::chrono::steady_clock::time_point deadline) { deadline_ = deadline; }
+  /// From this moment on, asking for a verdict or a run throws SearchStopped.
+  void stop_at(Lab::Clock::time_point deadline) { deadline_ = deadline; }
+  /// The same at once, even for a verdict that is stored.
+  void halt() { deadline_ = Lab::Clock::time_point::min(); }
+  /// Is told the number of trials so far.
+  void on_trial(std::function<void(int)> listener) { on_trial_ = std::move(listener); }
+  void aim_at(Criterion criterion);
 
-  void limit_jobs(unsigned jobs) { limits_.jobs = jobs; }
-
-  void aim_at(Goal goal) {
-    goal_ = std::move(goal);
-    first_run_.reset();
-    hang_limit_.reset();
-  }
-  [[nodiscard]] const Goal& goal() const { return goal_; }
+  [[nodiscard]] const Criterion& criterion() const { return criterion_; }
+  [[nodiscard]] const Symptom& symptom() const { return *criterion_.symptom; }
   [[nodiscard]] Seconds limit() const { return limits_.each; }
-  [[nodiscard]] Worker& worker() const { return worker_; }
+  [[nodiscard]] Lab& lab() const { return lab_; }
+  [[nodiscard]] const WorkerFacts& worker() const { return worker_; }
   [[nodiscard]] TrialCounts counts() const;
 
  private:
@@ -81,39 +83,47 @@ class Trials final : public Oracle<Script> {
     std::string key;
     int attempt = 0;
     bool compiled = false;
-    std::optional<Worker::RunId> run;
+    std::unique_ptr<Running> run;
     Seconds first_run{};
     /// The compiled run, if a spare job has begun it before the other is over.
-    std::optional<Worker::RunId> early;
+    std::unique_ptr<Running> early;
+    /// Once a run has given no answer: by how much the limit of its one more try is stretched.
+    std::optional<double> stretch;
   };
 
   [[nodiscard]] std::string key_of(const Script& script, int attempt = 0) const;
   void enqueue(const Script& script, int attempt, std::list<Trial>::iterator before);
   /// The attempts up to `last` may start ahead of time.
   Ruling await(const Script& script, int attempt, int last);
-  void pump();
+  void check_deadline() const;
   void advance();
-  /// Returns whether the trial has its verdict.
-  bool collect(Trial& trial);
-  Worker::RunId launch(const Trial& trial, bool compiled);
+  /// The trial's ruling, once it has one.
+  std::optional<Ruling> collect(Trial& trial);
+  [[nodiscard]] std::optional<Ruling> rule_on_control(const Trial& trial, const RunResult& result) const;
+  std::unique_ptr<Running> launch(const Trial& trial, bool compiled);
 
-  Workspace& workspace_;
-  Worker& worker_;
+  Lab& lab_;
+  WorkerFacts worker_;
   VerdictCache& cache_;
-  Goal goal_;
+  Criterion criterion_;
   TrialLimits limits_;
   Repeats repeats_;
-  /// The run that settled the verdict, for scripts where it was not the first.
+  /// The rulings that the cache does not take, until each has been asked for once.
+  std::map<std::string, Ruling> unsure_;
+  /// The run that settled each script's verdict.
   std::map<std::string, Ruling> settled_;
-  std::chrono::steady_clock::time_point deadline_ = std::chrono::steady_clock::time_point::max();
+  Ruling last_;
+  std::optional<Unsure> doubt_;
+  Lab::Clock::time_point deadline_ = Lab::Clock::time_point::max();
   /// How long the first run of a failing script has taken at most. An edit can make a loop endless.
   std::optional<Seconds> first_run_;
   /// An edit can also move a hang elsewhere. A smaller program gets to the right place sooner than the last one did.
   std::optional<Seconds> hang_limit_;
   std::list<Trial> queue_;
   std::set<std::string> started_;
-  std::set<std::string> judged_;
+  std::string pass_ = "replay";
   TrialCounts counts_;
+  std::function<void(int)> on_trial_ = [](int) {};
 };
 
 /// Lets the search work on programs while the trials run their text: what is tested is what is emitted.
@@ -124,6 +134,7 @@ class RenderingOracle final : public Oracle<Program> {
 
   Verdict judge(const Program& program) override { return scripts_.judge(render(program)); }
   bool runs(const Program& program) override { return scripts_.runs(render(program)); }
+  void begin_pass(std::string_view name) override { scripts_.begin_pass(name); }
   [[nodiscard]] std::size_t lookahead() const override { return scripts_.lookahead(); }
   void announce(const Program& program) override { scripts_.announce(render(program)); }
   void withdraw() override { scripts_.withdraw(); }

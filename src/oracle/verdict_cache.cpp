@@ -17,7 +17,6 @@ VerdictCache::VerdictCache(const fs::path& file) {
     fields.clear();
     if (fields.get() != '|') continue;
     std::getline(fields, message);
-    // A trial that ran out of time gets another chance.
     for (const Verdict verdict : {Verdict::same, Verdict::other_failure, Verdict::passes, Verdict::invalid}) {
       if (name == name_of(verdict)) rulings_[key] = {verdict, message, lines};
     }
@@ -30,11 +29,13 @@ std::optional<Ruling> VerdictCache::find(const std::string& key) const {
   return found == rulings_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void VerdictCache::add(const std::string& key, const Ruling& ruling) {
+bool VerdictCache::add(const std::string& key, const Ruling& ruling) {
+  if (ruling.is_unsure()) return false;
   rulings_[key] = ruling;
   journal_ << key << ' ' << name_of(ruling.verdict) << ' ';
   for (const int line : ruling.lines) journal_ << line << ' ';
   journal_ << '|' << ruling.message << '\n' << std::flush;
+  return true;
 }
 
 }  // namespace torchtriage

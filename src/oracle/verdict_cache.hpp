@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "oracle/goal.hpp"
 #include "support/files.hpp"
+#include "symptom/symptom.hpp"
 
 namespace torchtriage {
 
@@ -17,7 +17,8 @@ class VerdictCache {
   explicit VerdictCache(const fs::path& file);
 
   [[nodiscard]] std::optional<Ruling> find(const std::string& key) const;
-  void add(const std::string& key, const Ruling& ruling);
+  /// Returns false for a ruling that is no answer, which is not kept.
+  bool add(const std::string& key, const Ruling& ruling);
 
  private:
   std::map<std::string, Ruling> rulings_;

@@ -112,7 +112,7 @@ Difference read_difference(const Json& json) {
           json.at("call")};
 }
 
-Json flaky_json(const Flakiness& flaky) { return {{"failed", flaky.failed}, {"runs", flaky.runs}}; }
+Json flaky_json(const Rate& flaky) { return {{"failed", flaky.failed}, {"runs", flaky.runs}}; }
 
 Json reduction_json(const Reduction& reduction) {
   Json passes = Json::object();

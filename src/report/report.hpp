@@ -9,6 +9,7 @@
 
 #include "classify/failure.hpp"
 #include "minimizer/oracle.hpp"
+#include "support/rate.hpp"
 
 namespace torchtriage {
 
@@ -51,12 +52,6 @@ struct Repro {
   /// stored.
   std::string symptom;
   std::string control;
-};
-
-/// How often the repro of a failure that does not show every time failed.
-struct Flakiness {
-  int failed = 0;
-  int runs = 0;
 };
 
 struct Reduction {
@@ -139,7 +134,8 @@ struct Finding {
   std::string unfinished;
   /// The log that it was read from.
   std::string log;
-  std::optional<Flakiness> flaky;
+  /// How often the repro failed, if not every time.
+  std::optional<Rate> flaky;
   /// For a repro on a GPU.
   std::optional<bool> also_on_cpu;
   /// The message without private names and secrets, of which only the run's own environment can tell.

@@ -10,4 +10,7 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Thrown by whatever waits, once a signal has asked torchtriage to stop.
+struct Interrupted : std::exception {};
+
 }  // namespace torchtriage

@@ -1,12 +1,14 @@
 #include "triage/blame.hpp"
 
+#include <algorithm>
+
 #include <re2/re2.h>
 
+#include "capture/failures.hpp"
 #include "capture/questions.hpp"
+#include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
-#include "sandbox/interrupt.hpp"
-#include "triage/graph_reduction.hpp"
-#include "triage/rerun.hpp"
+#include "symptom/revision.hpp"
 
 namespace torchtriage {
 namespace {
@@ -30,96 +32,121 @@ Program trivial_program(const Program& like) {
   return program;
 }
 
-bool same_place(const Failure& a, const Failure& b) {
-  return a.user_line && b.user_line && a.user_line->file == b.user_line->file && a.user_line->line == b.user_line->line;
+Judgement unknown(Why why, const std::string& reason) { return {Blame::unknown, reason, Unsure{why, reason}}; }
+
+Judgement unknown(const Unsure& doubt) {
+  return unknown(doubt.why, "the rerun with compilation off shows nothing: " + doubt.detail);
 }
 
-Judgement judge_rerun(const std::vector<Failure>& failures, const Failure& original) {
+/// Such as the sandbox brings about.
+bool comes_from_outside(const Failure& failure) {
+  static const RE2 kErrors(R"((OS|IO|Permission|File\w+|\w*Connect\w+|Timeout|URL|HTTP|\w+ADirectory)Error|gaierror)");
+  return traits_of(failure).stage == Stage::machine || RE2::FullMatch(failure.exception, kErrors);
+}
+
+/// The compiler finds many mistakes while tracing, and words them differently from eager code.
+bool is_reworded(const Failure& eager, const Failure& original) {
+  const auto& a = eager.user_line;
+  const auto& b = original.user_line;
+  const bool same_line = a && b && a->file == b->file && a->line == b->line;
+  return same_line && !comes_from_outside(eager) &&
+         (traits_of(original).stage != Stage::program || eager.exception == original.exception);
+}
+
+/// The fatal failures of a rerun that bear on the original: under pytest, those of its test.
+std::vector<Failure> failures_of(const Reran& rerun, const Failure& original) {
+  Classifier classifier;
+  classifier.feed(rerun.run.output);
+  std::vector<Failure> failures = failures_in(std::move(classifier), rerun.capture, {.ending = rerun.run.ending});
+  std::erase_if(failures, [&](const Failure& one) {
+    const bool of_other_tests =
+        !original.tests.empty() && !one.tests.empty() && std::ranges::count(one.tests, original.tests[0]) == 0;
+    return !one.fatal || of_other_tests;
+  });
+  return failures;
+}
+
+bool got_to(const Capture& capture, const Site& site) {
+  return std::ranges::any_of(capture.processes(), [&](const ProcessLog& log) { return log.calls >= site.call; });
+}
+
+Judgement judge_rerun(const Reran& rerun, const Site& site, const Failure& original) {
   static const RE2 kNoNetwork(
       "Network is unreachable|name resolution|Name or service not known|Connection(Refused)?Error");
-  if (failures.empty()) return {Blame::compiler, "the program passes with compilation off"};
+  if (const auto troubles = rerun.capture.troubles(); !troubles.empty())
+    return unknown({Why::agent, "the agent failed while " + troubles[0]});
+  if (rerun.had_shown_enough)
+    return {Blame::compiler, "with compilation off the program gets past the call that failed"};
+  if (const auto doubt = rerun.run.doubt()) return unknown(*doubt);
+  const bool got_there = got_to(rerun.capture, site);
+  const std::vector<Failure> failures = failures_of(rerun, original);
   for (const Failure& failure : failures) {
-    // The compiler finds many mistakes while tracing, and words them differently.
-    if (failure.gist == original.gist || same_place(failure, original)) {
+    const bool same_words = !failure.gist.empty() && failure.gist == original.gist;
+    if (same_words || (got_there && is_reworded(failure, original)))
       return {Blame::user, "with compilation off the program fails too: " + failure.message};
-    }
   }
-  if (RE2::PartialMatch(failures[0].message + failures[0].evidence, kNoNetwork)) {
-    return {Blame::unknown, "the rerun with compilation off needs the network; pass --allow-network to let it"};
+  if (failures.empty()) {
+    // It may have found its work done.
+    if (!got_there) return unknown(Why::invalid, "the rerun with compilation off ended before the call that failed");
+    return {Blame::compiler, "the program passes with compilation off"};
   }
-  return {Blame::unknown, "the rerun with compilation off failed for another reason: " + failures[0].message};
+  const Failure& other = failures[0];
+  if (RE2::PartialMatch(other.message + other.evidence, kNoNetwork))
+    return unknown(Why::no_sandbox, "the rerun with compilation off needs the network; pass --allow-network to let it");
+  return unknown(traits_of(other).sign == Sign::limit ? Why::killed : Why::invalid,
+                 "the rerun with compilation off failed for another reason: " + other.message);
+}
+
+/// A rerun that began from another state than the first run clears the user only if a compiled one fails from there.
+std::optional<Judgement> unless_it_fails_compiled(Reruns& reruns, const Failure& original) {
+  const Seen<const Reran*> seen = reruns.compiled();
+  const Reran* twin = doubt_in(seen) == nullptr ? std::get<const Reran*>(seen) : nullptr;
+  if (const auto doubt = twin == nullptr ? std::get<Unsure>(seen) : twin->run.doubt())
+    return unknown(doubt->why, "the rerun without the failed run's files shows nothing: " + doubt->detail);
+  if (std::ranges::count(failures_of(*twin, original), original.gist, &Failure::gist) > 0) return std::nullopt;
+  return unknown(Why::invalid, "the program reads what the failed run wrote, and without that it passes even compiled");
 }
 
 }  // namespace
 
-std::optional<Judgement> try_trivial_compile(Trials& trials, const Program& program) {
-  const RunResult run = trials.run(render(trivial_program(program)), {Worker::Mode::compiled});
-  if (run.passed() || run.ending.timed_out) return std::nullopt;
-  return Judgement{Blame::environment,
-                   "x + 1 does not compile either: " + classify(run.output, run.ending).at(0).message};
+Judgement by_the_captured_program() {
+  return {Blame::compiler, "the captured program fails compiled and passes uncompiled"};
 }
 
-Judgement rerun_uncompiled(Workspace& workspace, const Job& job, const Capture& capture, const Site& site,
-                           const Failure& failure, Seconds original) {
-  if (std::string why = rerun_obstacle(job); !why.empty()) return {Blame::unknown, std::move(why)};
-  // Eager code can be several times slower than compiled code.
-  const Seconds limit = 5 * original + std::chrono::minutes(1);
-  const fs::path rerun_capture = workspace.new_folder("rerun");
-  Command command = rerun_command(workspace, job, site.process->interpreter, rerun_capture, limit);
-  command.environment["TORCHDYNAMO_DISABLE"] = "1";
-  command.environment["TORCHTRIAGE_CONTROL"] = failure.kind == FailureClass::missing_grad_fn ? "gradients"
-                                               : failure.kind == FailureClass::export_error
-                                                   ? "export " + std::to_string(site.call)
-                                                   : "";
-
-  const auto peers =
-      std::ranges::count_if(capture.processes(), [&](const auto& log) { return log.calls >= site.call; });
-  const auto is_past = [&](const ProcessLog& log) { return log.calls > site.call; };
-  Classifier classifier;
-  std::string errors;
-  Process process(command, [&](Stream stream, std::string_view bytes) {
-    constexpr std::size_t kKept = 1U << 20U;
-    classifier.feed(bytes);
-    if (errors.size() > 2 * kKept) errors.erase(0, kKept);
-    if (stream == Stream::err) errors += bytes;
-  });
-  std::optional<Judgement> judgement;
-  while (!judgement) {
-    if (interrupt_signal() != 0) throw SearchStopped(true);
-    workspace.tick();
-    if (const auto outcome = process.poll(std::chrono::milliseconds(100))) {
-      if (outcome->stop == Stop::time) return {Blame::unknown, "the rerun with compilation off ran out of time"};
-      judgement = judge_rerun(classifier.finish(ending_of(*outcome)), failure);
-      // It may have found its work done, or resumed from a checkpoint that the first run wrote.
-      const auto got_there = [&](const ProcessLog& log) { return log.calls >= site.call; };
-      if (judgement->blame == Blame::compiler && std::ranges::none_of(Capture(rerun_capture).processes(), got_there)) {
-        return {Blame::unknown, "the rerun with compilation off ended before the call that failed"};
-      }
-    } else if (site.call > 0 && std::ranges::count_if(Capture(rerun_capture).processes(), is_past) >= peers) {
-      // A test runner goes on after a failure, and prints it only at the end.
-      if (is_run_by_a_library(*site.process)) continue;
-      judgement = {Blame::compiler, "with compilation off the program gets past the call that failed"};
-    }
-  }
-  judgement->gradient = gradient_note(errors);
-  return *judgement;
+std::optional<Judgement> by_a_trivial_compile(Trials& trials, const Program& program) {
+  const RunResult run = trials.run(render(trivial_program(program)), {});
+  if (run.passed() || run.doubt()) return std::nullopt;
+  const Failure failure = classify(run.output, run.ending).at(0);
+  if (traits_of(failure).sign == Sign::limit) return std::nullopt;
+  return Judgement{Blame::environment, "x + 1 does not compile either: " + failure.message};
 }
 
-void blame_the_compiler(Finding& finding) {
-  if (finding.blame != Blame::compiler)
-    assign_blame(finding, {Blame::compiler, "the captured program fails compiled and passes uncompiled"});
+Judgement by_a_rerun(Reruns& reruns, const Capture& first, const Site& site, const Failure& failure) {
+  if (site.call == 0 && site.graph != 0)
+    return unknown(Why::invalid, "the program calls Inductor itself, which cannot be turned off");
+  const auto peers = std::ranges::count_if(first.processes(), [&](const auto& log) { return log.calls >= site.call; });
+  const auto is_past = [&](const Capture& capture) {
+    return std::ranges::count_if(capture.processes(), [&](const auto& log) { return log.calls > site.call; }) >= peers;
+  };
+  // A test runner goes on after a failure, and prints it only at the end.
+  const bool can_stop_early = site.call > 0 && !is_run_by_a_library(*site.process) && failure.tests.empty();
+  const Seen<const Reran*> seen = reruns.uncompiled(control_for_rerun(site, failure),
+                                                    can_stop_early ? is_past : std::function<bool(const Capture&)>());
+  if (const Unsure* doubt = doubt_in(seen)) return unknown(*doubt);
+  const Reran& rerun = *std::get<const Reran*>(seen);
+  Judgement judgement = judge_rerun(rerun, site, failure);
+  if (judgement.blame == Blame::compiler && rerun.began_afresh && failure.fatal)
+    judgement = unless_it_fails_compiled(reruns, failure).value_or(judgement);
+  judgement.gradient = gradient_note(rerun.run.output);
+  return judgement;
 }
 
-void assign_blame(Finding& finding, const Judgement& judgement) {
+Finding blamed(Finding finding, const Judgement& judgement) {
   finding.blame = judgement.blame;
   finding.blame_reason = judgement.reason;
-  FailureClass& kind = finding.failure.kind;
-  const FailureClass before = kind;
-  if (judgement.blame == Blame::user && kind == FailureClass::dynamo_error) kind = FailureClass::user_error;
-  if (judgement.blame == Blame::compiler && kind == FailureClass::user_error) {
-    kind = finding.failure.exception == "AssertionError" ? FailureClass::wrong_result : FailureClass::runtime_error;
-  }
-  if (kind != before) finding.failure.next_step = next_step_for(kind);
+  if (judgement.blame == Blame::user) finding.failure = as_the_users(finding.failure);
+  if (judgement.blame == Blame::compiler) finding.failure = as_the_compilers(finding.failure);
+  return finding;
 }
 
 }  // namespace torchtriage

@@ -1,30 +1,35 @@
 #pragma once
 
+#include <optional>
+#include <string>
+
 #include "oracle/trials.hpp"
 #include "report/report.hpp"
-#include "triage/options.hpp"
+#include "triage/reruns.hpp"
 
 namespace torchtriage {
 
 struct Judgement {
   Blame blame;
   std::string reason;
+  /// Why the blame is unknown, if an experiment was to settle it.
+  std::optional<Unsure> doubt;
   /// What a rerun saw happen to the gradient that is missing.
   std::optional<GradientNote> gradient;
 };
 
+/// For a failure whose captured program has failed compiled and passed uncompiled.
+Judgement by_the_captured_program();
+
 /// Blames the environment if a trivial function does not compile either, on the device and backend of `program`.
-std::optional<Judgement> try_trivial_compile(Trials& trials, const Program& program);
+/// Says nothing if it compiles, or if that cannot be told.
+std::optional<Judgement> by_a_trivial_compile(Trials& trials, const Program& program);
 
-/// Runs the user's command again in the sandbox with compilation off, until it is past the call that failed.
-/// `original` is how long the first run took. Throws SearchStopped on an interrupt.
-Judgement rerun_uncompiled(Workspace& workspace, const Job& job, const Capture& capture, const Site& site,
-                           const Failure& failure, Seconds original);
+/// Runs the user's command again with the compiler off that was at work at `site` of the `first` run, until it is past
+/// the call that failed. Throws Interrupted.
+Judgement by_a_rerun(Reruns& reruns, const Capture& first, const Site& site, const Failure& failure);
 
-/// For a finding whose captured program has failed compiled and passed uncompiled.
-void blame_the_compiler(Finding& finding);
-
-/// Records the blame, and corrects a class that the experiment contradicts.
-void assign_blame(Finding& finding, const Judgement& judgement);
+/// The finding with this blame, and with its class corrected if the experiment contradicts it.
+Finding blamed(Finding finding, const Judgement& judgement);
 
 }  // namespace torchtriage

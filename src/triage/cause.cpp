@@ -3,8 +3,8 @@
 #include <re2/re2.h>
 
 #include "capture/mismatch.hpp"
-#include "capture/questions.hpp"
 #include "capture/source_forms.hpp"
+#include "classify/traits.hpp"
 
 namespace torchtriage {
 
@@ -27,18 +27,6 @@ std::optional<Cause> gradient_cause(const Judgement& judgement, const Site& site
   return Cause{note->cause, kTexts.at(note->cause), note->line};
 }
 
-std::optional<Cause> unexplained_difference(const Capture& checked) {
-  if (!unchecked_in(checked).empty() || !checked_a_call(checked)) return std::nullopt;
-  if (draws_random_numbers(checked)) {
-    return Cause{"random",
-                 "with the same random numbers each compiled graph agrees with eager; Inductor draws other numbers "
-                 "unless torch._inductor.config.fallback_random is set"};
-  }
-  return Cause{"rounding",
-               "each compiled graph agrees with eager up to rounding: the comparison is too strict, or Dynamo traced "
-               "the program wrongly"};
-}
-
 std::optional<Cause> fallback_cause(const Failure& failure, const std::vector<GraphForm>& forms) {
   static const RE2 kMutated(R"(([LG]\['\w+'\]))");
   static const RE2 kGuard(R"(last reason: (?:[\d/_]+: )?(.*))");
@@ -50,7 +38,7 @@ std::optional<Cause> fallback_cause(const Failure& failure, const std::vector<Gr
   }
   const std::string text = failure.message + "\n" + failure.evidence;
   std::string found;
-  if (failure.kind == FailureClass::mutation_fallback && RE2::PartialMatch(text, kMutated, &found)) {
+  if (traits_of(failure).sign == Sign::mutation && RE2::PartialMatch(text, kMutated, &found)) {
     return Cause{"mutation", "the input " + plain_name(found) + " is changed in place", failure.user_line};
   }
   if (RE2::PartialMatch(text, kGuard, &found))

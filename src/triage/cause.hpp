@@ -8,9 +8,6 @@ namespace torchtriage {
 /// Where a missing gradient was lost, from the rerun that settled the blame.
 std::optional<Cause> gradient_cause(const Judgement& judgement, const Site& site);
 
-/// For a comparison that fails although each compiled graph was found right. Empty if not all were checked.
-std::optional<Cause> unexplained_difference(const Capture& checked);
-
 /// The input that was mutated, or the guard that kept failing.
 std::optional<Cause> fallback_cause(const Failure& failure, const std::vector<GraphForm>& forms);
 

@@ -1,55 +1,62 @@
 #pragma once
 
-#include <climits>
+#include <memory>
+#include <string>
+#include <vector>
 
+#include "oracle/trials.hpp"
 #include "oracle/verify.hpp"
+#include "report/redact.hpp"
 #include "triage/milestone.hpp"
-#include "triage/session.hpp"
+#include "triage/output_folder.hpp"
+#include "triage/progress.hpp"
 
 namespace torchtriage {
 
-/// Keeps the best repro of one finding on disk, and verifies the last.
+/// A finding after an attempt to verify a repro of it.
+struct Delivered {
+  Finding finding;
+  Seen<bool> verified = false;
+  /// What happened instead.
+  std::string problem;
+};
+
+/// Turns the steps of a search into the repro of the finding with one index. What waits throws Interrupted.
 class Delivery {
  public:
-  Delivery(Session& session, std::size_t index, Trials& trials);
+  Delivery(Trials& trials, const OutputFolder& folder, std::size_t index, const Redactor& redact, Progress& progress)
+      : trials_(trials), folder_(folder), index_(index), redact_(redact), progress_(progress) {}
 
-  /// From now on a milestone's verification may begin at once, in case it turns out to be the last.
-  void verify_ahead() { ahead_ = true; }
-  void add(Milestone milestone);
-  [[nodiscard]] const Milestone* first() const { return milestones_.empty() ? nullptr : &milestones_.front(); }
-  [[nodiscard]] const Milestone* best() const { return milestones_.empty() ? nullptr : &milestones_.back(); }
+  /// Saves the step as the finding's repro, not verified.
+  Finding with_repro(Finding finding, const Milestone& step);
+  /// Removes its repro.
+  Finding without_repro(Finding finding);
+  /// Brings its counts of trials up to date.
+  [[nodiscard]] Finding with_counts(Finding finding) const;
 
-  /// Forgets all milestones, and removes the repro.
-  void discard();
-
-  /// Leaves a verified repro, or an obstacle that says why not. Throws SearchStopped on an interrupt.
-  void verify_best();
-  /// Delivers a script if a fresh process sees it fail.
-  bool deliver_as_it_is(const Milestone& milestone);
-
-  /// Brings the finding's counts up to date.
-  void count_trials() const;
+  /// Begins to verify a step in the background, in case it turns out to be the last.
+  void verify_ahead(const Finding& finding, const Milestone& step);
+  /// Makes the step the repro if a fresh process sees it fail.
+  Delivered verify(Finding finding, const Milestone& step, int most_runs = 1);
+  /// Leaves the best step that can be verified as the repro, or else the last, not verified.
+  Delivered verify_best(Finding finding, std::vector<Milestone> steps);
 
  private:
-  void drop_private_text();
-  void start_verifier(const Milestone& milestone);
-  /// Returns why it is not verified, or nothing if it is, and is now the repro.
-  std::string verify_and_publish(const Milestone& milestone, int most_runs = 1);
-  void publish(const Milestone& milestone, bool verified);
-  [[nodiscard]] std::vector<std::string> needs_of(const Script& script) const;
-  [[nodiscard]] Script with_header(const Milestone& milestone) const;
+  /// The repro as the user gets it: it needs no agent, and has a header.
+  [[nodiscard]] Script dressed(const Finding& finding, const Milestone& step,
+                               const std::vector<std::string>& needs) const;
+  [[nodiscard]] Criterion criterion_for(const Milestone& step) const;
+  [[nodiscard]] std::vector<std::string> needs_of(const Failure& failure, const Script& script,
+                                                  const std::vector<std::string>& packages) const;
+  Finding publish(Finding finding, const Milestone& step, const std::vector<std::string>& needs, bool verified);
+  void start_verifier(const Script& script, const Criterion& criterion);
 
-  Session& session_;
-  std::size_t index_;
-  Finding& finding_;
   Trials& trials_;
-  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
-  std::vector<Milestone> milestones_;
-  /// A resumed search passes through its old steps, which must not displace where it had got to.
-  int ops_to_beat_ = INT_MAX;
-  bool published_ = false;
-  std::vector<std::string> packages_;
-  bool ahead_ = false;
+  const OutputFolder& folder_;
+  std::size_t index_;
+  const Redactor& redact_;
+  Progress& progress_;
+  Lab::Clock::time_point started_ = trials_.lab().now();
   std::unique_ptr<Verifier> verifier_;
 };
 

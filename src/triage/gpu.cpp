@@ -1,9 +1,13 @@
 #include "triage/gpu.hpp"
 
+#include <algorithm>
+#include <cstdlib>
+
 #include <re2/re2.h>
 
-#include "oracle/verify.hpp"
+#include "sandbox/process.hpp"
 #include "support/text.hpp"
+#include "symptom/kinds.hpp"
 
 namespace torchtriage {
 namespace {
@@ -15,51 +19,20 @@ std::optional<fs::path> find_in_toolkit(const std::string& name) {
   return find_program(name, environment, fs::current_path());
 }
 
-std::optional<double> free_bytes() {
+std::optional<double> free_bytes(Lab& lab) {
   constexpr double kMebibyte = 1 << 20;
   const auto program = find_in_toolkit("nvidia-smi");
   if (!program) return std::nullopt;
-  Command command{{*program, "--query-gpu=memory.free", "--format=csv,noheader,nounits"},
-                  current_environment(),
-                  fs::current_path(),
-                  {std::chrono::seconds(20)}};
-  if (const std::string visible = command.environment["CUDA_VISIBLE_DEVICES"]; !visible.empty())
-    command.argv.push_back("--id=" + visible.substr(0, visible.find(',')));
-  std::string output;
-  const Outcome outcome = run_command(command, [&](Stream, std::string_view bytes) { output += bytes; });
-  const double mebibytes = std::strtod(output.c_str(), nullptr);
-  return outcome.exit_code == 0 && mebibytes > 0 ? std::optional(mebibytes * kMebibyte) : std::nullopt;
+  std::string line = shell_quote(program->string()) + " --query-gpu=memory.free --format=csv,noheader,nounits";
+  if (const std::string visible = current_environment()["CUDA_VISIBLE_DEVICES"]; !visible.empty())
+    line += " --id=" + shell_quote(visible.substr(0, visible.find(',')));
+  const RunResult run = run_to_end(lab, ShellRun{lab.new_folder("gpu"), line, std::chrono::seconds(20)});
+  const double mebibytes = std::strtod(run.output.c_str(), nullptr);
+  return run.passed() && mebibytes > 0 ? std::optional(mebibytes * kMebibyte) : std::nullopt;
 }
 
-std::optional<Cause> sanitize(Session& session, const Interpreter& interpreter, const Script& script) {
-  static const RE2 kFinding(R"(========= (Invalid .*)\n=========\s+at (.*))");
-  const auto sanitizer = find_in_toolkit("compute-sanitizer");
-  if (!sanitizer) return std::nullopt;
-  session.begin("gpu", "running the repro under compute-sanitizer");
-  // PyTorch's allocator would hide the ends of tensors inside its own blocks.
-  const std::string line = "PYTORCH_NO_CUDA_MEMORY_CACHING=1 TORCHINDUCTOR_COMPILE_THREADS=1 " +
-                           shell_quote(sanitizer->string()) + " --print-limit 1 " + shell_quote(interpreter.python) +
-                           " repro.py";
-  const RunResult run =
-      run_shell(session.workspace, interpreter, session.workspace.stage(script), line, std::chrono::minutes(5));
-  std::string access;
-  std::string place;
-  if (!RE2::PartialMatch(run.output, kFinding, &access, &place)) return std::nullopt;
-  return Cause{"memory", one_line("compute-sanitizer: " + access + " at " + place, 300)};
-}
-
-}  // namespace
-
-std::string cuda_fault_in(const Failure& failure) {
-  // Which of the first three a stray address brings about depends on where it happens to point.
-  for (const char* pattern : {"illegal memory access|misaligned address|on global/shared address space",
-                              "device-side assert", "illegal instruction|invalid program counter", "launch failure"}) {
-    if (failure.kind == FailureClass::runtime_crash && RE2::PartialMatch(failure.message, pattern)) return pattern;
-  }
-  return "";
-}
-
-std::optional<unsigned> room_on_gpu(const Forms& forms) {
+/// How many trials fit in the free memory of the GPU, if the programs use one.
+std::optional<unsigned> room_on_gpu(Lab& lab, const Forms& forms) {
   // A context and its libraries; and every value at once, in up to eight bytes an element.
   constexpr double kContext = 1.5e9;
   constexpr double kBytesPerElement = 8;
@@ -68,30 +41,58 @@ std::optional<unsigned> room_on_gpu(const Forms& forms) {
     if (value.device == "cuda") elements += static_cast<double>(value.numel());
   }
   const bool in_source = !forms.sources.empty() && mentions(forms.sources[0].text, R"("cuda")");
-  const auto room = elements > 0 || in_source ? free_bytes() : std::nullopt;
+  const auto room = elements > 0 || in_source ? free_bytes(lab) : std::nullopt;
   if (!room) return std::nullopt;
   return static_cast<unsigned>(std::max(*room / (kContext + kBytesPerElement * elements), 1.0));
 }
 
-void examine_on_gpu(Session& session, Finding& finding, Trials& trials) {
+std::optional<Cause> sanitize(Lab& lab, const Script& script, Progress& progress) {
+  static const RE2 kFinding(R"(========= (Invalid .*)\n=========\s+at (.*))");
+  const auto sanitizer = find_in_toolkit("compute-sanitizer");
+  if (!sanitizer) return std::nullopt;
+  progress.begin("gpu", "running the repro under compute-sanitizer");
+  // PyTorch's allocator would hide the ends of tensors inside its own blocks.
+  const std::string line = "PYTORCH_NO_CUDA_MEMORY_CACHING=1 TORCHINDUCTOR_COMPILE_THREADS=1 " +
+                           shell_quote(sanitizer->string()) + " --print-limit 1 " +
+                           shell_quote(lab.interpreter().python) + " repro.py";
+  const fs::path folder = lab.new_folder("sanitizer");
+  write_file(folder / "repro.py", script.text);
+  for (const auto& [name, source] : script.files) copy_or_link(source, folder / name);
+  const RunResult run = run_to_end(lab, ShellRun{folder, line, std::chrono::minutes(5)});
+  std::string access;
+  std::string place;
+  if (!RE2::PartialMatch(run.output, kFinding, &access, &place)) return std::nullopt;
+  return Cause{"memory", one_line("compute-sanitizer: " + access + " at " + place, 300)};
+}
+
+}  // namespace
+
+Pace pace_for(Lab& lab, const Forms& forms, const Failure& failure, unsigned jobs, bool memory_is_limited) {
+  constexpr unsigned kManyJobs = 4;
+  const std::optional<unsigned> room = room_on_gpu(lab, forms);
+  if (jobs < kManyJobs || memory_is_limited || (room && *room < 2 * jobs + 2))
+    return {std::min(jobs, room.value_or(jobs))};
+  return {jobs, room && !may_be_stray_access(failure) ? jobs : 0, true};
+}
+
+Finding examine_on_gpu(Finding finding, const Script& repro, Trials& trials, bool no_cpp, Progress& progress) {
   static const RE2 kDevice(R"(["']cuda(:\d+)?["'])");
   static const RE2 kMove(R"(\.cuda\(\))");
   static const RE2 kWait(R"(torch\.cuda\.synchronize\(\))");
-  if (!finding.repro || !finding.repro->verified || finding.failure.kind == FailureClass::compile_hang) return;
-  const Script script = read_repro(session.folder.name(), *finding.repro);
-  Script on_cpu = script;
-  if (RE2::GlobalReplace(&on_cpu.text, kDevice, R"("cpu")") + RE2::GlobalReplace(&on_cpu.text, kMove, "") == 0) return;
+  Script on_cpu = repro;
+  const int changes =
+      RE2::GlobalReplace(&on_cpu.text, kDevice, R"("cpu")") + RE2::GlobalReplace(&on_cpu.text, kMove, "");
+  if (changes == 0 || trials.symptom().takes_time()) return finding;
   RE2::GlobalReplace(&on_cpu.text, kWait, "pass");
   // Inductor's first C++ on a machine takes longer than all else here.
-  if (!session.effort.no_cpp || finding.backend != "inductor") {
-    session.begin("gpu", "trying the repro on the CPU");
-    const RunResult run = trials.run(on_cpu, {Worker::Mode::compiled});
-    finding.also_on_cpu = trials.goal().judge(on_cpu, run).verdict == Verdict::same;
+  if (!no_cpp || finding.backend != "inductor") {
+    progress.begin("gpu", "trying the repro on the CPU");
+    const Ruling ruling = trials.symptom().judge(on_cpu, trials.run(on_cpu, {}));
+    if (!ruling.is_unsure()) finding.also_on_cpu = ruling.verdict == Verdict::same;
   }
-
-  const std::string fault = cuda_fault_in(finding.failure);
-  if (!fault.empty() && fault != "device-side assert")
-    finding.cause = sanitize(session, trials.worker().interpreter(), script);
+  if (!device_fault_in(finding.failure).empty() && may_be_stray_access(finding.failure))
+    finding.cause = sanitize(trials.lab(), repro, progress);
+  return finding;
 }
 
 }  // namespace torchtriage

@@ -1,19 +1,22 @@
 #pragma once
 
 #include "triage/reducer.hpp"
-#include "triage/session.hpp"
 
 namespace torchtriage {
 
-/// A pattern for how CUDA names an error that poisons its context, if the failure is one. Such an error is reported
-/// by whichever call comes next, so nothing else about it is to be trusted.
-std::string cuda_fault_in(const Failure& failure);
+/// How much runs at once. It changes how long a search takes, and not what it finds.
+struct Pace {
+  unsigned jobs = 1;
+  /// Children that wait with CUDA started.
+  unsigned standby = 0;
+  bool verifies_ahead = false;
+};
 
-/// How many trials fit in the free memory of the GPU, if the programs use one.
-std::optional<unsigned> room_on_gpu(const Forms& forms);
+/// Work that may be thrown away is only begun where there are cores and GPU memory to spare. Throws Interrupted.
+Pace pace_for(Lab& lab, const Forms& forms, const Failure& failure, unsigned jobs, bool memory_is_limited);
 
 /// For a verified repro on a GPU: tries it on the CPU, and has compute-sanitizer look at a memory fault.
-/// Throws SearchStopped on an interrupt.
-void examine_on_gpu(Session& session, Finding& finding, Trials& trials);
+/// Throws Interrupted.
+Finding examine_on_gpu(Finding finding, const Script& repro, Trials& trials, bool no_cpp, Progress& progress);
 
 }  // namespace torchtriage

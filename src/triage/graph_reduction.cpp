@@ -9,6 +9,7 @@
 #include "minimizer/graph/loops.hpp"
 #include "minimizer/graph/reduce.hpp"
 #include "support/text.hpp"
+#include "symptom/kinds.hpp"
 
 namespace torchtriage {
 namespace {
@@ -24,11 +25,17 @@ std::vector<SourceLine> origins_of(const Program& program, const GraphForm& form
   return lines;
 }
 
+std::string backend_of(const Program& program) {
+  const auto found = program.arguments.find("backend");
+  if (found == program.arguments.end()) return "inductor";
+  return found->second.starts_with('"') ? found->second.substr(1, found->second.size() - 2) : found->second;
+}
+
 /// Each backend adds a stage to the one before it, so the first that fails is also the cheapest.
-void use_first_failing_backend(GraphSearch& search, const Worker& worker) {
+void use_first_failing_backend(GraphSearch& search, const WorkerFacts& worker) {
   Edits edits;
   for (const std::string backend : {"eager", "aot_eager", "inductor"}) {
-    if (backend == backend_of(search.best()) || (backend == "inductor" && !worker.has_inductor())) break;
+    if (backend == backend_of(search.best()) || (backend == "inductor" && !worker.has_inductor)) break;
     edits.emplace_back([backend](Program& program) {
       program.arguments["backend"] = python_quote(backend);
       if (backend == "inductor") program.arguments.erase("backend");
@@ -36,6 +43,7 @@ void use_first_failing_backend(GraphSearch& search, const Worker& worker) {
       program.options.clear();
     });
   }
+  search.begin_pass("use_first_failing_backend");
   search.first_of(edits);
 }
 
@@ -47,7 +55,7 @@ Suspects find_divergence(Trials& trials, const Program& program) {
   const Program probe =
       program.backward ? program : with_checkpoints(program, program.ops.size() <= kFewOps ? 1 : kLongestGap);
   const Script script = render(probe);
-  const auto calls = differences_in(trials.run(script, trials.goal().task_for(script)).output);
+  const auto calls = differences_in(trials.run(script, {.watch = trials.symptom().watch(script)}).output);
   const auto places = program.backward ? parameters_of(probe) : outputs_of(probe);
   std::vector<ValueId> wrong;
   for (const Difference& difference : calls.empty() ? std::vector<Difference>{} : calls.back()) {
@@ -60,7 +68,7 @@ Suspects find_divergence(Trials& trials, const Program& program) {
 /// The first trials. Returns whether one of them failed.
 bool find_start(GraphSearch& search, Trials& trials, const Suspects& suspects) {
   constexpr std::size_t kFewOps = 8;
-  if (trials.goal().hot_frame) {
+  if (trials.symptom().takes_time()) {
     const std::vector<Program> loops = as_loops(search.best());
     if (search.first(loops.size(), [&](std::size_t i) { return loops[i]; })) return true;
   }
@@ -76,24 +84,25 @@ bool find_start(GraphSearch& search, Trials& trials, const Suspects& suspects) {
 /// Returns what it measured, in words.
 std::string outgrow_the_limit(GraphSearch& search, Trials& trials) {
   constexpr double kMargin = 10;
-  const Goal& goal = trials.goal();
+  const Symptom& symptom = trials.symptom();
   Program program = search.best();
-  if (!program.loop || !goal.hot_frame) return "";
+  if (!program.loop || !symptom.takes_time()) return "";
   const std::int64_t original = program.loop->rounds;
   std::vector<Growth> points;
   for (std::int64_t rounds = std::max<std::int64_t>(original / 4, 2);; rounds = rounds * 4 / 3 + 1) {
     program.loop->rounds = rounds = std::min(rounds, original);
     const Script script = render(program);
-    const std::string samples = trials.run(script, goal.task_for(script)).report;
+    const std::string samples = trials.run(script, {.watch = symptom.watch(script)}).report;
     // Below a second, the time is mostly what any compilation takes.
     const Seconds time = samples_at_work(samples) * kSampleInterval;
     if (time <= std::chrono::seconds(1)) points.clear();
     points.push_back({rounds, std::max(time, kSampleInterval).count()});
-    if (goal.has_hung(script, samples) || rounds == original) break;
+    if (symptom.has_shown(script, samples) || rounds == original) break;
   }
   if (points.size() < 2 || points.front().seconds >= points.back().seconds) return "";
   const std::int64_t enough = rounds_for(kMargin * kHangLimit.count(), points.front(), points.back());
   program.loop->rounds = std::clamp(enough, original, static_cast<std::int64_t>(kMargin) * original);
+  search.begin_pass("outgrow_the_limit");
   search.first(1, [&](std::size_t) { return program; });
   return fmt::format("compile time grows with the rounds of the loop: {} s for {}, and {} s or more for {}",
                      points.front().seconds, points.front().rounds, points.back().seconds, points.back().rounds);
@@ -101,25 +110,27 @@ std::string outgrow_the_limit(GraphSearch& search, Trials& trials) {
 
 }  // namespace
 
-std::string backend_of(const Program& program) {
-  const auto found = program.arguments.find("backend");
-  if (found == program.arguments.end()) return "inductor";
-  return found->second.starts_with('"') ? found->second.substr(1, found->second.size() - 2) : found->second;
-}
-
-std::optional<std::string> reduce_graph(Trials& trials, const GraphForm& form, const MilestoneListener& listener) {
+Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& failure, const GraphForm& form,
+                                              const MilestoneListener& listener) {
+  std::optional<Unsure> probed;
   const Inspect inspect = [&](Program& program) {
-    const auto mode = form.data == Data::real ? Worker::Mode::saving_probe : Worker::Mode::probe;
-    adopt_probe(program, trials.run(render_probe(program), {mode}).report, trials.worker().values(), form.data);
+    const auto mode = form.data == Data::real ? Mode::saving_probe : Mode::probe;
+    const RunResult probe = trials.run(render_probe(program), {mode});
+    probed = probe.doubt();
+    adopt_probe(program, probe.report, trials.worker().values, form.data);
   };
   Program start = form.program;
-  if (!is_valid(start)) return std::nullopt;
+  if (!is_valid(start)) return Unsure{Why::invalid, "the graph cannot be written as a script"};
   // The compiler's own descriptions do for a guess, unless data or the sizes of a later call are wanted.
   if (form.data == Data::real || !start.symbols.empty()) inspect(start);
+  // Without the real values, a graph that passes says nothing about the program.
+  if (probed) return *probed;
   if (!form.without.empty()) {
     start = keep_kinds(start, form.without, false);
     const auto stays = [&](const Op& op) { return std::ranges::count(form.without, short_name(op)) > 0; };
-    if (!is_valid(start) || std::ranges::any_of(start.ops, stays)) return std::nullopt;
+    if (start.ops.empty()) return std::nullopt;
+    if (!is_valid(start) || std::ranges::any_of(start.ops, stays))
+      return Unsure{Why::invalid, "the graph cannot be written as a script"};
   }
 
   RenderingOracle<Program> oracle(trials);
@@ -132,11 +143,16 @@ std::optional<std::string> reduce_graph(Trials& trials, const GraphForm& form, c
     listener(std::move(milestone));
   };
   GraphSearch search(oracle, std::move(start), tell);
-  if (!guess_known(search, form.known_ops) && !find_start(search, trials, form.suspects)) return std::nullopt;
-  const bool needs_inductor = trials.goal().needs_inductor();
-  if (!needs_inductor) use_first_failing_backend(search, trials.worker());
+  search.begin_pass("guess");
+  if (!guess_known(search, form.known_ops) && !find_start(search, trials, form.suspects)) {
+    // The last guess is the whole graph.
+    const Seen<bool> passes = trials.last_ruling().passes();
+    if (const Unsure* doubt = doubt_in(passes)) return *doubt;
+    return std::nullopt;
+  }
+  if (!needs_inductor(failure)) use_first_failing_backend(search, trials.worker());
   reduce(search, inspect);
-  if (needs_inductor) use_first_failing_backend(search, trials.worker());
+  if (needs_inductor(failure)) use_first_failing_backend(search, trials.worker());
   growth = outgrow_the_limit(search, trials);
   if (!growth.empty()) tell(search.best());
   return backend_of(search.best());

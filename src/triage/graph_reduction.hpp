@@ -6,10 +6,9 @@
 
 namespace torchtriage {
 
-std::string backend_of(const Program& program);
-
 /// Minimizes one form, telling the listener of each improvement. Returns the first backend that fails, or nothing if
-/// the form does not show the failure.
-std::optional<std::string> reduce_graph(Trials& trials, const GraphForm& form, const MilestoneListener& listener);
+/// the whole form was seen to pass.
+Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& failure, const GraphForm& form,
+                                              const MilestoneListener& listener);
 
 }  // namespace torchtriage

@@ -1,333 +1,406 @@
 #include "triage/investigation.hpp"
 
-#include <fmt/format.h>
+#include <algorithm>
+#include <utility>
 
-#include "capture/samples.hpp"
+#include "capture/questions.hpp"
+#include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
 #include "report/fingerprint.hpp"
-#include "sandbox/protection.hpp"
+#include "support/errors.hpp"
 #include "support/text.hpp"
+#include "symptom/kinds.hpp"
+#include "triage/blame.hpp"
 #include "triage/cause.hpp"
+#include "triage/delivery.hpp"
 #include "triage/gpu.hpp"
-#include "triage/locator.hpp"
+#include "triage/locate.hpp"
 #include "triage/native_repro.hpp"
-#include "triage/reducer.hpp"
+#include "triage/recognition.hpp"
 
 namespace torchtriage {
 namespace {
 
+/// Takes one finding through the steps. They return what they saw, and only this class puts that into the finding.
 class Investigation {
  public:
-  Investigation(Session& session, const Capture& capture, const Site& site, VerdictCache& cache, std::size_t index,
-                Seconds budget)
-      : session_(session),
-        capture_(capture),
-        finding_(session.report.findings[index]),
-        failure_(finding_.failure),
-        locator_(session, finding_, capture, site),
-        site_(locator_.site()),
-        target_time_(session.report.target.seconds.value_or(0)),
-        trials_(session.workspace, session.worker_for(site.process->interpreter), cache, {},
-                {session.effort.jobs,
-                 std::min(3 * target_time_, Seconds(std::chrono::hours(1))) + std::chrono::minutes(2)}),
-        delivery_(session, index, trials_),
-        reducer_(session, finding_, trials_, delivery_, budget) {
-    session_.workspace.tick = [this] { show_status(); };
-  }
-  Investigation(const Investigation&) = delete;
-  Investigation& operator=(const Investigation&) = delete;
-  ~Investigation() {
-    session_.workspace.tick = [] {};
-  }
-
-  Seconds run() {
+  Investigation(const Inquiry& inquiry, Finding finding, std::size_t index, const KnownFailures& known, Seconds budget)
+      : in_(inquiry),
+        finding_(std::move(finding)),
+        index_(index),
+        known_(known),
+        budget_(budget),
+        first_site_(inquiry.capture.locate(finding_.failure).value()),
+        site_(first_site_) {
+    if (finding_.repro && finding_.reduction) ops_to_beat_ = finding_.reduction->ops_after;
     finding_.obstacle.reset();
     finding_.also_known.clear();
+    finding_.undecided.clear();
+    finding_.stored_fingerprint.clear();
+    // Until it has been dealt with, so that `resume` finds it even after a SIGKILL.
+    finding_.unfinished = "interrupted";
+  }
+
+  Investigated run() {
     try {
-      const bool is_new = find_something_new();
-      trials_.worker().keep_standby(0);
-      if (!is_new) {
-        finding_.unfinished.clear();
-        return reducer_.spent();
-      }
-      deliver();
-      if (finding_.repro && finding_.repro->verified) {
-        // Until these are done, so that `resume` does them even after a SIGKILL.
-        const std::string unfinished = std::exchange(finding_.unfinished, "interrupted");
-        session_.save();
-        examine_on_gpu(session_, finding_, trials_);
-        add_native_repro(session_, finding_, trials_);
-        finding_.unfinished = unfinished;
-      }
-    } catch (const SearchStopped&) {
-      finding_.unfinished = "interrupted";
-    } catch (const WorkerError& error) {
-      finding_.unfinished.clear();
-      finding_.obstacle = {"replay", error.what()};
+      in_.lab.use(site_.process->interpreter);
+      locate();
+      if (is_named_by_ops(finding_) || !is_known_as_it_stands()) minimize();
+      conclude();
+    } catch (const Interrupted&) {
+      if (!finding_.repro) finding_.obstacle = {"minimize", "interrupted before any trial had failed"};
     }
-    if (!finding_.unfinished.empty() && !finding_.repro) {
-      finding_.obstacle = {"minimize", (reducer_.out_of_budget() ? "the budget ran out" : "interrupted") +
-                                           std::string(" before any trial had failed")};
-    }
-    delivery_.count_trials();
-    return reducer_.spent();
+    in_.lab.keep_standby(0);
+    return {delivery_ && published_ ? delivery_->with_counts(finding_) : finding_, spent_};
   }
 
  private:
-  /// Returns false if all that fails is known.
-  bool find_something_new() {
-    identify();
-    if (!is_named_by_ops(finding_) && session_.recognize(finding_)) return false;
-    if (!prepare()) return true;
-    std::optional<KnownFailure> first;
-    do {
-      if (first) read_forms();
-      try {
-        search();
-        return true;
-      } catch (const Recognized& known) {
-        if (!first) first = known.entry;
-        if (is_something_behind(known)) return true;
-      }
-    } while (locator_.next_wrong_call());
-    std::erase(finding_.also_known, first->fingerprint);
-    finding_.known = first;
-    return false;
+  [[nodiscard]] const Failure& failure() const { return finding_.failure; }
+  [[nodiscard]] bool is_verified() const { return finding_.repro && finding_.repro->verified; }
+
+  void keep(const std::optional<Unsure>& doubt) {
+    if (doubt && doubt->is_passing() && doubt->why != Why::budget && !doubt_) doubt_ = doubt;
   }
 
-  /// A known failure needs each of its kinds of op. So if the graph still fails without one, it holds another failure.
-  bool is_something_behind(const Recognized& known) {
-    if (std::ranges::count(finding_.also_known, known.entry.fingerprint) == 0)
-      finding_.also_known.push_back(known.entry.fingerprint);
-    delivery_.discard();
-    return std::ranges::any_of(known.entry.ops, [&](const std::string& op) {
-      GraphForm rest = known.form;
-      rest.without.push_back(op);
-      try {
-        return reducer_.reduce({{rest}, {}}) || reducer_.out_of_budget();
-      } catch (const Recognized& next) {
-        return is_something_behind(next);
-      }
-    });
+  bool is_known_as_it_stands() {
+    Finding finished = finding_;
+    finished.unfinished.clear();
+    const KnownFailure* entry = doubt_ ? nullptr : find_known(known_, finished, in_.target);
+    if (entry != nullptr) finding_.known = *entry;
+    return entry != nullptr;
   }
 
   /// The reruns that come before any trial. They need no worker, which may still be warming up.
-  void identify() {
-    if (!cuda_fault_in(failure_).empty()) locator_.find_faulting_launch();
+  void locate() {
+    if (!device_fault_in(failure()).empty()) {
+      in_.progress.begin("rerun", "running the program again with CUDA_LAUNCH_BLOCKING=1");
+      move_to(find_faulting_launch(in_.reruns, {failure(), site_}));
+    }
     // A captured program that fails only when compiled settles the blame, except for what is too easy to bring about.
-    const bool after_the_call = failure_.fatal && site_.graph == 0 &&
-                                (failure_.kind == FailureClass::user_error || failure_.kind == FailureClass::unknown ||
-                                 failure_.kind == FailureClass::wrong_result);
-    if (after_the_call) {
-      locator_.find_wrong_call([this] {
-        rerun();
-        return finding_.blame != Blame::user;
-      });
-    } else if (failure_.kind == FailureClass::missing_grad_fn || failure_.kind == FailureClass::user_error) {
-      rerun();
+    const Traits& traits = traits_of(failure());
+    const bool may_be_noticed =
+        traits.stage == Stage::program || traits.sign == Sign::wrong_value || is_unexplained(failure());
+    if (may_be_noticed && failure().fatal && site_.graph == 0) return find_wrong_calls();
+    if (traits.stage == Stage::program || traits.sign == Sign::lost_gradient) settle_blame();
+  }
+
+  void move_to(const Located& located) {
+    finding_.failure = located.failure;
+    site_ = located.site;
+  }
+
+  void settle_blame() {
+    if (finding_.blame != Blame::unknown || std::exchange(has_rerun_, true)) return;
+    in_.progress.begin("rerun", "running the program again with compilation off");
+    const Judgement judgement = by_a_rerun(in_.reruns, in_.capture, first_site_, failure());
+    finding_ = blamed(finding_, judgement);
+    keep(judgement.doubt);
+    if (traits_of(failure()).sign == Sign::lost_gradient) finding_.cause = gradient_cause(judgement, site_);
+  }
+
+  /// For a program that noticed that something is wrong, but not which call made it so.
+  void find_wrong_calls() {
+    const auto begin = [&] { return in_.reruns.begin_watched("checked", {{"TORCHTRIAGE_CHECK", check_rule()}}); };
+    std::optional<Reruns::Begun> begun;
+    // Two copies of a program may not fit on one GPU.
+    if (!in_.job.check_results && in_.lab.facilities().two_reruns && !uses_gpu(*site_.process)) begun = begin();
+    settle_blame();
+    if (finding_.blame == Blame::user) return;
+    const Reran first{{}, in_.capture};
+    in_.progress.begin("rerun", "running the program again, checking each compiled call");
+    const auto seen = in_.job.check_results ? &first : in_.reruns.finish(begun ? std::move(*begun) : begin());
+    if (const Unsure* doubt = doubt_in(seen)) return keep(*doubt);
+    const Reran& checked = *std::get<const Reran*>(seen);
+    WrongCalls found = wrong_calls_in(checked.capture, checked.run.doubt(), {failure(), site_});
+    keep(found.doubt);
+    if (traits_of(failure()).sign == Sign::wrong_value) finding_.cause = found.cause;
+    if (found.calls.empty()) return;
+    move_to(found.calls[0]);
+    // Under --check-results each is a finding of its own.
+    if (!in_.job.check_results) other_calls_.assign(found.calls.begin() + 1, found.calls.end());
+    unchecked_ = found.doubt && found.doubt->is_passing() ? found.doubt : std::nullopt;
+  }
+
+  void minimize() {
+    in_.progress.begin("worker", "starting a worker");
+    const Seen<WorkerFacts> worker = in_.lab.worker();
+    if (const Unsure* doubt = doubt_in(worker)) {
+      finding_.obstacle = {"replay", doubt->detail};
+      return keep(*doubt);
     }
+    read_forms(std::get<WorkerFacts>(worker).settings);
+    const Pace pace = pace_for(in_.lab, forms_, failure(), in_.effort.jobs, in_.job.memory.has_value());
+    const Seconds each = std::min(3 * Seconds(in_.target.seconds.value_or(0)), Seconds(std::chrono::hours(1)));
+    verifies_ahead_ = pace.verifies_ahead;
+    in_.lab.keep_standby(pace.standby);
+    trials_.emplace(in_.lab, std::get<WorkerFacts>(worker), in_.cache, criterion(),
+                    TrialLimits{pace.jobs, each + std::chrono::minutes(2)});
+    trials_->on_trial([this](int count) { in_.progress.count_trials(count); });
+    delivery_.emplace(*trials_, in_.folder, index_, in_.redact, in_.progress);
+    if (!failure().fatal && !failure().difference) finding_.cause = fallback_cause(failure(), forms_.graphs);
+    if (is_the_environments()) return;
+    const bool is_new = find_something_new();
+    in_.lab.keep_standby(0);
+    if (is_new) deliver();
   }
 
-  /// Returns whether there is something to minimize.
-  bool prepare() {
-    session_.begin("worker", "starting a worker");
-    trials_.wait_for_worker();
-    read_forms();
-    use_the_machine();
-    if (!failure_.fatal && !failure_.difference) finding_.cause = fallback_cause(failure_, forms_.graphs);
-    return !environment_is_to_blame();
-  }
-
-  /// Work that may be thrown away is only begun where there are cores and GPU memory to spare.
-  void use_the_machine() {
-    constexpr unsigned kManyJobs = 4;
-    const unsigned jobs = session_.effort.jobs;
-    const std::optional<unsigned> room = room_on_gpu(forms_);
-    trials_.limit_jobs(std::min(jobs, room.value_or(jobs)));
-    if (jobs < kManyJobs || session_.job.memory || (room && *room < 2 * jobs + 2)) return;
-    // Whether a stray address faults depends on what was allocated before.
-    const bool strays = failure_.kind == FailureClass::runtime_crash && cuda_fault_in(failure_) != "device-side assert";
-    if (room && !strays) trials_.worker().keep_standby(jobs);
-    delivery_.verify_ahead();
-  }
-
-  void search() {
-    trials_.aim_at(goal());
-    if (finding_.blame != Blame::user && (reduce_with_data() || reducer_.reduce(forms_))) return;
-    rerun();
-    if (finding_.blame == Blame::user && failure_.kind == FailureClass::user_error && site_.graph == 0) {
-      finding_.obstacle = {"minimize", "the program's own errors are not minimized"};
-    } else if (finding_.blame == Blame::user) {
-      trials_.aim_at(goal());
-      if (!reducer_.reduce(forms_)) give_up();
-    } else if (!reducer_.reduce_if_flaky(forms_)) {
-      give_up();
-    }
-  }
-
-  void deliver() {
-    // Short trials may have shrunk a hang to something that is merely slow.
-    for (Goal aim = trials_.goal(); aim.hot_frame && aim.patience < kHangLimit && !reducer_.out_of_budget();) {
-      session_.begin("verify", "verifying in a fresh process");
-      if (delivery_.best() == nullptr || delivery_.deliver_as_it_is(*delivery_.best())) {
-        finding_.unfinished.clear();
-        return;
-      }
-      aim.patience = std::min<Seconds>(4 * aim.patience, kHangLimit);
-      trials_.aim_at(aim);
-      reducer_.reduce(forms_);
-    }
-    finding_.unfinished = reducer_.out_of_budget() ? "budget" : "";
-    session_.begin("verify", "verifying in a fresh process");
-    delivery_.verify_best();
-  }
-
-  [[nodiscard]] Goal goal() const {
-    Goal goal{failure_.signature, failure_.kind, finding_.blame != Blame::user, {session_.job.graph_breaks}};
-    if (!goal.passes_uncompiled && failure_.kind == FailureClass::missing_grad_fn && finding_.cause)
-      goal.gradient_cause = finding_.cause->kind;
-    goal.in_a_kernel = !failure_.kernels.empty();
-    goal.words = cuda_fault_in(failure_);
-    // A saved model failed in AOTInductor and a C++ runner, and its repro may get there by another way.
-    if (session_.job.model) goal.gist = failure_.gist;
-    if (failure_.kind == FailureClass::compile_hang) goal.hot_frame = hot_frame(site_.process->samples);
-    if (failure_.kind == FailureClass::runtime_crash && is_textless(failure_)) goal.phase = failure_.phase;
-    if (failure_.kind == FailureClass::wrong_result) {
-      constexpr double kBeyondRounding = 0.01;
-      PrintedError first = printed_error(read_file(session_.folder.log()));
-      if ((goal.difference = failure_.difference) && !failure_.fatal)
-        first = {goal.difference->absolute.value_or(1), goal.difference->relative.value_or(1)};
-      goal.least_error = {std::min(first.absolute / 2, kBeyondRounding), std::min(first.relative / 2, kBeyondRounding)};
-    }
-    return goal;
-  }
-
-  void read_forms() {
-    const Settings& defaults = trials_.worker().settings();
-    forms_ = {graph_forms(site_, failure_, defaults), {}, site_.graph != 0};
+  void read_forms(const Settings& defaults) {
+    forms_ = {graph_forms(site_, failure(), defaults), {}, site_.graph != 0};
+    const auto known_ops = Candidates(known_, finding_, in_.target).ops();
     for (GraphForm& form : forms_.graphs) {
-      form.program.waits_for_gpu = !cuda_fault_in(failure_).empty();
-      for (const KnownFailure& entry : session_.known) {
-        if (entry.kind == name_of(failure_.kind) && !entry.ops.empty()) form.known_ops.push_back(entry.ops);
-      }
+      form.program.waits_for_gpu = !device_fault_in(failure()).empty();
+      form.known_ops = known_ops;
     }
-    // The user's own code only runs again where it can do no harm.
-    if (!available_protection().files) return;
-    reducer_.surviving_faults("reading the source", [&] { forms_.sources = source_forms(site_, failure_, defaults); });
+    if (in_.lab.facilities().no_source) return;
+    surviving_faults(in_.progress, "reading the source",
+                     [&] { forms_.sources = source_forms(site_, failure(), defaults); });
   }
 
-  /// Made-up weights, or the data of the graph's first call, may do. If not, a rerun gets the right data.
-  bool reduce_with_data() {
-    if (!lacks_data(site_, failure_) || forms_.graphs.empty()) return false;
-    if (reducer_.reduce({{forms_.graphs.front()}, {}})) return true;
-    locator_.save_arguments();
-    read_forms();
-    return false;
+  /// A saved model failed in AOTInductor and a C++ runner, and its repro may get there by another way.
+  [[nodiscard]] Criterion criterion() const {
+    const auto log = [this] { return read_file(in_.folder.log()); };
+    Criterion aim{
+        symptom_for({failure(), site_.process->samples, log, {in_.job.graph_breaks}, in_.job.model.has_value()})};
+    if (finding_.blame != Blame::user) {
+      aim.control = Control::passing(compiler_at(first_site_, failure()));
+    } else if (traits_of(failure()).sign == Sign::lost_gradient && finding_.cause) {
+      aim.control = Control::losing_gradient(finding_.cause->kind);
+    }
+    return aim;
   }
 
-  bool environment_is_to_blame() {
+  bool is_the_environments() {
     // A wrong result comes from code that did compile.
-    if ((forms_.graphs.empty() && failure_.kind != FailureClass::environment) || failure_.difference) return false;
-    session_.begin("search", "compiling a trivial function");
-    const auto judgement = try_trivial_compile(trials_, forms_.graphs.empty() ? Program{} : forms_.graphs[0].program);
+    if ((forms_.graphs.empty() && traits_of(failure()).stage != Stage::machine) || failure().difference) return false;
+    in_.progress.begin("search", "compiling a trivial function");
+    const auto judgement = by_a_trivial_compile(*trials_, forms_.graphs.empty() ? Program{} : forms_.graphs[0].program);
     if (!judgement) return false;
-    assign_blame(finding_, *judgement);
+    finding_ = blamed(finding_, *judgement);
     finding_.obstacle = {"replay", "nothing compiles here, so there is nothing to minimize"};
     return true;
   }
 
-  void rerun() {
-    // TORCHDYNAMO_DISABLE does nothing to a program that calls Inductor itself.
-    const bool calls_inductor = site_.call == 0 && site_.graph != 0;
-    if (finding_.blame != Blame::unknown || calls_inductor || std::exchange(rerun_, true)) return;
-    session_.begin("rerun", "running the program again with compilation off");
-    const Judgement judgement =
-        rerun_uncompiled(session_.workspace, session_.job, capture_, locator_.first_site(), failure_, target_time_);
-    assign_blame(finding_, judgement);
-    if (failure_.kind == FailureClass::missing_grad_fn) finding_.cause = gradient_cause(judgement, site_);
+  /// Returns false if all that was found to fail is known.
+  bool find_something_new() {
+    KnownFailures met;
+    std::optional<Unsure> doubt = unchecked_;
+    for (std::size_t next = 0;; ++next) {
+      const Recognition found = search();
+      for (const KnownFailure& entry : found.met) {
+        if (find_known(met, entry.fingerprint) == nullptr) met.push_back(entry);
+      }
+      finding_.also_known.clear();
+      for (const KnownFailure& entry : met) finding_.also_known.push_back(entry.fingerprint);
+      if (is_seen(found.is_all_known, false)) return true;
+      if (const Unsure* own = doubt_in(found.is_all_known); own != nullptr && !(doubt && doubt->is_passing()))
+        doubt = *own;
+      if (next == other_calls_.size()) break;
+      move_to(other_calls_[next]);
+      read_forms(trials_->worker().settings);
+    }
+    doubt_.reset();
+    if (doubt) {
+      finding_.undecided =
+          "it shows the known failure " + met.at(0).fingerprint + ", but may hide another: " + doubt->detail;
+      finding_.obstacle = {"minimize", finding_.undecided};
+      keep(doubt);
+    } else {
+      finding_.known = met.at(0);
+      std::erase(finding_.also_known, met[0].fingerprint);
+    }
+    return false;
+  }
+
+  /// Tries for a script that shows the failure at the present site, by ever costlier means.
+  Recognition search() {
+    trials_->aim_at(criterion());
+    Recognition found;
+    const auto ends_with = [&](const std::function<Reduced(const Reducer&, Seconds)>& how) {
+      found = search_by(how);
+      return !found.met.empty() || !steps_.empty() || out_of_budget_;
+    };
+    const auto all_forms = [this](const Reducer& reducer, Seconds left) { return reducer.reduce(forms_, left); };
+    // Made-up weights, or the data of the graph's first call, may do. If not, a rerun gets the right data.
+    if (finding_.blame != Blame::user && lacks_data(site_, failure()) && !forms_.graphs.empty()) {
+      if (ends_with([this](const Reducer& reducer, Seconds left) {
+            return reducer.reduce({{forms_.graphs[0]}, {}}, left);
+          }))
+        return found;
+      fetch_arguments();
+    }
+    if (finding_.blame != Blame::user && ends_with(all_forms)) return found;
+    settle_blame();
+    if (finding_.blame == Blame::user && traits_of(failure()).stage == Stage::program && site_.graph == 0) {
+      finding_.obstacle = {"minimize", "the program's own errors are not minimized"};
+      doubt_.reset();
+    } else if (finding_.blame == Blame::user) {
+      trials_->aim_at(criterion());
+      if (!ends_with(all_forms)) give_up();
+    } else if (!ends_with(
+                   [this](const Reducer& reducer, Seconds left) { return reducer.reduce_if_flaky(forms_, left); })) {
+      give_up();
+    }
+    return found;
+  }
+
+  void fetch_arguments() {
+    in_.progress.begin("rerun",
+                       "running the program again, to save the arguments of call " + std::to_string(site_.call));
+    const Seen<Site> site = with_arguments(in_.reruns, site_);
+    if (const Unsure* doubt = doubt_in(site)) return keep(*doubt);
+    site_ = std::get<Site>(site);
+    read_forms(trials_->worker().settings);
+  }
+
+  /// A script that shows the symptom and meets the control is the experiment that blames the compiler.
+  [[nodiscard]] Finding once_shown(const Finding& finding) const {
+    const bool blames = trials_->criterion().control.blames_the_compiler() && finding.blame != Blame::compiler;
+    return blames ? blamed(finding, by_the_captured_program()) : finding;
+  }
+
+  Recognition search_by(const std::function<Reduced(const Reducer&, Seconds)>& how) {
+    const Finding before = finding_;
+    const Candidates candidates(known_, once_shown(before), in_.target);
+    const Steering steering{[this](const Milestone& step) { save(step); },
+                            [&](const Milestone& step) { return candidates.entry_at(step).has_value(); },
+                            [&](const Milestone* step) { return candidates.are_in_reach(step); }};
+    const Reducer reducer{*trials_, before.failure, in_.progress, steering};
+    Recognition found = recognize(reducer, candidates, how(reducer, budget_ - spent_), budget_ - spent_);
+    const Reduced& rest = found.rest;
+    spent_ += rest.spent;
+    out_of_budget_ = rest.end == Reduced::End::budget;
+    if (!found.met.empty()) finding_ = once_shown(finding_);
+    if (!rest.milestones.empty() && is_seen(found.is_all_known, false)) {
+      steps_ = rest.milestones;
+      if (!rest.backend.empty()) finding_.backend = rest.backend;
+      if (rest.flaky) finding_.flaky = rest.flaky;
+    } else if (!found.met.empty() || (published_ && steps_.empty())) {
+      drop_repro();
+      // The trials that seemed to blame the compiler could not be repeated.
+      if (found.met.empty())
+        finding_ = delivery_->without_repro(blamed(finding_, {*before.blame, before.blame_reason}));
+    }
+    return found;
+  }
+
+  void drop_repro() {
+    finding_ = delivery_->without_repro(finding_);
+    ops_to_beat_ = INT_MAX;
+    published_ = false;
+  }
+
+  void save(const Milestone& step) {
+    finding_ = once_shown(finding_);
+    if (!step.growth.empty()) finding_.cause = {"growth", step.growth};
+    if (step.ops < ops_to_beat_) {
+      finding_ = delivery_->with_repro(finding_, step);
+      published_ = true;
+    }
+    if (verifies_ahead_) delivery_->verify_ahead(finding_, step);
   }
 
   void give_up() {
-    if (reducer_.out_of_budget()) return;
     const auto& graphs = forms_.graphs;
     if (graphs.empty() && forms_.sources.empty()) {
-      finding_.obstacle = {"capture", available_protection().files
-                                          ? "neither a graph nor the program's source was captured"
-                                          : "there is no graph, and without a sandbox your code is not run again"};
+      const auto no_source = in_.lab.facilities().no_source;
+      finding_.obstacle = {"capture", no_source ? "there is no graph, and " + no_source->detail
+                                                : "neither a graph nor the program's source was captured"};
       return;
     }
+    keep(trials_->doubt());
     // Some failures need what a forked worker lacks: a variable that is read on import, or the compile pool.
-    if (!graphs.empty() && is_valid(graphs[0].program) && !failure_.difference) {
-      session_.begin("verify", "replaying the graph in a fresh process");
+    if (!graphs.empty() && is_valid(graphs[0].program) && !failure().difference && !doubt_) {
+      in_.progress.begin("verify", "replaying the graph in a fresh process");
       const auto ops = static_cast<int>(graphs[0].program.ops.size());
-      if (delivery_.deliver_as_it_is({render(graphs[0].program), graphs[0].name, ops, ops})) {
-        if (trials_.goal().passes_uncompiled) blame_the_compiler(finding_);
-        session_.note("The failure shows only in a fresh process, so its repro is the whole graph.");
-        return;
+      if (adopt(delivery_->verify(finding_, {render(graphs[0].program), graphs[0].name, ops, ops}))) {
+        finding_ = once_shown(finding_);
+        return in_.progress.note("The failure shows only in a fresh process, so its repro is the whole graph.");
       }
     }
     const std::string omitted = graphs.empty() ? "" : join(graphs[0].omissions, ", ");
-    finding_.obstacle = {"replay", "what was captured does not fail on its own" +
-                                       (omitted.empty() ? "" : "; the graph could not carry " + omitted)};
+    finding_.obstacle = {"replay", doubt_ ? "an experiment gave no answer: " + doubt_->detail
+                                          : "what was captured does not fail on its own" +
+                                                (omitted.empty() ? "" : "; the graph could not carry " + omitted)};
   }
 
-  void show_status() const {
-    const int trials = trials_.counts().trials;
-    session_.console.status(session_.activity,
-                            trials == 0 ? "" : fmt::format("{} trial{}", trials, trials == 1 ? "" : "s"));
+  /// Returns whether the repro is verified.
+  bool adopt(const Delivered& delivered) {
+    finding_ = delivered.finding;
+    if (const Unsure* doubt = doubt_in(delivered.verified)) keep(*doubt);
+    published_ = published_ || is_seen(delivered.verified, true);
+    return is_seen(delivered.verified, true);
   }
 
-  Session& session_;
-  const Capture& capture_;
-  Finding& finding_;
-  const Failure& failure_;
-  Locator locator_;
-  const Site& site_;
-  Seconds target_time_;
-  Trials trials_;
-  Delivery delivery_;
-  Reducer reducer_;
+  void verify() {
+    // A symptom that has a stricter form is searched for again with that, until a fresh process shows it.
+    while (trials_->symptom().stricter() && !out_of_budget_) {
+      in_.progress.begin("verify", "verifying in a fresh process");
+      if (adopt(delivery_->verify(finding_, steps_.back()))) return;
+      trials_->aim_at({symptom_from(trials_->symptom().stricter().value_or(Spec{})), trials_->criterion().control});
+      search_by([this](const Reducer& reducer, Seconds left) { return reducer.reduce(forms_, left); });
+    }
+    // A resumed search passes through its old steps, which must not displace where it had got to.
+    if (out_of_budget_ && steps_.back().ops > ops_to_beat_) return;
+    in_.progress.begin("verify", "verifying in a fresh process");
+    const Delivered delivered = delivery_->verify_best(finding_, steps_);
+    published_ = true;
+    if (!adopt(delivered))
+      finding_.obstacle = {"verify", "the repro failed in a warm worker, but in a fresh process " + delivered.problem};
+  }
+
+  void deliver() {
+    if (!steps_.empty()) {
+      if (finding_.blame == Blame::compiler) in_.drafter.ask_for_versions();
+      verify();
+    }
+    if (!is_verified()) return;
+    doubt_.reset();
+    const Script script = read_repro(in_.folder.name(), finding_.repro.value());
+    finding_ = examine_on_gpu(finding_, script, *trials_, in_.effort.no_cpp, in_.progress);
+    finding_.repro = with_native_repro(in_, finding_, script, *trials_);
+  }
+
+  void conclude() {
+    if (!finding_.known && !out_of_budget_ && is_known_as_it_stands()) finding_.undecided.clear();
+    finding_.unfinished = finding_.known ? "" : out_of_budget_ ? "budget" : doubt_ ? "unsure" : "";
+    if (!finding_.known && finding_.blame == Blame::unknown && may_yet_fail_the_job(finding_, in_.job.policy))
+      finding_.undecided = "it may be of a class that --fail-on names: " + finding_.blame_reason;
+    if (out_of_budget_ && !finding_.repro)
+      finding_.obstacle = {"minimize", "the budget ran out before any trial had failed"};
+  }
+
+  const Inquiry& in_;
+  Finding finding_;
+  std::size_t index_;
+  const KnownFailures& known_;
+  Seconds budget_;
+  Seconds spent_{};
+  bool out_of_budget_ = false;
+
+  const Site first_site_;
+  Site site_;
+  /// The other wrong calls that may explain the failure, and why there may be more.
+  std::vector<Located> other_calls_;
+  std::optional<Unsure> unchecked_;
+  bool has_rerun_ = false;
+  /// The first experiment that gave no answer and may give one another time.
+  std::optional<Unsure> doubt_;
+
   Forms forms_;
-  bool rerun_ = false;
+  std::optional<Trials> trials_;
+  std::optional<Delivery> delivery_;
+  std::vector<Milestone> steps_;
+  bool verifies_ahead_ = false;
+  /// The size of the repro that an earlier command left, and whether this one has written another.
+  int ops_to_beat_ = INT_MAX;
+  bool published_ = false;
 };
 
 }  // namespace
 
-Seconds investigate(Session& session, const Capture& capture, VerdictCache& cache, std::size_t index, Seconds budget) {
-  Finding& finding = session.report.findings[index];
-  const FailureClass kind = finding.failure.kind;
-  const auto site = capture.locate(finding.failure);
-  const bool hit_limit = kind == FailureClass::timeout || kind == FailureClass::out_of_memory ||
-                         (kind != FailureClass::compile_hang && finding.failure.fatal &&
-                          finding.failure.exception.empty() && !session.report.target.limit.empty());
-  if (session.job.model && !session.job.check_results && !hit_limit) {
-    assign_blame(finding, {Blame::unknown, "a compiled package holds no program to run eagerly"});
-    if (kind == FailureClass::user_error) finding.failure.kind = FailureClass::runtime_error;
-    finding.failure.next_step = "Run torchtriage on the file that torch.export.save wrote, to get a repro.";
-    finding.obstacle = {"capture", "a compiled package holds no graph"};
-    finding.unfinished.clear();
-    return {};
-  }
-  const bool compiled = site && (site->call > 0 || site->graph != 0);
-  if (site && !hit_limit && (compiled || kind == FailureClass::missing_grad_fn)) {
-    return Investigation(session, capture, *site, cache, index, budget).run();
-  }
-  finding.unfinished.clear();
-  if (hit_limit) {
-    assign_blame(finding,
-                 {Blame::unknown, "a program that ran out of time, memory or room for output is not run again"});
-    finding.obstacle = {"capture", "the program was ended by a limit, not by an error"};
-  } else if (!capture.agent_loaded()) {
-    assign_blame(finding, {Blame::unknown, "the program could not be observed"});
-    finding.obstacle = {
-        "capture", "no Python loaded the agent: the command starts none, or uses -I, -E or -S, or replaces PYTHONPATH"};
-  } else {
-    const bool plain = kind == FailureClass::user_error || kind == FailureClass::missing_grad_fn;
-    assign_blame(finding,
-                 {plain ? Blame::user : Blame::unknown, "the program failed before it called anything compiled"});
-    finding.obstacle = {"capture", "nothing was compiled"};
-  }
-  return {};
+Investigated investigate(const Inquiry& inquiry, const Finding& finding, std::size_t index, const KnownFailures& known,
+                         Seconds budget) {
+  return Investigation(inquiry, finding, index, known, budget).run();
 }
 
 }  // namespace torchtriage

@@ -5,10 +5,10 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
+#include "classify/traits.hpp"
 #include "native/build.hpp"
 #include "native/cpp_program.hpp"
 #include "native/triton_program.hpp"
-#include "oracle/verify.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -36,37 +36,43 @@ std::string first_error(const std::string& output) {
 
 class NativeRepro {
  public:
-  NativeRepro(Session& session, Finding& finding, Repro& repro, Trials& trials)
-      : session_(session), finding_(finding), failure_(finding.failure), repro_(repro), trials_(trials) {}
+  NativeRepro(const Inquiry& inquiry, const Finding& finding, Trials& trials)
+      : in_(inquiry),
+        finding_(finding),
+        failure_(finding.failure),
+        traits_(traits_of(failure_)),
+        repro_(finding.repro.value()),
+        trials_(trials) {}
 
-  void make() {
+  Repro make(const Script& script) {
+    write(script);
+    return repro_;
+  }
+
+ private:
+  void write(const Script& script) {
     const bool by_itself = finding_.blame == Blame::user && failure_.fatal;
-    if (!of_the_toolchain() && !by_itself && failure_.kind != FailureClass::wrong_result &&
-        failure_.kind != FailureClass::runtime_crash && failure_.kind != FailureClass::runtime_error) {
+    if (!of_the_toolchain() && !by_itself && traits_.stage != Stage::running)
       throw NotNative("the fault lies in the compiler's Python code, before or outside any kernel");
-    }
-    session_.begin("cpp", "tracing the repro for C++");
-    const Script script = read_repro(session_.folder.name(), repro_);
-    traced_ = trials_.run(script, {by_itself ? Worker::Mode::trace_uncompiled : Worker::Mode::trace});
+    in_.progress.begin("cpp", "tracing the repro for C++");
+    traced_ = trials_.run(script, {by_itself ? Mode::trace_uncompiled : Mode::trace});
+    if (const auto doubt = traced_.doubt()) throw NotNative("the repro could not be traced: " + doubt->detail);
     raised_ = classify(traced_.output, traced_.ending);
     if (std::ranges::none_of(raised_, [&](const Failure& found) { return is_same(found); }))
       throw NotNative("the repro does not fail in the same way while it is traced");
     trace_ = read_trace(traced_.report);
-    session_.begin("cpp", "building and running the repro without Python");
+    in_.progress.begin("cpp", "building and running the repro without Python");
     if (of_the_toolchain()) return toolchain();
     const auto steps = steps_to_failure(trace_);
     if (std::ranges::none_of(steps, is_triton_kernel)) return program(steps);
     triton(triton_program(steps));
   }
 
- private:
-  [[nodiscard]] bool of_the_toolchain() const {
-    return failure_.kind == FailureClass::codegen_error || failure_.kind == FailureClass::codegen_segfault;
-  }
+  [[nodiscard]] bool of_the_toolchain() const { return traits_.stage == Stage::toolchain; }
 
   /// Tracing adds frames, which can change a signature.
   [[nodiscard]] bool is_same(const Failure& found) const {
-    return found.gist == failure_.gist || trials_.goal().is_same(found);
+    return found.gist == failure_.gist || trials_.symptom().matches(found);
   }
 
   void toolchain() {
@@ -80,7 +86,7 @@ class NativeRepro {
     const std::string text = command.at("text");
     const std::string source = header("//", build) + (in_triton ? text : without_python(text, trace_.install));
     const RunResult run = in_a_folder(name, source, build);
-    const bool same = failure_.kind == FailureClass::codegen_segfault
+    const bool same = traits_.sign == Sign::crash
                           ? crashed(run) || contains(run.output, "internal compiler error")
                           : !first_error(run.output).empty() && contains(traced_.output, first_error(run.output));
     if (run.passed() || !same) throw NotNative("the toolchain's command did not fail in the same way by itself");
@@ -113,7 +119,7 @@ class NativeRepro {
 
   void triton(const std::string& text) {
     const std::string source = header("#", "python kernel.py") + text;
-    const std::string python = shell_quote(trials_.worker().interpreter().python);
+    const std::string python = shell_quote(in_.lab.interpreter().python);
     const RunResult run = in_a_folder("kernel.py", source, "CUDA_LAUNCH_BLOCKING=1 " + python + " kernel.py");
     const auto failures = classify(run.output, run.ending);
     // Inductor wraps an error of Triton's in words of its own, and the last line is the error.
@@ -127,8 +133,7 @@ class NativeRepro {
   }
 
   [[nodiscard]] bool shows_failure(const RunResult& run) const {
-    if (failure_.kind == FailureClass::wrong_result)
-      return run.ending.exit_code == 1 && contains(run.output, "Mismatch.");
+    if (traits_.sign == Sign::wrong_value) return run.ending.exit_code == 1 && contains(run.output, "Mismatch.");
     // Python's libraries can turn one signal into another, so any counts.
     if (failure_.exception.empty()) return crashed(run);
     if (run.passed()) return false;
@@ -140,41 +145,40 @@ class NativeRepro {
   [[nodiscard]] std::string header(std::string_view comment, const std::string& command) const {
     // The brackets keep a backslash at the end from joining the next line to the comment.
     return fmt::format("{0} {1} with torch {2}.\n{0} (In Python: {3})\n{0} {4}\n", comment, name_of(failure_.kind),
-                       one_line(trials_.worker().interpreter().torch, 100), one_line(finding_.title, 300),
+                       one_line(trials_.worker().torch, 100), one_line(finding_.title, 300),
                        one_line(shareable(command), command.size() + 100));
   }
 
   /// A shell expands a tilde only at the start of a word.
   [[nodiscard]] std::string shareable(const std::string& command) const {
-    return replace_all(session_.redact(command), "~/", "$HOME/");
+    return replace_all(in_.redact(command), "~/", "$HOME/");
   }
 
   RunResult in_a_folder(const std::string& name, const std::string& text, const std::string& command) {
-    folder_ = session_.workspace.new_folder("native");
+    folder_ = in_.lab.new_folder("native");
     write_file(folder_ / name, text);
     return shell(command);
   }
 
-  RunResult shell(const std::string& line) {
-    return run_shell(session_.workspace, trials_.worker().interpreter(), folder_, line, kBuildLimit);
-  }
+  RunResult shell(const std::string& line) { return run_to_end(in_.lab, ShellRun{folder_, line, kBuildLimit}); }
 
   void keep_cpp(const std::string& source, const Build& build, NativeFile file) {
-    file.path = session_.folder.write_beside(repro_.python, "repro.cpp", source);
-    std::ignore = session_.folder.write_beside(repro_.python, "CMakeLists.txt",
-                                               shareable(cmake_project(trace_.install, build, !file.run.empty())));
+    file.path = in_.folder.write_beside(repro_.python, "repro.cpp", source);
+    std::ignore = in_.folder.write_beside(repro_.python, "CMakeLists.txt",
+                                          shareable(cmake_project(trace_.install, build, !file.run.empty())));
     repro_.cpp = std::move(file);
   }
 
   void keep_kernel(const std::string& name, const std::string& source, const std::string& command) {
-    repro_.kernel = {.path = session_.folder.write_beside(repro_.python, name, source), .run = command};
+    repro_.kernel = {.path = in_.folder.write_beside(repro_.python, name, source), .run = command};
     repro_.no_cpp = "the fault lies in GPU code: see " + repro_.kernel->path;
   }
 
-  Session& session_;
+  const Inquiry& in_;
   const Finding& finding_;
   const Failure& failure_;
-  Repro& repro_;
+  const Traits& traits_;
+  Repro repro_;
   Trials& trials_;
   RunResult traced_;
   std::vector<Failure> raised_;
@@ -184,21 +188,19 @@ class NativeRepro {
 
 }  // namespace
 
-void add_native_repro(Session& session, Finding& finding, Trials& trials) {
-  if (!finding.repro || !finding.repro->verified) return;
-  Repro& repro = *finding.repro;
+Repro with_native_repro(const Inquiry& inquiry, const Finding& finding, const Script& script, Trials& trials) {
+  Repro repro = finding.repro.value();
   try {
-    if (session.effort.no_cpp) throw NotNative("--no-cpp was given");
-    NativeRepro(session, finding, repro, trials).make();
+    if (inquiry.effort.no_cpp) throw NotNative("--no-cpp was given");
+    return NativeRepro(inquiry, finding, trials).make(script);
   } catch (const NotNative& why) {
     repro.no_cpp = why.what();
-  } catch (const WorkerError& error) {
-    repro.no_cpp = error.what();
   } catch (const std::logic_error& error) {
     repro.no_cpp = std::string("torchtriage could not write it: ") + error.what();
   } catch (const json::exception& error) {
     repro.no_cpp = std::string("torchtriage could not read its trace: ") + error.what();
   }
+  return repro;
 }
 
 }  // namespace torchtriage

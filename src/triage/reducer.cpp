@@ -1,188 +1,232 @@
 #include "triage/reducer.hpp"
 
-#include <fmt/format.h>
-#include <nlohmann/json.hpp>
+#include <algorithm>
+#include <system_error>
+#include <utility>
 
+#include <fmt/format.h>
+
+#include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
-#include "oracle/verify.hpp"
-#include "report/fingerprint.hpp"
-#include "triage/blame.hpp"
+#include "support/errors.hpp"
 #include "triage/graph_reduction.hpp"
 #include "triage/source_reduction.hpp"
 
 namespace torchtriage {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using End = Reduced::End;
 
 /// A failure that shows one time in three passes the first check one time in eighty, and escapes the second as rarely.
 constexpr int kSteadyRuns = 4;
 constexpr int kRetries = 11;
 constexpr int kMeasuringRuns = 24;
-constexpr Seconds kQuick{8};
+
+/// One call of a Reducer.
+class Attempt {
+ public:
+  Attempt(const Reducer& reducer, Seconds budget) : reducer_(reducer), trials_(reducer.trials), budget_(budget) {}
+
+  Reduced reduce(const Forms& forms, bool with_retries) {
+    may_retry_ = with_retries;
+    if (try_forms(forms)) settle_rate(forms);
+    return std::move(result_);
+  }
+
+  Reduced reduce_if_flaky(const Forms& forms) {
+    try_again(forms);
+    return std::move(result_);
+  }
+
+ private:
+  [[nodiscard]] const Script& best() const { return result_.milestones.back().script; }
+
+  /// One failure of a script may have been luck.
+  void settle_rate(const Forms& forms) {
+    if (trials_.symptom().takes_time() || trials_.repeats().misses > 1) return;
+    const Rate few = rate_of(best(), kSteadyRuns);
+    if (few.failed == few.runs) return;
+    Rate rate = rate_of(best(), kMeasuringRuns);
+    // Then something unrelated failed in its place, once. What the search began with still has the real thing.
+    if (rate.failed == 0) rate = rate_of(result_.milestones.front().script, kMeasuringRuns);
+    reduce_with_repeats(forms, result_.end == End::finished ? rate : Rate{few.failed + 1, few.runs + 1});
+  }
+
+  bool try_again(const Forms& forms) {
+    if (trials_.symptom().takes_time()) return false;
+    const auto fails_at_times = [&](const Script& script) {
+      return rate_of(script, kRetries, 1).failed > 0 && reduce_with_repeats(forms, rate_of(script, kMeasuringRuns));
+    };
+    if (!forms.graphs.empty() && is_valid(forms.graphs[0].program) && fails_at_times(render(forms.graphs[0].program)))
+      return true;
+    Script whole;
+    if (!forms.sources.empty())
+      on_the_budget("reading the program", [&] { whole = whole_script(trials_, forms.sources.back()); });
+    return !whole.text.empty() && fails_at_times(whole);
+  }
+
+  bool reduce_with_repeats(const Forms& forms, Rate rate) {
+    may_retry_ = false;
+    // Nothing but its signal tells a crash from another, so one is not proof. Nor is one failure that never came again.
+    const int hits = is_textless(reducer_.failure) || rate.failed == 0 ? 2 : 1;
+    trials_.repeat({rate.failed == rate.runs ? 1 : misses_for(rate), hits});
+    if (rate.failed < rate.runs) result_.flaky = rate;
+    if (!try_forms(forms)) {
+      if (result_.end != End::finished) return false;
+      // What single trials accepted does not stand up to repeated ones.
+      result_.milestones.clear();
+      result_.flaky.reset();
+      return false;
+    }
+    if (const Rate last = rate_of(best(), kMeasuringRuns); last.runs > 0)
+      result_.flaky = last.failed == last.runs ? std::nullopt : std::optional(last);
+    return true;
+  }
+
+  Rate rate_of(const Script& script, int runs, int enough = INT_MAX) {
+    Rate rate;
+    on_the_budget("seeing whether it fails every time", [&] { rate = trials_.rate_of(script, runs, enough); });
+    return rate;
+  }
+
+  bool replay(const std::string& what, const std::function<Seen<std::optional<std::string>>()>& reduction) {
+    const std::size_t before = result_.milestones.size();
+    on_the_budget("replaying the " + what, [&] {
+      const auto seen = reduction();
+      const Unsure* doubt = doubt_in(seen);
+      result_.doubt = doubt == nullptr ? std::nullopt : std::optional(*doubt);
+      if (doubt == nullptr) result_.backend = std::get<0>(seen).value_or(result_.backend);
+    });
+    return result_.milestones.size() > before;
+  }
+
+  bool try_graphs(const Forms& forms, bool readable) {
+    return std::ranges::any_of(forms.graphs, [&](const GraphForm& form) {
+      const auto listener = [&](Milestone milestone) { improve(std::move(milestone), &form); };
+      return form.readable == readable &&
+             replay(form.name + " graph", [&] { return reduce_graph(trials_, reducer_.failure, form, listener); });
+    });
+  }
+
+  /// Source takes many more trials than a small graph's further chances do. The stages before the toolchain do the
+  /// same every time.
+  [[nodiscard]] bool deserves_retries(const Forms& forms) const {
+    constexpr std::size_t kFewOps = 32;
+    const Stage stage = traits_of(reducer_.failure).stage;
+    return !forms.graphs.empty() && forms.graphs[0].program.ops.size() <= kFewOps &&
+           (stage == Stage::running || stage == Stage::toolchain);
+  }
+
+  bool try_forms(const Forms& forms) {
+    if (try_graphs(forms, true)) return true;
+    if (deserves_retries(forms) && std::exchange(may_retry_, false) && try_again({forms.graphs, {}})) return true;
+    const auto source = [&](const SourceForm& form) {
+      const auto listener = [&](Milestone milestone) { improve(std::move(milestone), nullptr); };
+      return replay(form.name == "frame" ? "failing call" : "whole program",
+                    [&] { return reduce_source(trials_, reducer_.failure, form, listener); });
+    };
+    if (!std::ranges::any_of(forms.sources, source)) return try_graphs(forms, false);
+    if (forms.in_a_graph) on_the_budget("replaying the reduced program's graph", [this] { hand_over_to_graphs(); });
+    return true;
+  }
+
+  /// The graph of a reduced program can fail on its own where the original did not, and graph passes cut finer.
+  void hand_over_to_graphs() {
+    // These two need a rerun of another kind to find their graph.
+    const Failure& failure = reducer_.failure;
+    if (traits_of(failure).sign == Sign::wrong_value || trials_.symptom().takes_time()) return;
+    const Milestone reduced = result_.milestones.back();
+    const fs::path folder = trials_.lab().new_folder("capture");
+    run_to_end(trials_.lab(),
+               FreshRun{reduced.script, trials_.limit(), std::nullopt, {{"TORCHTRIAGE_CAPTURE", folder}}});
+    const Capture capture(folder);
+    const auto site = capture.locate(failure);
+    if (!site) return;
+    for (const GraphForm& form : graph_forms(*site, failure, trials_.worker().settings)) {
+      if (!form.readable) continue;
+      Milestone last;
+      const auto backend = reduce_graph(trials_, failure, form, [&](Milestone step) { last = std::move(step); });
+      if (last.script.text.empty()) continue;
+      if (count_statements(last.script) >= reduced.ops) return;
+      last.ops_before = reduced.ops_before;
+      last.origins.clear();
+      result_.backend = std::get<0>(backend).value_or(result_.backend);
+      return improve(std::move(last), nullptr);
+    }
+  }
+
+  void improve(Milestone milestone, const GraphForm* form) {
+    const Milestone& step = result_.milestones.emplace_back(std::move(milestone));
+    if (form != nullptr && reducer_.steering.is_enough(step)) {
+      result_.form = *form;
+      return trials_.halt();
+    }
+    reducer_.progress.begin("search", fmt::format("minimizing: {} of {} {} left", step.ops, step.ops_before,
+                                                  is_graph_form(step.form) ? "ops" : "statements"));
+    set_deadline();
+    reducer_.steering.on_progress(step);
+  }
+
+  void set_deadline() {
+    const bool goes_on =
+        reducer_.steering.must_go_on(result_.milestones.empty() ? nullptr : &result_.milestones.back());
+    trials_.stop_at(goes_on ? Lab::Clock::time_point::max()
+                            : began_ + std::chrono::duration_cast<Lab::Clock::duration>(budget_ - result_.spent));
+  }
+
+  void on_the_budget(const std::string& activity, const std::function<void()>& work) {
+    if (result_.end != End::finished) return;
+    reducer_.progress.begin("search", activity);
+    began_ = trials_.lab().now();
+    set_deadline();
+    try {
+      if (const auto fault = surviving_faults(reducer_.progress, activity, work)) result_.doubt = fault;
+    } catch (const SearchStopped&) {
+      result_.end = End::budget;
+      result_.doubt = {Why::budget, "the budget ran out"};
+    }
+    if (result_.form) result_.end = End::enough;
+    trials_.withdraw();
+    trials_.stop_at(Lab::Clock::time_point::max());
+    result_.spent += trials_.lab().now() - began_;
+  }
+
+  const Reducer& reducer_;
+  Trials& trials_;
+  Seconds budget_;
+  Lab::Clock::time_point began_;
+  bool may_retry_ = false;
+  Reduced result_;
+};
 
 }  // namespace
 
-Reducer::Reducer(Session& session, Finding& finding, Trials& trials, Delivery& delivery, Seconds budget)
-    : session_(session), finding_(finding), trials_(trials), delivery_(delivery), budget_(budget) {}
+Reduced Reducer::reduce(const Forms& forms, Seconds budget) const { return Attempt(*this, budget).reduce(forms, true); }
 
-bool Reducer::reduce(const Forms& forms) {
-  if (!try_forms(forms)) return false;
-  if (trials_.goal().hot_frame || trials_.repeats().misses > 1) return true;
-  const Rate few = rate_of(delivery_.best()->script, kSteadyRuns);
-  if (few.failed == few.runs) return true;
-  Rate rate = rate_of(delivery_.best()->script, kMeasuringRuns);
-  // Then something unrelated failed in its place, once. What the search began with still has the real thing.
-  if (rate.failed == 0) rate = rate_of(delivery_.first()->script, kMeasuringRuns);
-  reduce_with_repeats(forms, out_of_budget_ ? Rate{few.failed + 1, few.runs + 1} : rate);
-  return true;
+Reduced Reducer::reduce_one(const GraphForm& form, Seconds budget) const {
+  return Attempt(*this, budget).reduce({{form}, {}}, false);
 }
 
-bool Reducer::reduce_if_flaky(const Forms& forms) {
-  const Seconds one_run(session_.report.target.seconds.value_or(0));
-  if (trials_.goal().hot_frame) return false;
-  std::vector<Script> scripts;
-  if (!forms.graphs.empty() && is_valid(forms.graphs[0].program)) scripts.push_back(render(forms.graphs[0].program));
-  if (!forms.sources.empty() && kRetries * one_run / session_.effort.jobs < budget_ - spent_)
-    attempt("reading the program", [&] { scripts.push_back(whole_script(trials_, forms.sources.back())); });
-  for (const Script& script : scripts) {
-    if (rate_of(script, kRetries, 1).failed > 0) return reduce_with_repeats(forms, rate_of(script, kMeasuringRuns));
-  }
-  return false;
+Reduced Reducer::reduce_if_flaky(const Forms& forms, Seconds budget) const {
+  return Attempt(*this, budget).reduce_if_flaky(forms);
 }
 
-bool Reducer::reduce_with_repeats(const Forms& forms, Rate rate) {
-  graph_retried_ = true;
-  // Nothing but its signal tells a crash from another, so one is not proof.
-  const int hits = is_textless(finding_.failure) ? 2 : 1;
-  trials_.repeat({rate.failed == rate.runs ? 1 : misses_for(rate), hits});
-  if (rate.failed < rate.runs) finding_.flaky = {rate.failed, rate.runs};
-  if (!try_forms(forms)) return false;
-  if (const Rate last = rate_of(delivery_.best()->script, kMeasuringRuns); last.runs > 0) {
-    finding_.flaky = {last.failed, last.runs};
-    if (last.failed == last.runs) finding_.flaky.reset();
-  }
-  return true;
-}
-
-Rate Reducer::rate_of(const Script& script, int runs, int enough) {
-  Rate rate;
-  attempt("seeing whether it fails every time", [&] { rate = trials_.rate_of(script, runs, enough); });
-  return rate;
-}
-
-bool Reducer::try_forms(const Forms& forms) {
-  const int before = improvements_;
-  const MilestoneListener listener = [this](Milestone milestone) { improve(std::move(milestone)); };
-  const auto replay = [&](const std::string& what, const std::function<std::optional<std::string>()>& reduction) {
-    attempt("replaying the " + what, [&] { finding_.backend = reduction().value_or(finding_.backend); });
-    return improvements_ > before;
-  };
-  const auto graphs = [&](bool readable) {
-    return std::ranges::any_of(forms.graphs, [&](const GraphForm& form) {
-      const auto unless_known = [&](Milestone milestone) {
-        stop_if_known(milestone, form);
-        improve(std::move(milestone));
-      };
-      return form.readable == readable &&
-             replay(form.name + " graph", [&] { return reduce_graph(trials_, form, unless_known); });
-    });
-  };
-  const auto source = [&](const SourceForm& form) {
-    return replay(form.name == "frame" ? "failing call" : "whole program",
-                  [&] { return reduce_source(trials_, form, listener); });
-  };
-  const Seconds spent_before = spent_;
-  if (graphs(true)) return true;
-  // Source takes many more trials, so a graph that is quick to run gets its further chances first.
-  if (spent_ - spent_before < kQuick && !std::exchange(graph_retried_, true) && reduce_if_flaky({forms.graphs, {}}))
-    return true;
-  if (!std::ranges::any_of(forms.sources, source)) return graphs(false);
-  if (forms.in_a_graph) attempt("replaying the reduced program's graph", [this] { hand_over_to_graphs(); });
-  return true;
-}
-
-void Reducer::surviving_faults(const std::string& what, const std::function<void()>& work) {
-  const auto tell = [&](const std::exception& error) {
-    session_.note("A fault in torchtriage stopped it " + what + ": " + error.what());
-  };
+std::optional<Unsure> surviving_faults(Progress& progress, const std::string& what, const std::function<void()>& work) {
   try {
     work();
-  } catch (const std::logic_error& error) {
-    tell(error);
-  } catch (const nlohmann::json::exception& error) {
-    tell(error);
-  }
-}
-
-void Reducer::attempt(const std::string& activity, const std::function<void()>& work) {
-  if (out_of_budget_) return;
-  session_.begin("search", activity);
-  const auto started = Clock::now();
-  trials_.stop_at(started + std::chrono::duration_cast<Clock::duration>(budget_ - spent_));
-  const auto settle = [&] {
-    trials_.withdraw();
-    trials_.stop_at(Clock::time_point::max());
-    spent_ += Clock::now() - started;
-  };
-  try {
-    surviving_faults(activity, work);
-  } catch (const SearchStopped& stop) {
-    if (stop.interrupted) throw;
-    out_of_budget_ = true;
-  } catch (const Recognized&) {
-    settle();
+    return std::nullopt;
+  } catch (const Interrupted&) {
     throw;
+  } catch (const SearchStopped&) {
+    throw;
+  } catch (const std::system_error&) {
+    // Such as a full disk, which no other form gets around.
+    throw;
+  } catch (const std::exception& error) {
+    const std::string fault = "A fault in torchtriage stopped it " + what + ": " + error.what();
+    progress.note(fault);
+    return Unsure{Why::invalid, fault};
   }
-  settle();
-}
-
-/// The graph of a reduced program can fail on its own where the original did not, and graph passes cut finer.
-void Reducer::hand_over_to_graphs() {
-  // These two need a rerun of another kind to find their graph.
-  const Failure& failure = finding_.failure;
-  if (failure.kind == FailureClass::wrong_result || failure.kind == FailureClass::compile_hang) return;
-  const Milestone reduced = *delivery_.best();
-  const fs::path folder = session_.workspace.new_folder("capture");
-  run_fresh(session_.workspace, trials_.worker(), reduced.script, trials_.limit(), {{"TORCHTRIAGE_CAPTURE", folder}});
-  const Capture capture(folder);
-  const auto site = capture.locate(failure);
-  if (!site) return;
-  for (const GraphForm& form : graph_forms(*site, failure, trials_.worker().settings())) {
-    Milestone last;
-    const auto backend =
-        form.readable ? reduce_graph(trials_, form, [&](Milestone step) { last = std::move(step); }) : std::nullopt;
-    if (!backend) continue;
-    if (count_statements(last.script) >= reduced.ops) return;
-    last.ops_before = reduced.ops_before;
-    last.origins.clear();
-    finding_.backend = *backend;
-    improve(std::move(last));
-    return;
-  }
-}
-
-void Reducer::stop_if_known(const Milestone& milestone, const GraphForm& form) {
-  if (trials_.goal().passes_uncompiled) blame_the_compiler(finding_);
-  if (!is_named_by_ops(finding_)) return;
-  const std::vector<std::string> ops(milestone.names.begin(), milestone.names.end());
-  const KnownFailure* entry =
-      find_known(session_.known, fingerprint_with(finding_.failure, ops, dtypes_in(milestone.script.text)));
-  if (entry == nullptr) return;
-  // What is behind it gets one trial, not a dozen for being flaky.
-  graph_retried_ = true;
-  KnownFailure found = *entry;
-  found.ops = ops;
-  throw Recognized(std::move(found), form);
-}
-
-void Reducer::improve(Milestone milestone) {
-  ++improvements_;
-  session_.begin("search", fmt::format("minimizing: {} of {} {} left", milestone.ops, milestone.ops_before,
-                                       is_graph_form(milestone.form) ? "ops" : "statements"));
-  if (trials_.goal().passes_uncompiled) blame_the_compiler(finding_);
-  if (!milestone.growth.empty()) finding_.cause = {"growth", milestone.growth};
-  delivery_.add(std::move(milestone));
 }
 
 }  // namespace torchtriage

@@ -1,8 +1,14 @@
 #pragma once
 
+#include <functional>
+#include <optional>
+#include <vector>
+
 #include "capture/forms.hpp"
 #include "capture/source_forms.hpp"
-#include "triage/delivery.hpp"
+#include "oracle/trials.hpp"
+#include "triage/milestone.hpp"
+#include "triage/progress.hpp"
 
 namespace torchtriage {
 
@@ -14,49 +20,52 @@ struct Forms {
   bool in_a_graph = false;
 };
 
-/// Thrown through the search when what is left of a graph is a known failure.
-struct Recognized : std::exception {
-  Recognized(KnownFailure entry, GraphForm form) : entry(std::move(entry)), form(std::move(form)) {}
-  KnownFailure entry;
-  GraphForm form;
+/// What the caller of a search decides as it goes.
+struct Steering {
+  std::function<void(const Milestone&)> on_progress = [](const Milestone&) {};
+  /// Whether to end the search at this step of a graph.
+  std::function<bool(const Milestone&)> is_enough = [](const Milestone&) { return false; };
+  /// Whether to go on whatever the budget says, given the best step so far, which is null at first.
+  std::function<bool(const Milestone*)> must_go_on = [](const Milestone*) { return false; };
 };
 
-/// Spends one finding's budget on trials, and hands each improvement to its delivery.
-class Reducer {
- public:
-  Reducer(Session& session, Finding& finding, Trials& trials, Delivery& delivery, Seconds budget);
+/// What a search found.
+struct Reduced {
+  enum class End { finished, budget, enough };
+
+  /// Each is smaller than the one before. None if no trial showed the failure.
+  std::vector<Milestone> milestones;
+  End end = End::finished;
+  /// The form that the last of them came from, if the search ended there because it was enough.
+  std::optional<GraphForm> form;
+  /// The first backend that fails.
+  std::string backend;
+  /// For a failure that does not show every time.
+  std::optional<Rate> flaky;
+  /// Without milestones: why that does not show that the last form is free of failures.
+  std::optional<Unsure> doubt;
+  Seconds spent{};
+};
+
+/// Minimizes one failure. Its functions throw Interrupted.
+struct Reducer {
+  Trials& trials;
+  const Failure& failure;
+  Progress& progress;
+  Steering steering;
 
   /// Tries the forms in turn, and minimizes the first that fails. If the result does not fail every time, does it
-  /// again with repeated trials. Returns whether any trial has failed. Throws Recognized.
-  bool reduce(const Forms& forms);
+  /// again with repeated trials.
+  [[nodiscard]] Reduced reduce(const Forms& forms, Seconds budget) const;
+
+  /// The same for one graph, which is not run again and again if it passes.
+  [[nodiscard]] Reduced reduce_one(const GraphForm& form, Seconds budget) const;
+
   /// For forms that passed once: runs them whole a number of times, and minimizes them if they ever fail.
-  bool reduce_if_flaky(const Forms& forms);
-
-  [[nodiscard]] Seconds spent() const { return spent_; }
-  [[nodiscard]] bool out_of_budget() const { return out_of_budget_; }
-
-  /// One form that trips torchtriage up must not cost the others, nor what has been found so far.
-  void surviving_faults(const std::string& what, const std::function<void()>& work);
-
- private:
-  bool try_forms(const Forms& forms);
-  /// Runs something on the budget.
-  void attempt(const std::string& activity, const std::function<void()>& work);
-  Rate rate_of(const Script& script, int runs, int enough = INT_MAX);
-  bool reduce_with_repeats(const Forms& forms, Rate rate);
-  void hand_over_to_graphs();
-  void stop_if_known(const Milestone& milestone, const GraphForm& form);
-  void improve(Milestone milestone);
-
-  Session& session_;
-  Finding& finding_;
-  Trials& trials_;
-  Delivery& delivery_;
-  Seconds budget_;
-  Seconds spent_{};
-  bool out_of_budget_ = false;
-  bool graph_retried_ = false;
-  int improvements_ = 0;
+  [[nodiscard]] Reduced reduce_if_flaky(const Forms& forms, Seconds budget) const;
 };
+
+/// One form that trips torchtriage up must not cost the others, nor what has been found so far. Returns the fault.
+std::optional<Unsure> surviving_faults(Progress& progress, const std::string& what, const std::function<void()>& work);
 
 }  // namespace torchtriage

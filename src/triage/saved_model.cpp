@@ -4,9 +4,9 @@
 
 #include "capture/questions.hpp"
 #include "emit/templates.hpp"
+#include "lab/machine_lab.hpp"
+#include "lab/toolchain_cache.hpp"
 #include "native/build.hpp"
-#include "oracle/toolchain_cache.hpp"
-#include "oracle/verify.hpp"
 #include "sandbox/protection.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
@@ -22,10 +22,12 @@ constexpr std::chrono::minutes kLimit{20};
   throw UsageError("cannot use " + model.file.string() + ": " + one_line(reason, 400));
 }
 
-json inspect(Workspace& workspace, const Interpreter& interpreter, const SavedModel& model) {
-  Command command = workspace.python_command(
-      interpreter, {"-c", "from torchtriage_agent.archive import main; main()", fs::absolute(model.file)});
-  const RunResult run = run_to_end(workspace, command);
+json inspect(Lab& lab, const SavedModel& model) {
+  const Interpreter& interpreter = lab.interpreter();
+  const std::string command = shell_quote(interpreter.python) +
+                              " -c 'from torchtriage_agent.archive import main; main()' " +
+                              shell_quote(fs::absolute(model.file).string());
+  const RunResult run = run_to_end(lab, ShellRun{lab.new_folder("model"), command, kLimit});
   for (const std::string_view line : lines_of(run.output)) {
     json found = json::parse(line, nullptr, false);
     if (found.contains("error")) refuse(model, found["error"]);
@@ -34,21 +36,21 @@ json inspect(Workspace& workspace, const Interpreter& interpreter, const SavedMo
   throw UsageError(interpreter.python + " cannot import torch. Name an interpreter that can with --python");
 }
 
-fs::path runner_for(Workspace& workspace, const Interpreter& interpreter, const json& install, Console& console) {
+fs::path runner_for(Lab& lab, const json& install, Console& console) {
   const std::string source(repro_templates().at("aoti_runner.cpp.in"));
   Build build = libtorch_build(install, nullptr, install.at("cuda") == true);
   // Then the search path also serves the model's library, which is loaded later.
   build.link_flags.emplace_back("-Wl,--disable-new-dtags");
   const std::string command = build_command(build, "runner.cpp", "runner");
-  fs::path cache = stored_toolchain_cache(interpreter.python);
+  fs::path cache = stored_toolchain_cache(lab.interpreter().python);
   if (cache.empty()) throw UsageError("there is nowhere to keep the C++ runner: set HOME or XDG_CACHE_HOME");
   fs::path runner = cache / ("runner-" + stable_hash(source + command + install.at("torch").dump()));
   if (fs::exists(runner)) return runner;
 
   console.print("torchtriage: building the C++ runner for this torch, once");
-  const fs::path folder = workspace.new_folder("runner");
+  const fs::path folder = lab.new_folder("runner");
   write_file(folder / "runner.cpp", source);
-  if (const RunResult built = run_shell(workspace, interpreter, folder, command, kLimit); !built.passed()) {
+  if (const RunResult built = run_to_end(lab, ShellRun{folder, command, kLimit}); !built.passed()) {
     throw UsageError("cannot build the C++ runner, which needs a C++20 compiler and torch 2.6 or later:\n" +
                      built.output.substr(0, 2000));
   }
@@ -72,14 +74,15 @@ void prepare_saved_model(Job& job, Console& console) {
   if (!python && model.python.empty()) python = find_program("python3", current_environment(), job.folder);
   if (!python) throw UsageError("cannot find Python. Name an interpreter that has torch with --python");
 
-  Workspace workspace({});
+  MachineLab lab({});
   const Interpreter interpreter{.python = fs::absolute(*python)};
-  const json install = inspect(workspace, interpreter, model);
+  lab.use(interpreter);
+  const json install = inspect(lab, model);
   job.command = {interpreter.python,
                  "-c",
                  "from torchtriage_agent.saved_model import main; main()",
                  install.at("kind"),
-                 runner_for(workspace, interpreter, install, console),
+                 runner_for(lab, install, console),
                  fs::absolute(model.file),
                  model.inputs.empty() ? fs::path() : fs::absolute(model.inputs)};
   job.check_results = install["kind"] == "program";

@@ -16,12 +16,12 @@ class WorkerTools final : public SourceTools {
   explicit WorkerTools(Trials& trials, std::int64_t last_call = 0) : trials_(trials), last_call_(last_call) {}
 
   std::string merge(const std::string& modules) {
-    const json merged = ask({modules}, Worker::Mode::merge);
+    const json merged = ask({modules}, Mode::merge);
     return merged.is_string() ? merged.get<std::string>() : "";
   }
 
   std::shared_ptr<const Syntax> parse(const std::string& text) override {
-    const json parsed = ask({text}, Worker::Mode::parse);
+    const json parsed = ask({text}, Mode::parse);
     if (!parsed.is_object()) return nullptr;
     auto syntax = std::make_shared<Syntax>(Syntax{parsed.at("text"), {}, parsed.at("packages")});
     for (const json& node : parsed.at("nodes")) {
@@ -39,7 +39,7 @@ class WorkerTools final : public SourceTools {
   Observation observe(const Source& source) override {
     Script script = render(source);
     script.text = source.base->text;
-    const json seen = ask(script, Worker::Mode::observe);
+    const json seen = ask(script, Mode::observe);
     if (!seen.is_object()) return {};
     Observation observation{.ran = seen.at("ran"),
                             .unfinished_loops = seen.at("loops"),
@@ -54,8 +54,10 @@ class WorkerTools final : public SourceTools {
   std::vector<int> failing_lines(const Source& source) override { return trials_.ruling_on(render(source)).lines; }
 
  private:
-  json ask(const Script& script, Worker::Mode mode) {
-    const std::string control = trials_.goal().kind == FailureClass::export_error ? trials_.goal().control() : "";
+  json ask(const Script& script, Mode mode) {
+    // Tracking gradients would only slow these runs down.
+    const Control& own = trials_.criterion().control;
+    const std::string control = own.blames_the_compiler() ? own.variable() : "";
     return json::parse(trials_.run(script, {mode, control, last_call_}).report, nullptr, false);
   }
 
@@ -69,7 +71,7 @@ void preload_libraries(Trials& trials, const Syntax& syntax) {
   for (const NodeId id : syntax.children(0, "body")) {
     if (syntax[id].type.starts_with("Import")) imports.push_back(syntax.text_of(id));
   }
-  trials.worker().preload(imports);
+  trials.lab().preload(imports);
 }
 
 std::string backend_named_in(const Syntax& syntax) {
@@ -113,7 +115,8 @@ Script whole_script(Trials& trials, const SourceForm& form) {
   return whole.base ? render(whole) : Script{};
 }
 
-std::optional<std::string> reduce_source(Trials& trials, const SourceForm& form, const MilestoneListener& listener) {
+std::optional<std::string> reduce_source(Trials& trials, const Failure& failure, const SourceForm& form,
+                                         const MilestoneListener& listener) {
   WorkerTools tools(trials, form.last_call);
   const Source start = read_form(tools, form);
   if (!start.base) return std::nullopt;
@@ -127,10 +130,10 @@ std::optional<std::string> reduce_source(Trials& trials, const SourceForm& form,
   RenderingOracle<Source> oracle(trials);
   SourceSearch search(oracle, start, tell);
   SourceReducer reducer(search, tools);
-  if (trials.goal().hot_frame) reducer.keep_numbers();
-  const std::vector<std::string> cheaper{trials.goal().passes_uncompiled ? "eager" : "",
-                                         trials.goal().passes_uncompiled ? "aot_eager" : "eager"};
-  if (!reducer.start(trials.goal().needs_inductor() ? std::vector<std::string>{} : cheaper)) return std::nullopt;
+  if (trials.symptom().takes_time()) reducer.keep_numbers();
+  const bool needs_compiler = trials.criterion().control.blames_the_compiler();
+  const std::vector<std::string> cheaper{needs_compiler ? "eager" : "", needs_compiler ? "aot_eager" : "eager"};
+  if (!reducer.start(needs_inductor(failure) ? std::vector<std::string>{} : cheaper)) return std::nullopt;
   std::string name = backend_named_in(*search.best().base);
   reducer.reduce();
 

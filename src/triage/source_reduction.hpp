@@ -8,7 +8,8 @@ namespace torchtriage {
 
 /// Minimizes one form, telling the listener of each improvement. Returns the first backend that fails, which is empty
 /// if none is needed, or nothing if the form does not show the failure.
-std::optional<std::string> reduce_source(Trials& trials, const SourceForm& form, const MilestoneListener& listener);
+std::optional<std::string> reduce_source(Trials& trials, const Failure& failure, const SourceForm& form,
+                                         const MilestoneListener& listener);
 
 /// The form as it is. Empty if it is not Python.
 Script whole_script(Trials& trials, const SourceForm& form);

@@ -6,11 +6,10 @@
 #include "capture/failures.hpp"
 #include "capture/mismatch.hpp"
 #include "capture/samples.hpp"
-#include "oracle/toolchain_cache.hpp"
+#include "lab/toolchain_cache.hpp"
 #include "sandbox/interrupt.hpp"
 #include "support/text.hpp"
 #include "triage/log_file.hpp"
-#include "triage/rerun.hpp"
 
 namespace torchtriage {
 namespace {
@@ -25,18 +24,13 @@ std::string name_of(Stop stop) {
   return stop == Stop::time ? "time" : stop == Stop::memory ? "memory" : stop == Stop::output ? "output" : "";
 }
 
-/// The worker warms up while the target is still on its way to the failure. Returns false if it cannot, which is only
-/// worth telling if there turns out to be a failure.
-bool warm_worker(Session& session) {
-  try {
-    const auto interpreter =
-        session.worker ? session.worker->interpreter() : Capture::first_interpreter(session.folder.capture());
-    if (interpreter) session.worker_for(*interpreter).pump({});
-    return true;
-  } catch (const std::runtime_error&) {
-    session.worker.reset();
-    return false;
-  }
+/// Starts the worker once the command has shown which interpreter it uses.
+void warm_worker(MachineLab& lab, const fs::path& capture) {
+  if (lab.interpreter().python.empty()) lab.use(Capture::first_interpreter(capture).value_or(Interpreter{}));
+  if (lab.interpreter().python.empty()) return;
+  if (Capture::uses_inductor(capture)) lab.expect_inductor();
+  lab.warm_up();
+  lab.poll();
 }
 
 /// Asks every Python of the target for its stack, several times, just before the time limit. Other programs ignore
@@ -64,19 +58,20 @@ class Sampler {
 
 }  // namespace
 
-Classifier run_target(Session& session, Console& out) {
-  const Job& job = session.job;
-  Command command{job.command,  session.workspace.with_agent(current_environment()),
+FirstRun run_target(const Job& job, const OutputFolder& folder, MachineLab& lab, bool warms_up, Console& out,
+                    Console& console) {
+  Command command{job.command,  lab.workspace().with_agent(current_environment()),
                   job.folder,   {job.timeout, job.memory, job.max_output},
                   std::nullopt, Input::inherited};
   if (job.model) {
-    command.isolation = session.workspace.isolation({});
-    command.isolation->shared.push_back(session.folder.capture());
+    command.isolation = lab.workspace().isolation({});
+    command.isolation->shared.push_back(folder.capture());
     command.input = Input::none;
-    command.environment["TORCHINDUCTOR_CACHE_DIR"] = session.workspace.new_folder("cache");
+    command.environment["TORCHINDUCTOR_CACHE_DIR"] = lab.workspace().new_folder("cache");
     copy_toolchain_cache(stored_toolchain_cache(job.command.at(0)), command.environment["TORCHINDUCTOR_CACHE_DIR"]);
   }
-  command.environment["TORCHTRIAGE_CAPTURE"] = session.folder.capture();
+  command.terminal = !job.model;
+  command.environment["TORCHTRIAGE_CAPTURE"] = folder.capture();
   // Its output goes through a pipe now, where Python would hold it back and lose it in a crash.
   command.environment.try_emplace("PYTHONUNBUFFERED", "1");
   if (job.graph_breaks) {
@@ -85,30 +80,28 @@ Classifier run_target(Session& session, Console& out) {
   }
   if (job.check_results) command.environment["TORCHTRIAGE_CHECK"] = check_rule();
   // Otherwise a rerun fetches them, if made-up ones turn out not to do.
-  if (!rerun_obstacle(job).empty()) command.environment["TORCHTRIAGE_WEIGHTS"] = "1";
+  if (lab.facilities().no_reruns) command.environment["TORCHTRIAGE_WEIGHTS"] = "1";
   std::optional<Sampler> sampler;
   if (job.timeout) {
     command.environment["TORCHTRIAGE_SAMPLE"] = "1";
     sampler.emplace(*job.timeout);
   }
-  fs::create_directories(session.folder.capture());
+  fs::create_directories(folder.capture());
 
-  LogFile log(session.folder.log(), {job.graph_breaks});
+  LogFile log(folder.log(), {job.graph_breaks});
   Process process(command, [&](Stream stream, std::string_view bytes) {
-    (stream == Stream::out ? out : session.console).relay(bytes);
+    (stream == Stream::out ? out : console).relay(bytes);
     log.add(stream, bytes);
   });
   std::optional<Outcome> outcome;
-  bool warming = !session.effort.deferred;
   while (!(outcome = process.poll(std::chrono::milliseconds(100)))) {
     if (interrupt_signal() != 0) process.stop();
-    if (sampler) sampler->update(process, session.folder.capture());
-    if (warming) warming = warm_worker(session);
+    if (sampler) sampler->update(process, folder.capture());
+    if (warms_up) warm_worker(lab, folder.capture());
   }
-  session.report.target = {job.command, outcome->exit_code, outcome->signal, name_of(outcome->stop),
-                           outcome->elapsed.count()};
-  session.target_peak = outcome->peak_memory;
-  return log.close();
+  lab.expect_memory(outcome->peak_memory);
+  return {{job.command, outcome->exit_code, outcome->signal, name_of(outcome->stop), outcome->elapsed.count()},
+          log.close()};
 }
 
 std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, const Target& target, const Job& job) {

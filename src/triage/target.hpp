@@ -1,12 +1,21 @@
 #pragma once
 
-#include "triage/session.hpp"
+#include "lab/machine_lab.hpp"
+#include "report/console.hpp"
+#include "triage/output_folder.hpp"
 
 namespace torchtriage {
 
-/// Runs the user's command under the agent, relaying its stdout to `out`, and notes in the report how it ended.
-/// Returns the classifier that has read its output.
-Classifier run_target(Session& session, Console& out);
+struct FirstRun {
+  Target target;
+  /// It has read all of the output.
+  Classifier classifier;
+};
+
+/// Runs the user's command under the agent, relaying its stdout to `out`. With `warms_up`, the lab's worker starts
+/// while the command is still on its way to the failure.
+FirstRun run_target(const Job& job, const OutputFolder& folder, MachineLab& lab, bool warms_up, Console& out,
+                    Console& console);
 
 /// The failures in a target's output, and those that only the agent saw.
 std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, const Target& target, const Job& job);

@@ -88,30 +88,40 @@ def survives_fork() -> bool:
     return os.waitpid(pid, 0)[1] == 0
 
 
+def prepare(request: dict[str, Any]) -> None:
+    os.setsid()
+    os.chdir(request["folder"])
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    output = os.open(request["output"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.environ.update(request["environment"])
+    faulthandler.enable()
+    # The same for all trials but repeated ones, and not the seed that a repro sets if it needs one.
+    torch.manual_seed(1 + request["attempt"])
+    sys.argv = ["repro.py"]
+    control.install()
+    if "TORCHTRIAGE_CHECK" in os.environ:
+        checks.check_in_trial()
+    if "libraries" in request:
+        compat_toolchain.share_libraries(request["libraries"])
+    if "sample_every" in request:
+        sampling.on_signal(signal.SIGALRM, os.open(request["report"], os.O_WRONLY | os.O_CREAT))
+        signal.setitimer(signal.ITIMER_REAL, request["sample_every"], request["sample_every"])
+    if "probe" in request:
+        install_probe(request["probe"], request["report"])
+
+
 def run_trial(request: dict[str, Any]) -> NoReturn:
     status = 1
     try:
-        os.setsid()
-        os.chdir(request["folder"])
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        output = os.open(request["output"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        os.dup2(output, 1)
-        os.dup2(output, 2)
-        os.environ.update(request["environment"])
-        faulthandler.enable()
-        # The same for all trials but repeated ones, and not the seed that a repro sets if it needs one.
-        torch.manual_seed(1 + request["attempt"])
-        sys.argv = ["repro.py"]
-        control.install()
-        if "TORCHTRIAGE_CHECK" in os.environ:
-            checks.check_in_trial()
-        if "libraries" in request:
-            compat_toolchain.share_libraries(request["libraries"])
-        if "sample_every" in request:
-            sampling.on_signal(signal.SIGALRM, os.open(request["report"], os.O_WRONLY | os.O_CREAT))
-            signal.setitimer(signal.ITIMER_REAL, request["sample_every"], request["sample_every"])
-        if "probe" in request:
-            install_probe(request["probe"], request["report"])
+        try:
+            prepare(request)
+        except Exception as error:
+            # Or it would pass for a failure of the script.
+            with open(request["fault"], "w", encoding="utf-8", errors="replace") as file:
+                file.write(f"the agent could not set up a run: {error!r}")
+            raise
         if request.get("tool") == "trace":
             tracing.run(request["report"])
         elif "tool" in request:
@@ -154,6 +164,13 @@ def install_probe(probe: dict[str, Any], report_file: str) -> None:
         os.write(report, (json.dumps([key, values.describe_with_data(value, key, store)]) + "\n").encode())
 
     vars(builtins)["_record"] = record
+
+
+def seconds_waited(pid: int) -> float:
+    """For how long the process was ready to run while others had the cores. Not every kernel counts that."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/schedstat") as file:
+        return int(file.read().split()[1]) / 1e9
+    return 0
 
 
 def serve(answers: int) -> None:
@@ -203,10 +220,11 @@ def serve(answers: int) -> None:
                 children[pid] = request["id"]
         for pid in list(children):
             if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                waited = seconds_waited(pid)
                 end_group(pid)
                 status = os.waitpid(pid, 0)[1]
                 if os.WIFSIGNALED(status):
-                    answer(id=children.pop(pid), signal=os.WTERMSIG(status))
+                    answer(id=children.pop(pid), signal=os.WTERMSIG(status), waited=waited)
                 else:
                     answer(id=children.pop(pid), exit_code=os.WEXITSTATUS(status))
 

@@ -1,4 +1,4 @@
-#include "oracle/workspace.hpp"
+#include "lab/workspace.hpp"
 
 #include "agent/install.hpp"
 #include "capture/setup.hpp"

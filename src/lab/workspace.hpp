@@ -19,8 +19,6 @@ class Workspace {
 
   explicit Workspace(Rules rules);
 
-  [[nodiscard]] const Rules& rules() const { return rules_; }
-
   /// The only place where sandboxed code leaves anything.
   [[nodiscard]] fs::path shared() const { return scratch_.path() / "shared"; }
   fs::path new_folder(std::string_view stem);
@@ -36,9 +34,6 @@ class Workspace {
   [[nodiscard]] Command python_command(const Interpreter& interpreter, std::vector<std::string> arguments) const;
 
   [[nodiscard]] Isolation isolation(const Interpreter& interpreter) const;
-
-  /// Called several times a second while anything runs.
-  std::function<void()> tick = [] {};
 
  private:
   Rules rules_;

@@ -1,10 +1,10 @@
-#include "oracle/worker.hpp"
+#include "lab/worker.hpp"
 
 #include <csignal>
 
 #include <nlohmann/json.hpp>
 
-#include "oracle/toolchain_cache.hpp"
+#include "lab/toolchain_cache.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -112,12 +112,14 @@ void Worker::receive(std::string_view line) {
     Run& run = runs_.at(answer["id"]);
     run.done = true;
     run.ending.timed_out = run.killed;
+    run.waited = Seconds(answer.value("waited", 0.0));
     if (answer.contains("signal")) run.ending.signal = answer["signal"];
     if (answer.contains("exit_code")) run.ending.exit_code = answer["exit_code"];
   }
 }
 
-Worker::RunId Worker::start(const Script& script, const Task& task, Seconds limit) {
+Worker::RunId Worker::start(const WarmRun& order) {
+  const auto& [script, task, limit] = order;
   const Mode mode = task.mode;
   const fs::path alone = workspace_.stage(script);
   const fs::path folder = alone.parent_path();
@@ -125,6 +127,7 @@ Worker::RunId Worker::start(const Script& script, const Task& task, Seconds limi
                {"folder", alone},
                {"output", folder / "output"},
                {"report", folder / "report"},
+               {"fault", folder / "fault"},
                {"last_call", task.last_call},
                {"attempt", task.attempt},
                {"environment", {{"TORCHINDUCTOR_CACHE_DIR", folder / "cache"}}}};
@@ -134,9 +137,9 @@ Worker::RunId Worker::start(const Script& script, const Task& task, Seconds limi
   // A kernel from that cache would be launched without being compiled.
   if (mode == Mode::trace) request["environment"]["TRITON_CACHE_DIR"] = folder / "triton";
   if (request.contains("tool")) request["environment"]["CUDA_LAUNCH_BLOCKING"] = "1";
-  if (task.shares_libraries) request["libraries"] = libraries_;
-  if (!task.check.empty()) request["environment"]["TORCHTRIAGE_CHECK"] = task.check;
-  if (task.sample_every > Seconds{}) request["sample_every"] = task.sample_every.count();
+  if (task.watch.shares_libraries) request["libraries"] = libraries_;
+  if (!task.watch.check.empty()) request["environment"]["TORCHTRIAGE_CHECK"] = task.watch.check;
+  if (task.watch.sample_every > Seconds{}) request["sample_every"] = task.watch.sample_every.count();
   static const std::map<Mode, std::string> kTools{
       {Mode::observe, "observe"}, {Mode::parse, "parse"}, {Mode::merge, "merge"}, {Mode::versions, "versions"}};
   if (kTools.contains(mode)) request["tool"] = kTools.at(mode);
@@ -157,7 +160,8 @@ std::optional<RunResult> Worker::take(RunId id) {
   const Run& run = runs_.at(id);
   if (!run.done) return std::nullopt;
   RunResult result{run.ending, contents(run.folder / "output"), contents(run.folder / "report"),
-                   Clock::now() - run.started};
+                   Clock::now() - run.started, run.waited};
+  result.fault = contents(run.folder / "fault");
   remove_tree(run.folder);
   runs_.erase(id);
   return result;

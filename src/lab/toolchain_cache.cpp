@@ -1,4 +1,4 @@
-#include "oracle/toolchain_cache.hpp"
+#include "lab/toolchain_cache.hpp"
 
 #include <unistd.h>
 

@@ -1,0 +1,1 @@
+add_component(symptom -O0 tt_lab)

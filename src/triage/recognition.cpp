@@ -1,0 +1,111 @@
+#include "triage/recognition.hpp"
+
+#include <algorithm>
+
+#include "report/fingerprint.hpp"
+#include "symptom/revision.hpp"
+
+namespace torchtriage {
+namespace {
+
+std::vector<std::string> classes_open_to(const Finding& finding) {
+  const bool is_settled =
+      finding.blame.value_or(Blame::unknown) != Blame::unknown && (finding.blame == Blame::user || finding.repro);
+  std::vector<std::string> names;
+  for (const FailureClass kind : is_settled ? std::vector{finding.failure.kind} : possible_classes(finding.failure))
+    names.emplace_back(name_of(kind));
+  return names;
+}
+
+/// Looks behind one known failure. Leaves what it finds in `result.rest`, and a doubt in `result.is_all_known`.
+bool finds_another(const Reducer& reducer, const Candidates& candidates, Seconds budget, Recognition& result) {
+  const GraphForm form = result.rest.form.value_or(GraphForm{});
+  const KnownFailure entry = candidates.entry_at(result.rest.milestones.back()).value_or(KnownFailure{});
+  if (std::ranges::count(result.met, entry.fingerprint, &KnownFailure::fingerprint) == 0) result.met.push_back(entry);
+  return std::ranges::any_of(entry.ops, [&](const std::string& op) {
+    GraphForm without = form;
+    without.without.push_back(op);
+    const Seconds spent = result.rest.spent;
+    result.rest = reducer.reduce_one(without, budget - spent);
+    result.rest.spent += spent;
+    if (result.rest.end == Reduced::End::enough) return finds_another(reducer, candidates, budget, result);
+    if (!result.rest.milestones.empty()) return true;
+    // A doubt that another try may remove is the one to tell.
+    const Unsure* earlier = doubt_in(result.is_all_known);
+    if (const auto& doubt = result.rest.doubt; doubt && (earlier == nullptr || !earlier->is_passing()))
+      result.is_all_known = Unsure{doubt->why, "without " + op + " " + doubt->detail};
+    return false;
+  });
+}
+
+}  // namespace
+
+Candidates::Candidates(const KnownFailures& known, Finding finding, Target target)
+    : finding_(std::move(finding)), target_(std::move(target)) {
+  if (signature_names_the_bug(finding_.failure) && !is_named_by_ops(finding_)) return;
+  const std::vector<std::string> classes = classes_open_to(finding_);
+  for (const KnownFailure& entry : known) {
+    if (entry.kind.empty() || std::ranges::count(classes, entry.kind) > 0) entries_.push_back(entry);
+  }
+}
+
+std::vector<std::vector<std::string>> Candidates::ops() const {
+  std::vector<std::vector<std::string>> lists;
+  for (const KnownFailure& entry : entries_) {
+    if (!entry.ops.empty()) lists.push_back(entry.ops);
+  }
+  return lists;
+}
+
+bool Candidates::are_in_reach(const Milestone* step) const {
+  // A search of a graph only ever takes ops away. One of source may end at a graph, whose ops have other names.
+  return std::ranges::any_of(entries_, [&](const KnownFailure& entry) {
+    return step == nullptr || !is_graph_form(step->form) ||
+           std::ranges::all_of(entry.ops, [&](const std::string& op) { return step->names.contains(op); });
+  });
+}
+
+std::optional<KnownFailure> Candidates::entry_at(const Milestone& step) const {
+  if (entries_.empty() || !is_named_by_ops(finding_)) return std::nullopt;
+  Finding there = finding_;
+  there.unfinished.clear();
+  there.stored_fingerprint.clear();
+  there.repro = {.verified = true,
+                 .form = step.form,
+                 .ops = {step.names.begin(), step.names.end()},
+                 .dtypes = dtypes_in(step.script.text)};
+  const KnownFailure* entry = find_known(entries_, there, target_);
+  if (entry == nullptr) return std::nullopt;
+  KnownFailure found = *entry;
+  found.ops = there.repro->ops;
+  return found;
+}
+
+Recognition recognize(const Reducer& reducer, const Candidates& candidates, Reduced first, Seconds budget) {
+  Recognition result{.rest = std::move(first)};
+  if (result.rest.end != Reduced::End::enough) return result;
+  result.is_all_known = true;
+  if (finds_another(reducer, candidates, budget, result)) result.is_all_known = false;
+  return result;
+}
+
+bool may_yet_fail_the_job(const Finding& finding, const Policy& policy) {
+  const auto is_named = [&](std::string_view kind) { return std::ranges::count(policy.fail_on, kind) > 0; };
+  return !is_named(name_of(finding.failure.kind)) && std::ranges::any_of(classes_open_to(finding), is_named);
+}
+
+std::string why_undecided(const Finding& finding, const Policy& policy, const Target& target) {
+  if (finding.known || finding.unfinished.empty()) return "";
+  const std::string stopped = finding.unfinished == "budget"     ? "the budget ran out"
+                              : finding.unfinished == "deferred" ? "it has not been examined"
+                              : finding.unfinished == "unsure"   ? "an experiment gave no answer"
+                                                                 : "the work was interrupted";
+  std::optional<Milestone> step;
+  if (const auto& repro = finding.repro) step = {.form = repro->form, .names = {repro->ops.begin(), repro->ops.end()}};
+  if (Candidates(policy.known, finding, target).are_in_reach(step ? &*step : nullptr))
+    return stopped + ", and it may be a known failure";
+  if (may_yet_fail_the_job(finding, policy)) return stopped + ", and it may be of a class that --fail-on names";
+  return "";
+}
+
+}  // namespace torchtriage

@@ -1,0 +1,154 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "triage/gpu.hpp"
+#include "world.hpp"
+
+namespace torchtriage {
+namespace {
+
+using testing::HasSubstr;
+
+void let_fresh_runs(World& world, bool compiled, const RunResult& result) {
+  world.interfere = [=](const Order& order, const fs::path&) {
+    const auto* fresh = std::get_if<FreshRun>(&order);
+    return fresh != nullptr && fresh->control.has_value() != compiled ? std::optional(result) : std::nullopt;
+  };
+}
+
+TEST(Delivery, TheReproIsTheSameAtAnyJobsUnderLoadAndAfterResuming) {
+  for (const Story story : {Story::compile_error, Story::noticed_wrong_result}) {
+    World idle(story);
+    idle.effort.jobs = 1;
+    const Finding expected = idle.run().at(0);
+    ASSERT_TRUE(is_verified(expected));
+
+    World busy(story);
+    busy.effort = {.budget = Seconds(1e6), .jobs = 8, .no_cpp = true};
+    // The load begins after the limits have been fitted to the first trials.
+    busy.interfere = [&](const Order&, const fs::path&) {
+      busy.lab.load = busy.lab.orders.size() > 6 ? 9 : 1;
+      return std::nullopt;
+    };
+    busy.lab.behave = [before = busy.lab.behave](const Order& order, const fs::path& capture) {
+      RunResult result = before(order, capture);
+      result.elapsed = Seconds(3);
+      return result;
+    };
+    const Finding loaded = busy.run().at(0);
+    EXPECT_EQ(busy.repro_of(loaded), idle.repro_of(expected));
+    EXPECT_EQ(loaded.reduction.value_or(Reduction{}).passes, expected.reduction.value_or(Reduction{}).passes);
+
+    World stopped(story);
+    stopped.effort.budget = Seconds(3);
+    std::vector<Finding> findings = stopped.run();
+    EXPECT_EQ(findings.at(0).unfinished, "budget");
+    stopped.effort.budget = Seconds(600);
+    EXPECT_EQ(stopped.repro_of(stopped.resume(findings).at(0)), idle.repro_of(expected));
+  }
+}
+
+TEST(Delivery, EachTrialIsCountedForOnePass) {
+  const Reduction reduction = World(Story::compile_error).run().at(0).reduction.value_or(Reduction{});
+  int trials = 0;
+  for (const auto& [name, counts] : reduction.passes) trials += counts.trials;
+  EXPECT_EQ(trials, reduction.trials);
+  EXPECT_GT(reduction.passes.at("remove_ops").gains, 0);
+}
+
+TEST(Delivery, TheSearchStaysOnTheUsersOp) {
+  World world(Story::compile_error);
+  world.faulty = {"cos", "sin"};
+  EXPECT_THAT(world.run().at(0).repro.value_or(Repro{}).ops, testing::ElementsAre("cos"));
+}
+
+TEST(Delivery, AFreshRunWithNoAnswerVerifiesNothingAndIsTriedAgain) {
+  for (const bool compiled : {true, false}) {
+    World world(Story::compile_error);
+    let_fresh_runs(world, compiled, result_of(Mishap::killed));
+    const Finding finding = world.run().at(0);
+    EXPECT_FALSE(is_verified(finding));
+    EXPECT_EQ(finding.unfinished, "unsure");
+    EXPECT_EQ(finding.reduction.value_or(Reduction{}).ops_after, 1);
+    world.interfere = {};
+    EXPECT_TRUE(is_verified(world.resume({finding}).at(0)));
+  }
+}
+
+TEST(Delivery, AComparisonThatFailsAboutSomethingElseVerifiesNothing) {
+  World world(Story::silent_wrong_result);
+  let_fresh_runs(
+      world, true,
+      {{.exit_code = 1},
+       "Traceback (most recent call last):\n"
+       "  File \"/lib/site-packages/torch/testing/_comparison.py\", line 1, in assert_close\n"
+       "AssertionError: The values for attribute 'shape' do not match: torch.Size([3]) != torch.Size([1]).\n"});
+  const Finding finding = world.run().at(0);
+  EXPECT_FALSE(is_verified(finding));
+  EXPECT_THAT(finding.obstacle.value_or(Obstacle{}).reason, HasSubstr("another way"));
+}
+
+TEST(Delivery, AFailureThatShowsInOneTrialAndNeverAgainIsNoRepro) {
+  World world(Story::compile_error);
+  world.effort.jobs = 1;
+  world.lab.offers.no_reruns = {Why::no_sandbox, "there is no sandbox"};
+  bool shown = false;
+  world.interfere = [&](const Order& order, const fs::path& capture) -> std::optional<RunResult> {
+    RunResult result = world.by_the_story(order, capture);
+    if (!result.passed() && std::exchange(shown, true)) return RunResult{{.exit_code = 0}};
+    return result;
+  };
+  const Finding finding = world.run().at(0);
+  EXPECT_FALSE(finding.repro);
+  EXPECT_EQ(finding.blame, Blame::unknown);
+}
+
+TEST(Delivery, RunsWithNoAnswerDoNotMakeAFailureFlaky) {
+  World world(Story::compile_error);
+  world.interfere = [](const Order& order, const fs::path&) {
+    const auto* warm = std::get_if<WarmRun>(&order);
+    return warm != nullptr && warm->task.attempt % 2 == 1 ? std::optional(result_of(Mishap::out_of_memory))
+                                                          : std::nullopt;
+  };
+  const Finding finding = world.run().at(0);
+  EXPECT_TRUE(is_verified(finding));
+  EXPECT_FALSE(finding.flaky);
+}
+
+TEST(Delivery, NoVerdictIsStoredForARunThatWasKilled) {
+  World world(Story::compile_error);
+  world.interfere = [](const Order& order, const fs::path&) {
+    return std::holds_alternative<WarmRun>(order) ? std::optional(result_of(Mishap::out_of_memory)) : std::nullopt;
+  };
+  const Finding finding = world.run().at(0);
+  EXPECT_EQ(finding.unfinished, "unsure");
+  EXPECT_EQ(read_file(world.root.path() / "out/state/verdicts"), "");
+  world.interfere = {};
+  EXPECT_TRUE(is_verified(world.resume({finding}).at(0)));
+}
+
+TEST(Delivery, AWorkerThatDoesNotStartLeavesTheWorkOpen) {
+  World world(Story::compile_error);
+  world.lab.worker_fault = {Why::agent, "python did not start in the sandbox"};
+  const Finding finding = world.run().at(0);
+  EXPECT_EQ(finding.blame, Blame::unknown);
+  EXPECT_EQ(finding.unfinished, "unsure");
+}
+
+TEST(Gpu, ARunOnTheCpuWithNoAnswerSaysNothingOfTheCpu) {
+  World world(Story::compile_error);
+  const Finding finding = world.run().at(0);
+  VerdictCache cache(world.root.path() / "verdicts");
+  Trials trials(world.lab, {}, cache, {symptom_for({finding.failure})}, {1, Seconds(60)});
+  QuietProgress progress;
+  const auto on_cpu = [&](const std::string& text) {
+    return examine_on_gpu(finding, {text}, trials, false, progress).also_on_cpu;
+  };
+  EXPECT_EQ(on_cpu("x.cuda().sin()"), true);
+  EXPECT_EQ(on_cpu("x.cuda().cos()"), false);
+  world.interfere = [](const Order&, const fs::path&) { return result_of(Mishap::timeout); };
+  EXPECT_EQ(on_cpu("x.cuda().sin()"), std::nullopt);
+}
+
+}  // namespace
+}  // namespace torchtriage
