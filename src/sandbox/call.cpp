@@ -28,6 +28,12 @@ std::string as_seen_by(pid_t thread, const std::string& name) {
   return name;
 }
 
+/// Our name for what the caller calls `name`.
+std::string spell(const Call& call, int folder, const std::string& name) {
+  if (name.starts_with('/')) return as_seen_by(call.thread, name);
+  return call.descriptor_path(folder) + (name.empty() ? "" : "/" + name);
+}
+
 Entry describe(const Descriptor& opened) {
   struct stat status {};
   checked(fstat(opened.get(), &status), "examine a file");
@@ -42,7 +48,7 @@ std::string Call::bytes_at(std::uint64_t address, size_t size) const {
   const Descriptor memory(checked(open((folder_of(thread) + "/mem").c_str(), O_RDONLY | O_CLOEXEC), "read a call"));
   std::string bytes(size, '\0');
   const ssize_t count = pread(memory.get(), bytes.data(), size, static_cast<off_t>(address));
-  if (count < 0) throw std::system_error(EFAULT, std::generic_category());
+  if (count < 0) fail_call(EFAULT);
   bytes.resize(static_cast<size_t>(count));
   return bytes;
 }
@@ -53,28 +59,43 @@ std::string Call::text_at(std::uint64_t address) const {
   return text;
 }
 
+void Call::write_at(std::uint64_t address, std::string_view bytes) const {
+  const Descriptor memory(checked(open((folder_of(thread) + "/mem").c_str(), O_WRONLY | O_CLOEXEC), "answer a call"));
+  if (pwrite(memory.get(), bytes.data(), bytes.size(), static_cast<off_t>(address)) < 0) fail_call(EFAULT);
+}
+
 std::string Call::descriptor_path(int descriptor) const {
   return folder_of(thread) + (descriptor == AT_FDCWD ? "/cwd" : "/fd/" + std::to_string(descriptor));
 }
 
 Entry Call::find(int folder, const std::string& name, bool follow) const {
-  fs::path path =
-      name.starts_with('/') ? as_seen_by(thread, name) : descriptor_path(folder) + (name.empty() ? "" : "/" + name);
-  for (int links = 0; links < kMostLinks; ++links) {
-    const Descriptor found(open(path.c_str(), O_PATH | O_CLOEXEC | (follow || name.empty() ? 0 : O_NOFOLLOW)));
-    if (found) return describe(found);
-    if (errno != ENOENT) checked(-1, "find a file");
+  fs::path path = spell(*this, folder, name);
+  // The end of the path, from the first part that does not exist.
+  fs::path absent;
+  for (int links = 0; links < kMostLinks;) {
+    const bool on_link = !follow && !name.empty() && absent.empty();
+    const Descriptor found(open(path.c_str(), O_PATH | O_CLOEXEC | (on_link ? O_NOFOLLOW : 0)));
+    if (found) return absent.empty() ? describe(found) : Entry{describe(found).path / absent};
+    if (errno != ENOENT) fail_call(errno);
     if (!path.has_filename()) path = path.parent_path();
     // Writing to a link that leads nowhere creates the file that it names.
     std::error_code no_link;
     const fs::path target = fs::read_symlink(path, no_link);
-    if (no_link) {
-      const Descriptor parent(checked(open(path.parent_path().c_str(), O_PATH | O_CLOEXEC), "find a folder"));
-      return {describe(parent).path / path.filename()};
+    if (!no_link) {
+      path = path.parent_path() / target;
+      ++links;
+      continue;
     }
-    path = path.parent_path() / target;
+    if (path.filename() == "..") fail_call(ENOENT);
+    if (path.filename() != ".") absent = absent.empty() ? path.filename() : path.filename() / absent;
+    path = path.parent_path();
   }
-  throw std::system_error(ELOOP, std::generic_category());
+  fail_call(ELOOP);
+}
+
+bool Call::is_fifo(int folder, const std::string& name) const {
+  struct stat status {};
+  return stat(spell(*this, folder, name).c_str(), &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
 }  // namespace torchtriage::sandbox

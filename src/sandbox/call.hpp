@@ -13,7 +13,7 @@ namespace torchtriage::sandbox {
 
 /// What a path leads to.
 struct Entry {
-  /// Without links. Not absolute for what has no name, such as a pipe.
+  /// Without links, as far as it exists. Not absolute for what has no name, such as a pipe.
   std::filesystem::path path;
   /// The S_IFMT bits, or 0 if there is no such entry yet.
   mode_t type = 0;
@@ -33,9 +33,13 @@ struct Call {
   /// Up to `size` bytes of the caller's memory.
   [[nodiscard]] std::string bytes_at(std::uint64_t address, size_t size) const;
   [[nodiscard]] std::string text_at(std::uint64_t address) const;
+  void write_at(std::uint64_t address, std::string_view bytes) const;
 
   /// Looks `name` up as the caller would from its descriptor `folder`, which may be AT_FDCWD.
   [[nodiscard]] Entry find(int folder, const std::string& name, bool follow) const;
+
+  /// Quicker than `find`.
+  [[nodiscard]] bool is_fifo(int folder, const std::string& name) const;
 
   /// Our name for one of the caller's descriptors.
   [[nodiscard]] std::string descriptor_path(int descriptor) const;
@@ -48,6 +52,10 @@ struct Answer {
   /// If open, the call returns a copy of it.
   Descriptor substitute;
   bool close_on_exec = false;
+  /// The call has been carried out for the caller, and returns 0.
+  bool done = false;
 };
+
+[[noreturn]] inline void fail_call(int error) { throw std::system_error(error, std::generic_category()); }
 
 }  // namespace torchtriage::sandbox

@@ -22,6 +22,13 @@ void forbid_core_dumps() {
   setrlimit(RLIMIT_CORE, &one_byte);
 }
 
+/// The interface that the user chose for these libraries is not in a network namespace.
+void name_loopback(Environment& environment) {
+  for (const char* name : {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "TP_SOCKET_IFNAME"}) {
+    if (environment.contains(name)) environment[name] = "lo";
+  }
+}
+
 }  // namespace
 
 Confinement::Confinement(const Command& command, Mechanisms mechanisms)
@@ -38,10 +45,14 @@ void Confinement::enter(Invocation& invocation, const fs::path& folder, int cont
   if (mechanisms_.namespaces) enter_mount_namespace();
   if (mechanisms_.overlays) mount_overlays(layout_, scratch(), memory_);
   redirect_temporary_files(invocation.environment);
+  if (!network_ && (has_bubblewrap() || mechanisms_.namespaces)) name_loopback(invocation.environment);
+  // Watching every read would slow down trials, which run in a shared folder and have overlays around them.
+  const bool is_trial = mechanisms_.overlays && layout_.view_around(folder).second == View::shared;
   GateRules rules{.contained = has_bubblewrap(),
-                  .overlays = mechanisms_.overlays,
+                  .watches_reads = !is_trial,
                   .own_network = !network_ && (has_bubblewrap() || mechanisms_.namespaces),
-                  .network_allowed = network_};
+                  .network_allowed = network_,
+                  .shadow = mechanisms_.overlays ? fs::path() : fs::canonical(scratch()) / "shadow"};
   if (!has_bubblewrap()) enter_without_bubblewrap(folder, rules);
   invocation = prepare_init(control, mechanisms_.gate ? std::optional(rules) : std::nullopt, invocation);
   if (!has_bubblewrap()) return;

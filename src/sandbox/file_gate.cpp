@@ -4,77 +4,14 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include "sandbox/claims.hpp"
 #include "sandbox/layout.hpp"
-#include "sandbox/machine.hpp"
 #include "support/files.hpp"
 
 namespace torchtriage::sandbox {
 namespace {
-
-enum class Effect {
-  open,
-  /// Like `open`, with flags that create and empty the file.
-  rewrite,
-  /// Fails by itself if the entry exists.
-  create,
-  /// Like `create`, for an entry that may be a FIFO.
-  create_node,
-  /// Creates the entry, or takes its place.
-  replace,
-  remove,
-  modify,
-  /// Like `modify`, but a link is not followed.
-  modify_link,
-};
-
-constexpr int kNone = -1;
-
-/// One file that a system call acts on, and the places of the arguments that name it.
-struct Operand {
-  long number;
-  Effect effect;
-  int folder;
-  int name;
-  int flags = kNone;
-};
-
-// Newer than the kernel headers of some supported systems, and the same on every architecture.
-constexpr long kFchmodat2 = 452;
-constexpr long kSetxattrat = 463;
-constexpr long kRemovexattrat = 466;
-
-// A rename's destination comes first, because admitting its source gives up a claim. The source of a hard link counts
-// as modified, since the link would be a way to write to it.
-constexpr Operand kOperands[] = {
-    {SYS_openat, Effect::open, 0, 1, 2},          {SYS_mkdirat, Effect::create, 0, 1},
-    {SYS_mknodat, Effect::create_node, 0, 1},     {SYS_symlinkat, Effect::create, 1, 2},
-    {SYS_linkat, Effect::modify, 0, 1},           {SYS_linkat, Effect::create, 2, 3},
-    {SYS_unlinkat, Effect::remove, 0, 1},         {SYS_renameat, Effect::replace, 2, 3},
-    {SYS_renameat, Effect::remove, 0, 1},         {SYS_renameat2, Effect::replace, 2, 3},
-    {SYS_renameat2, Effect::remove, 0, 1},        {SYS_truncate, Effect::modify, kNone, 0},
-    {SYS_fchmod, Effect::modify, 0, kNone},       {SYS_fchmodat, Effect::modify, 0, 1},
-    {kFchmodat2, Effect::modify, 0, 1, 3},        {SYS_fchown, Effect::modify, 0, kNone},
-    {SYS_fchownat, Effect::modify, 0, 1, 4},      {SYS_utimensat, Effect::modify, 0, 1, 3},
-    {SYS_setxattr, Effect::modify, kNone, 0},     {SYS_lsetxattr, Effect::modify_link, kNone, 0},
-    {SYS_fsetxattr, Effect::modify, 0, kNone},    {kSetxattrat, Effect::modify, 0, 1, 2},
-    {SYS_removexattr, Effect::modify, kNone, 0},  {SYS_lremovexattr, Effect::modify_link, kNone, 0},
-    {SYS_fremovexattr, Effect::modify, 0, kNone}, {kRemovexattrat, Effect::modify, 0, 1, 2},
-#if defined(__x86_64__)
-    {SYS_open, Effect::open, kNone, 0, 1},        {SYS_creat, Effect::rewrite, kNone, 0},
-    {SYS_mkdir, Effect::create, kNone, 0},        {SYS_mknod, Effect::create_node, kNone, 0},
-    {SYS_symlink, Effect::create, kNone, 1},      {SYS_link, Effect::modify, kNone, 0},
-    {SYS_link, Effect::create, kNone, 1},         {SYS_unlink, Effect::remove, kNone, 0},
-    {SYS_rmdir, Effect::remove, kNone, 0},        {SYS_rename, Effect::replace, kNone, 1},
-    {SYS_rename, Effect::remove, kNone, 0},       {SYS_chmod, Effect::modify, kNone, 0},
-    {SYS_chown, Effect::modify, kNone, 0},        {SYS_lchown, Effect::modify_link, kNone, 0},
-    {SYS_utime, Effect::modify, kNone, 0},        {SYS_utimes, Effect::modify, kNone, 0},
-    {SYS_futimesat, Effect::modify, 0, 1},
-#endif
-};
 
 constexpr int kWriting = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
 
@@ -83,21 +20,26 @@ bool is_on_overlay(const fs::path& path) {
   return statfs(path.c_str(), &found) == 0 && found.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
-/// Libraries name their threads by writing to /proc.
+/// Libraries name their threads by writing to /proc, and a GPU driver adjusts the modes of its devices.
 bool is_harmless_to_write(const Entry& entry) {
   return entry.type == S_IFCHR || (is_within(entry.path, "/proc") && !is_within(entry.path, "/proc/sys"));
 }
 
-bool admit(const GateRules& rules, Effect effect, const Entry& entry) {
-  const bool creates = effect == Effect::create || effect == Effect::create_node;
-  // The kernel's own error is the one that programs expect, as when they make a folder that is already there.
-  if (effect != Effect::replace && creates == (entry.type != 0)) return true;
-  // A GPU driver adjusts the modes of its devices.
-  if (effect == Effect::modify && entry.type == S_IFCHR) return true;
-  if (!admit_change(rules, entry)) return false;
-  // A folder may turn out not to be empty, and stay.
-  if (effect == Effect::remove && entry.type != S_IFDIR) drop_claim(rules.claims, entry.path);
-  return true;
+int folder_in(const Call& call, Operand operand) {
+  return operand.folder == kNoArgument ? AT_FDCWD : call.integer(operand.folder);
+}
+
+std::string name_in(const Call& call, Operand operand) {
+  const std::uint64_t address = operand.name == kNoArgument ? 0 : call.arguments.at(operand.name);
+  return address == 0 ? "" : call.text_at(address);
+}
+
+bool follows(const Call& call, const FileCall& kind) {
+  return kind.follows && (kind.at_flags == kNoArgument || (call.integer(kind.at_flags) & AT_SYMLINK_NOFOLLOW) == 0);
+}
+
+Answer give(Descriptor file, int flags) {
+  return {.substitute = std::move(file), .close_on_exec = (flags & O_CLOEXEC) != 0};
 }
 
 }  // namespace
@@ -107,69 +49,112 @@ bool admit_change(const GateRules& rules, const Entry& entry) {
   return !entry.named || rules.may_write(entry.path);
 }
 
+FileGate::FileGate(GateRules rules) : rules_(std::move(rules)) {
+  if (!rules_.shadow.empty()) shadow_.emplace(rules_.shadow);
+}
+
 std::vector<Trap> FileGate::traps() const {
   std::vector<Trap> traps;
-  for (const Operand& operand : kOperands) {
-    if (operand.effect == Effect::open && rules_.overlays) {
-      traps.push_back({operand.number, static_cast<unsigned>(operand.flags), kWriting});
-    } else if (!rules_.contained || operand.effect == Effect::open || operand.effect == Effect::rewrite ||
-               operand.effect == Effect::create_node) {
-      traps.push_back({operand.number});
+  for (const FileCall& kind : file_calls()) {
+    const bool about_fifos =
+        kind.action == Action::open || kind.action == Action::rewrite || kind.action == Action::make_node;
+    if (kind.action == Action::open && !rules_.watches_reads) {
+      traps.push_back({kind.number, static_cast<unsigned>(kind.detail), kWriting});
+    } else if (kind.only_looks() ? shadow_.has_value() : about_fifos || judges_changes()) {
+      traps.push_back({kind.number});
     }
   }
   return traps;
 }
 
-Answer FileGate::answer(const Call& call) {
-  fs::path new_name;
-  for (const Operand& operand : kOperands) {
-    if (operand.number != call.number) continue;
-    const int folder = operand.folder == kNone ? AT_FDCWD : call.integer(operand.folder);
-    const std::uint64_t name = operand.name == kNone ? 0 : call.arguments.at(operand.name);
-    const int flags = operand.flags == kNone ? 0 : call.integer(operand.flags);
-    if (operand.effect == Effect::open) return answer_open(call, folder, name, flags);
-    if (operand.effect == Effect::rewrite) return answer_open(call, folder, name, O_WRONLY | O_CREAT | O_TRUNC);
-
-    const bool follow = operand.effect == Effect::modify && (flags & AT_SYMLINK_NOFOLLOW) == 0;
-    const Entry entry = call.find(folder, name == 0 ? "" : call.text_at(name), follow);
-    if (!rules_.contained && !admit(rules_, operand.effect, entry)) {
-      drop_claim(rules_.claims, new_name);
-      return {EACCES};
-    }
-    if (entry.type == 0) new_name = entry.path;
-    if (operand.effect == Effect::create_node && entry.type == 0) made_nodes_.insert(entry.path);
-  }
-  return {};
+std::optional<Answer> FileGate::answer(const Call& call) {
+  const auto calls = file_calls();
+  const auto kind = std::ranges::find(calls, call.number, &FileCall::number);
+  if (kind == calls.end()) return std::nullopt;
+  if (kind->action == Action::open || kind->action == Action::rewrite) return answer_open(call, *kind);
+  return kind->only_looks() ? answer_look(call, *kind) : answer_change(call, *kind);
 }
 
-Answer FileGate::answer_open(const Call& call, int folder, std::uint64_t name, int flags) {
-  const bool writes = (flags & kWriting) != 0;
+Answer FileGate::answer_open(const Call& call, const FileCall& kind) {
+  const bool has_flags = kind.action == Action::open;
+  const int flags = has_flags ? call.integer(kind.detail) : O_WRONLY | O_CREAT | O_TRUNC;
   if ((flags & O_PATH) != 0) return {};
+  const bool writes = (flags & kWriting) != 0;
   const bool exclusive = (flags & O_CREAT) != 0 && (flags & O_EXCL) != 0;
-  std::optional<std::string> text;
-  Entry entry;
+  std::optional<std::string> name;
+  Entry file;
   try {
-    text = call.text_at(name);
-    entry = call.find(folder, *text, !exclusive && (flags & O_NOFOLLOW) == 0);
+    name = name_in(call, kind.file);
+    const int folder = folder_in(call, kind.file);
+    // Most calls end here.
+    if (!writes && !(shadow_ && shadow_->may_hold(*name)) && !call.is_fifo(folder, *name)) return {};
+    file = call.find(folder, *name, !exclusive && (flags & O_NOFOLLOW) == 0);
   } catch (const std::system_error&) {
     // A write that cannot be judged fails, unless it names nothing and the mounts will judge it.
-    if (writes && !(text && rules_.contained)) throw;
+    if (writes && !(name && rules_.contained)) throw;
     return {};
   }
-  // These fail by themselves, or make a file that has no name.
-  if (entry.type == 0 ? (flags & O_CREAT) == 0 : exclusive || entry.type == S_IFDIR) return {};
+  const auto mode = static_cast<mode_t>(call.integer(kind.detail + (has_flags ? 1 : 0)));
+  if (shadow_ && shadow_->holds(file)) return give(open_in(*shadow_, file, flags, mode), flags);
   // Refusing would fail the program, and a FIFO that nobody serves would hang it.
-  if (entry.type == S_IFIFO && (flags & O_DIRECTORY) == 0 && !is_own_fifo(entry)) {
-    return {.substitute = Descriptor(checked(open("/dev/null", flags & (O_ACCMODE | O_NONBLOCK)), "open /dev/null")),
-            .close_on_exec = (flags & O_CLOEXEC) != 0};
+  if (file.type == S_IFIFO && !exclusive && (flags & O_DIRECTORY) == 0 && !is_own_fifo(file)) {
+    return give(Descriptor(checked(open("/dev/null", flags & (O_ACCMODE | O_NONBLOCK)), "open /dev/null")), flags);
   }
-  if (!writes || rules_.contained || is_harmless_to_write(entry) || admit_change(rules_, entry)) return {};
-  return {EACCES};
+  // These fail by themselves, or make a file that has no name.
+  if (file.type == S_IFDIR || (file.type == 0 && (flags & O_CREAT) == 0)) return {};
+  if (!writes || !judges_changes() || is_harmless_to_write(file) || admit_change(rules_, file)) return {};
+  if (shadow_ && (file.type == 0 || file.type == S_IFREG)) return give(open_in(*shadow_, file, flags, mode), flags);
+  return {exclusive && file.type != 0 ? EEXIST : EACCES};
+}
+
+Answer FileGate::answer_change(const Call& call, const FileCall& kind) {
+  const auto subject = [&](Operand operand, bool follow, bool creates) {
+    Subject found{call.find(folder_in(call, operand), name_in(call, operand), follow)};
+    found.own = creates ? admit_change(rules_, found) : !found.named || rules_.may_write(found.path);
+    return found;
+  };
+  const bool creates = kind.action == Action::make_folder || kind.action == Action::make_node ||
+                       kind.action == Action::make_symbolic_link;
+  const Subject file = subject(kind.file, follows(call, kind), creates);
+  if (kind.action == Action::make_node && file.type == 0) made_nodes_.insert(file.path);
+  if (!judges_changes() || (kind.action == Action::modify && is_harmless_to_write(file))) return {};
+
+  // A hard link to another's file would be a way to write to it, so both names count.
+  const bool two_names = kind.destination.name != kNoArgument;
+  const Subject destination = two_names ? subject(kind.destination, false, file.own || shadow_) : file;
+  const bool goes_ahead = file.own && destination.own;
+  if (!goes_ahead && !shadow_) {
+    // The kernel's own error is the one that programs expect, as when they make a folder that is already there.
+    if (creates && file.type != 0) return {EEXIST};
+    return {!creates && file.type == 0 ? ENOENT : EACCES};
+  }
+  if (!goes_ahead) change_in(*shadow_, call, kind, file, destination);
+  // A folder may turn out not to be empty, and stay.
+  if ((kind.action == Action::remove || kind.action == Action::rename) && file.type != S_IFDIR) {
+    drop_claim(rules_.claims, file.path);
+  }
+  return {.done = !goes_ahead};
+}
+
+Answer FileGate::answer_look(const Call& call, const FileCall& kind) const {
+  if (shadow_->empty()) return {};
+  Entry file;
+  try {
+    const std::string name = name_in(call, kind.file);
+    if (!shadow_->may_hold(name)) return {};
+    file = call.find(folder_in(call, kind.file), name, follows(call, kind));
+  } catch (const std::system_error&) {
+    return {};
+  }
+  if (!shadow_->holds(file)) return {};
+  look_in(*shadow_, call, kind, file);
+  return {.done = true};
 }
 
 bool FileGate::is_own_fifo(const Entry& fifo) const {
-  if (!fifo.named || made_nodes_.contains(fifo.path)) return true;
-  return rules_.may_write(fifo.path) && !(rules_.overlays && is_on_overlay(fifo.path));
+  if (!fifo.named) return true;
+  if (!rules_.may_write(fifo.path)) return false;
+  return made_nodes_.contains(fifo.path) || shadow_ || !is_on_overlay(fifo.path);
 }
 
 }  // namespace torchtriage::sandbox

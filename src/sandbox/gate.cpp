@@ -20,6 +20,10 @@ namespace {
 // These do what other calls do, in ways that the gate cannot see. Their users fall back on the older calls.
 constexpr std::array<long, 2> kUnreadable{SYS_io_uring_setup, SYS_openat2};
 
+// From Linux 6.6 a caller and the gate can hand one core back and forth, which makes each answer quicker.
+constexpr unsigned long kSetFlags = SECCOMP_IOW(4, std::uint64_t);
+constexpr unsigned long kWakeOnSameCore = 1;
+
 /// Launch scripts often begin by killing what is left of an earlier job, which may be another job that still runs.
 Answer answer_kill(const Call& call) {
   const pid_t target = call.integer(0);
@@ -44,6 +48,7 @@ class Gate {
 
   /// Returns only if the listener breaks.
   void serve(const Descriptor& listener) {
+    ioctl(listener.get(), kSetFlags, kWakeOnSameCore);
     while (true) {
       seccomp_notif request{};
       if (ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_RECV, &request) != 0) {
@@ -62,8 +67,8 @@ class Gate {
     if (std::ranges::count(kUnreadable, call.number) > 0) return {ENOSYS};
     if (call.number == SYS_kill) return answer_kill(call);
     try {
-      Answer answer = files_.answer(call);
-      return answer.error != 0 || answer.substitute ? std::move(answer) : sockets_.answer(call);
+      std::optional<Answer> about_files = files_.answer(call);
+      return about_files ? std::move(*about_files) : sockets_.answer(call);
     } catch (const std::system_error& error) {
       return {error.code().value()};
     }
@@ -77,7 +82,7 @@ class Gate {
                                    .newfd_flags = answer.close_on_exec ? O_CLOEXEC : 0U};
       response.val = ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_ADDFD, &addition);
       if (response.val < 0) response.error = -errno;
-    } else if (answer.error == 0) {
+    } else if (answer.error == 0 && !answer.done) {
       response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     }
     if (ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_SEND, &response) == 0 || errno != EINVAL) return;

@@ -11,21 +11,28 @@
 namespace torchtriage::sandbox {
 
 std::vector<std::string> GateRules::to_words() const {
-  std::vector<std::string> words{"", claims};
-  for (const bool flag : {contained, overlays, own_network, network_allowed}) words[0] += flag ? '1' : '0';
+  std::vector<std::string> words{"", shadow, claims};
+  for (const bool flag : {contained, watches_reads, own_network, network_allowed}) words[0] += flag ? '1' : '0';
   words.insert(words.end(), writable.begin(), writable.end());
   return words;
 }
 
 GateRules GateRules::from_words(const std::vector<std::string>& words) {
   const auto flag = [&](size_t place) { return words.at(0).at(place) == '1'; };
-  return {flag(0), flag(1), flag(2), flag(3), {words.begin() + 2, words.end()}, words.at(1)};
+  return {flag(0), flag(1), flag(2), flag(3), words.at(1), {words.begin() + 3, words.end()}, words.at(2)};
 }
 
 bool GateRules::may_write(const fs::path& path) const {
   if (contained) {
     struct statvfs mount {};
-    return statvfs(path.c_str(), &mount) == 0 && (mount.f_flag & ST_RDONLY) == 0;
+    // A link is changed where it is, wherever it leads.
+    std::error_code error;
+    fs::path existing = fs::is_symlink(path, error) ? path.parent_path() : path;
+    while (statvfs(existing.c_str(), &mount) != 0) {
+      if (!existing.has_relative_path()) return false;
+      existing = existing.parent_path();
+    }
+    return (mount.f_flag & ST_RDONLY) == 0;
   }
   return std::ranges::any_of(writable, [&](const fs::path& folder) { return is_within(path, folder); }) ||
          is_claimed(claims, path);

@@ -10,11 +10,13 @@ namespace torchtriage::sandbox {
 struct GateRules {
   /// Whether the command has a PID namespace, and mounts that refuse every change that would last.
   bool contained = false;
-  /// Whether overlays cut it off from most FIFOs, so that its reads need no watching.
-  bool overlays = false;
+  /// Whether opening a file for reading waits for the gate too.
+  bool watches_reads = false;
   /// Whether it has a network namespace.
   bool own_network = false;
   bool network_allowed = false;
+  /// Where there are no overlays: the folder for the Shadow.
+  std::filesystem::path shadow;
   /// Unless `contained`: where it may change files, and the folder that lists its entries in the machine's /dev/shm.
   std::vector<std::filesystem::path> writable;
   std::filesystem::path claims;

@@ -25,13 +25,14 @@ constexpr const char* kGetGate =
 std::optional<std::string> failure_of(const Mechanisms& mechanisms) {
   try {
     const TemporaryFolder folder;
-    sandbox::Child child({.argv = {"/bin/sh", "-c", mechanisms.overlays ? ": > written" : ": > /dev/null"},
+    sandbox::Child child({.argv = {"/bin/sh", "-c", mechanisms.overlays || mechanisms.gate ? ": > written" : ":"},
                           .folder = folder.path(),
                           .isolation = Isolation{.disposable = {folder.path()}}},
                          mechanisms);
     for (pollfd news{child.control(), POLLIN, 0}; !child.gone();) poll(&news, 1, -1);
     if (child.end().value().value == 0 && fs::is_empty(folder.path())) return std::nullopt;
-    return mechanisms.overlays ? "overlayfs cannot be mounted" : "a shell does not run in the sandbox";
+    if (mechanisms.overlays) return "overlayfs cannot be mounted";
+    return mechanisms.gate ? "system calls cannot be inspected" : "a shell does not run in the sandbox";
   } catch (const std::exception& error) {
     const std::string_view message = error.what();
     return std::string(message.substr(message.starts_with(sandbox::kStartFailure) ? sandbox::kStartFailure.size() : 0));
@@ -75,7 +76,10 @@ void explain(Protection& found, const Obstacles& obstacles, bool has_bubblewrap)
     add(found.fix, has_bubblewrap ? kAllowNamespaces : kInstallBubblewrap);
   }
   if (found.files && !found.disposable_writes) {
-    add(found.missing, "a rerun fails if it writes outside the temporary folder (" + *obstacles.overlays + ")");
+    add(found.missing,
+        std::string(obstacles.gate ? "a rerun fails if it writes outside the temporary folder"
+                                   : "a rerun sees what the first run wrote, and cannot enter a folder that it makes") +
+            " (" + *obstacles.overlays + ")");
     add(found.fix, get_mounts);
   }
   if (!found.network) {

@@ -8,7 +8,8 @@ namespace torchtriage {
 struct Protection {
   /// Files outside the shared folders cannot be changed.
   bool files = false;
-  /// Writes to disposable folders succeed and are thrown away. If not, they fail or, without `files`, are real.
+  /// Writes succeed and are thrown away, and the command cannot tell. If not, the gate imitates that for common calls.
+  /// Without a gate they fail or, without `files`, are real.
   bool disposable_writes = false;
   /// No other machine can be reached, and no service on this one, through a socket or a FIFO.
   bool network = false;

@@ -19,7 +19,6 @@ class SocketGate {
 
   [[nodiscard]] std::vector<Trap> traps() const;
 
-  /// Lets a call that is not about sockets go ahead.
   Answer answer(const Call& call);
 
  private:

@@ -1,4 +1,5 @@
 #include "isolated.hpp"
+#include "sandbox/confinement.hpp"
 #include "sandbox/machine.hpp"
 
 namespace torchtriage {
@@ -55,6 +56,30 @@ TEST_F(Isolated, WritesElsewhereSucceedAndAreThrownAway) {
   EXPECT_EQ(result.out, "+old+") << result.err;
   EXPECT_EQ(read_file(other.path() / "log"), "old");
   EXPECT_FALSE(fs::exists(other.path() / "added"));
+}
+
+TEST_F(Isolated, AJobKeepsItsLogsAndCheckpointsAsUsual) {
+  if (!protection.disposable_writes && !sandbox::available_mechanisms().gate) GTEST_SKIP() << protection.missing;
+  const Result result = run(command(R"(set -e
+    printf + >> logs/first; cat logs/first
+    perl -e 'mkdir $_ or die for qw(runs runs/2); mkdir "runs" and die; open F, ">absent/file" and die'
+    printf new > runs/2/partial; mv runs/2/partial runs/2/last; test -d runs/2; test ! -e runs/2/partial
+    ls runs/2; stat -c %s runs/2/last; cp runs/2/last best; chmod 600 best; touch best; cat best
+    mv checkpoint previous; (set -C; printf + > best) 2>/dev/null || cat previous
+    file=$(mktemp); printf moved > $file; mv $file checkpoint; cat checkpoint
+    ln -s runs/2 latest; rm -r runs; test ! -e runs; rm -r logs; mkdir logs; printf again > logs/first; cat logs/first)"));
+  EXPECT_EQ(result.out, "old+last\n3\nnewoldmovedagain") << result.err;
+  EXPECT_EQ(read_file(project / "checkpoint") + read_file(project / "logs/first"), "oldold");
+  EXPECT_EQ(std::distance(fs::directory_iterator(project), {}), 3);
+}
+
+TEST_F(Isolated, ALinkThatItMovesLeadsNoWriteOut) {
+  if (!protection.files) GTEST_SKIP() << protection.missing;
+  run(command(R"(own=$(mktemp -d) || exit; ln -s "$PWD/checkpoint" $own/file; ln -s "$PWD/logs" $own/folder
+    ln -s "$PWD/added" $own/nothing; mv $own/file $own/folder $own/nothing .
+    for name in file nothing folder/first folder/added; do echo new > $name; done; mkdir folder/made; rm folder/first)"));
+  EXPECT_EQ(read_file(project / "checkpoint") + read_file(project / "logs/first"), "oldold");
+  EXPECT_EQ(std::distance(fs::recursive_directory_iterator(project), {}), 4);
 }
 
 TEST_F(Isolated, ThrownAwayWritesAreNotBoundByTheMemoryLimit) {

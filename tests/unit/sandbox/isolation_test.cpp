@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "isolated.hpp"
+#include "sandbox/confinement.hpp"
 #include "sandbox/descriptor.hpp"
 
 namespace torchtriage {
@@ -48,7 +49,7 @@ TEST_F(Isolated, OtherFoldersAreUnchanged) {
   write_file(other.path() / "data", "old");
   const Result result = run(command("cd " + other.path().string() + " && cat data && echo new > data"));
   EXPECT_EQ(result.out, "old");
-  EXPECT_EQ(result.outcome.exit_code == 0, protection.disposable_writes);
+  EXPECT_EQ(result.outcome.exit_code == 0, protection.disposable_writes || sandbox::available_mechanisms().gate);
   EXPECT_EQ(read_file(other.path() / "data"), "old");
 }
 
