@@ -4,6 +4,7 @@
 #include <fstream>
 #include <map>
 #include <set>
+#include <tuple>
 #include <unordered_map>
 
 #include <fmt/format.h>
@@ -14,6 +15,7 @@
 #include "capture/tests.hpp"
 #include "capture/uncaught.hpp"
 #include "classify/finding.hpp"
+#include "classify/identity.hpp"
 #include "classify/traits.hpp"
 #include "classify/wording.hpp"
 #include "support/text.hpp"
@@ -45,6 +47,17 @@ void quote_code(Failure& failure) {
   if (failure.kernels.empty()) failure.kernels = classification::kernels_in(failure.stack.back().code);
 }
 
+/// A program whose stack never moved was hanging there, so that a known timeout elsewhere does not excuse it.
+void place_standstill(Failure& failure, const LastMoments& moments) {
+  const auto samples = samples_in(moments.process->samples);
+  const bool stood_still = samples.size() > 1 && std::ranges::count(samples, samples[0]) == std::ssize(samples);
+  if (stood_still && failure.user_line) failure.spot = spot_of(*failure.user_line);
+}
+
+bool may_agree(const std::string& one, const std::string& other) {
+  return one.empty() || other.empty() || one == other;
+}
+
 /// What the log and the stacks of dead or stopped processes show.
 std::vector<Failure> printed_failures(Classifier classifier, const Capture& capture, const Course& course) {
   const bool ended_well = course.ending.exit_code == 0 && course.limit.empty();
@@ -60,9 +73,16 @@ std::vector<Failure> printed_failures(Classifier classifier, const Capture& capt
     return failures;
   }
   std::vector<Failure> failures = classifier.finish(course.ending);
+  const Failure timeout = classify("", Ending{.timed_out = true}).at(0);
+  const std::string status_only = classify("", Ending{.exit_code = 1}).at(0).signature;
   for (Failure& failure : failures) {
+    if (moments && failure.signature == timeout.signature) {
+      quote_code(failure);
+      place_standstill(failure, *moments);
+    }
     if (moments) excuse_short_compile(failure, *moments, course.seconds);
-    if (course.limit == "output" && &failure == failures.data() && is_unexplained(failure))
+    if (course.limit == "output" && is_unexplained(failure) &&
+        (failure.signature == status_only || (failure.fatal && &failure == failures.data())))
       failure.message = "The output limit was reached";
   }
   return failures;
@@ -90,8 +110,17 @@ std::vector<std::size_t> merge(std::vector<Failure>& failures, const std::vector
   std::vector<std::size_t> places;
   for (const Failure& failure : recorded) {
     const auto [place, is_new] = by_key.emplace(key(failure), failures.size());
-    if (is_new && unclaimed.contains(likeness(failure))) {
-      place->second = unclaimed.extract(unclaimed.lower_bound(likeness(failure))).mapped();
+    const auto [first, last] = unclaimed.equal_range(likeness(failure));
+    const auto printed = std::find_if(first, is_new ? last : first, [&](const auto& entry) {
+      const Failure& other = failures[entry.second];
+      return may_agree(other.detail, failure.detail) && may_agree(other.spot, failure.spot);
+    });
+    if (is_new && printed != last) {
+      place->second = unclaimed.extract(printed).mapped();
+      // A traceback that was printed in short says less of where it happened.
+      Failure& same = failures[place->second];
+      if (same.detail.empty()) same.detail = failure.detail;
+      if (same.spot.empty()) same.spot = failure.spot;
     } else if (is_new) {
       failures.emplace_back(failure).tests.clear();
     }
@@ -126,18 +155,18 @@ void add_uncaught(std::vector<Failure>& failures, const Capture& capture, const 
 /// PyTorch can warn of an error and then raise it after all. That is one failure, and no fallback.
 void add_fallbacks(std::vector<Failure>& failures, const Capture& capture, ClassifyOptions options) {
   std::set<std::string> raised_gists;
-  std::set<std::pair<std::string, std::string>> raised;
+  std::set<std::tuple<std::string, std::string, std::string>> raised;
   for (const Failure& failure : failures) {
     if (!failure.fatal) continue;
     raised_gists.insert(failure.gist);
-    raised.emplace(failure.gist, failure.detail);
+    raised.emplace(failure.gist, failure.detail, failure.spot);
+    raised.emplace(failure.gist, failure.detail, "");
   }
   std::vector<Failure> recorded;
   std::vector<bool> went_on;
   for (const ProcessLog& process : capture.processes()) {
     for (Fallback& fallback : fallbacks_in(process, options)) {
-      went_on.push_back(!fallback.forbidden &&
-                        (fallback.raised_as.empty() || !raised_gists.contains(fallback.raised_as)));
+      went_on.push_back(fallback.counts && (fallback.raised_as.empty() || !raised_gists.contains(fallback.raised_as)));
       recorded.push_back(std::move(fallback.failure));
     }
   }
@@ -148,7 +177,7 @@ void add_fallbacks(std::vector<Failure>& failures, const Capture& capture, Class
   for (std::size_t i = 0; i < failures.size(); ++i) {
     Failure& failure = failures[i];
     const bool was_raised =
-        raised.contains({failure.gist, failure.detail}) || (ever_went_on.contains(i) && !ever_went_on[i]);
+        raised.contains({failure.gist, failure.detail, failure.spot}) || (ever_went_on.contains(i) && !ever_went_on[i]);
     if (failure.fatal || !was_raised) kept.push_back(std::move(failure));
   }
   failures = std::move(kept);

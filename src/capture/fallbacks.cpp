@@ -40,7 +40,18 @@ std::vector<Failure> classify_reason(std::string_view reason) {
   return seen.empty() ? classify_warning("Backend compiler exception\n" + std::string(reason), {}) : seen;
 }
 
+bool tells_of(const WarningRecord& warning, const FailedRecord& failed) {
+  const std::string_view opening = std::string_view(warning.text).substr(0, warning.text.find('\n'));
+  return warning.graph == failed.graph && reason_for_giving_up(failed).starts_with(opening);
+}
+
 }  // namespace
+
+bool gave_up_silently(const Site& site) {
+  return site.failed != nullptr && !reason_for_giving_up(*site.failed).empty() &&
+         std::ranges::none_of(site.process->records.warnings,
+                              [&](const WarningRecord& warning) { return tells_of(warning, *site.failed); });
+}
 
 std::vector<Fallback> fallbacks_in(const ProcessLog& process, ClassifyOptions options) {
   const Records& records = process.records;
@@ -60,7 +71,7 @@ std::vector<Fallback> fallbacks_in(const ProcessLog& process, ClassifyOptions op
     const auto raised = classify(failed.traceback);
     failure.tests = failed.tests();
     found.push_back({std::move(failure), &failed, site_of(process, failed), raised.empty() ? "" : raised[0].gist,
-                     full_graphs.contains(failed.graph)});
+                     !full_graphs.contains(failed.graph)});
   };
   std::unordered_map<std::string_view, std::vector<Failure>> readings;
   for (const WarningRecord& warning : records.warnings) {
@@ -68,8 +79,7 @@ std::vector<Fallback> fallbacks_in(const ProcessLog& process, ClassifyOptions op
     if (is_new) reading->second = classify_warning(warning.text, options);
     for (Failure failure : reading->second) {
       const auto failed = given_up.find(warning.graph);
-      const std::string_view opening = std::string_view(warning.text).substr(0, warning.text.find('\n'));
-      if (failed != given_up.end() && reason_for_giving_up(*failed->second).starts_with(opening)) {
+      if (failed != given_up.end() && tells_of(warning, *failed->second)) {
         add_given_up(std::move(failure), *failed->second);
         given_up.erase(failed);
         continue;
@@ -82,7 +92,10 @@ std::vector<Fallback> fallbacks_in(const ProcessLog& process, ClassifyOptions op
         site = site_of(process, *before->second);
       }
       failure.tests = warning.tests();
-      found.push_back({std::move(failure), &warning, site});
+      // With graph breaks logged, the backend's own exception comes ahead of the reason for giving up.
+      const bool repeats = failed != given_up.end() && !failure.exception.empty() &&
+                           failed->second->traceback.find(failure.exception) != std::string::npos;
+      found.push_back({std::move(failure), &warning, site, "", !repeats});
     }
   }
   for (const auto& [graph, failed] : given_up) {

@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include "capture/fallbacks.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -44,12 +45,24 @@ std::vector<std::string> apply_setup(Program& program, const Setup& setup, const
   }
   // TORCH_LOGS is read as torch is imported, which a warm worker has done already.
   const auto& variables = site.process->interpreter.environment;
-  if (variables.contains("TORCH_LOGS") && mentions(variables.at("TORCH_LOGS"), "graph_breaks")) {
+  const bool logs_breaks = variables.contains("TORCH_LOGS") && mentions(variables.at("TORCH_LOGS"), "graph_breaks");
+  // From PyTorch 2.16 on, only that log shows that a backend gave up.
+  if (logs_breaks || (gave_up_silently(site) && !program.arguments.contains("fullgraph"))) {
     program.settings.emplace_back("torch._logging.set_logs(graph_breaks=True)");
   }
   return omissions;
 }
 
-bool is_torch_variable(const std::string& name) { return name.starts_with("TORCH"); }
+bool is_torch_variable(const std::string& name) {
+  static const RE2 kSwitch(
+      R"((PYTORCH|TRITON|INDUCTOR|AOT_?INDUCTOR|AOTI|CUTLASS|CUBLAS(LT)?_WORKSPACE)_.*|NVIDIA_TF32_OVERRIDE|)"
+      R"(TENSORIFY_PYTHON_SCALARS|CPP_FAKETENSOR|FAKE_ALLOW_META|FX_PATCH_GETITEM|UNSAFE_SKIP_FSDP_MODULE_GUARDS|)"
+      R"(AOT_PARTITIONER_DEBUG|PARTITIONER_MEMORY_BUDGET_PARETO|PTXAS_OPTIONS|DISABLE_PTXAS_OPT|)"
+      R"(ENABLE_(XPU_MM_TEMPLATES|(\w+_)?(TMA|TEMPLATE_AUTOWS)(_\w+)?))");
+  // Places, services and the labels of container images belong to the machine.
+  static const RE2 kOfTheMachine(
+      R"(_(PATH|DIR|HOME|ROOT|LIBRARY|CACHE|REDIS|SERVER|HOST|URL|KEY|TOKEN|SECRET|PASSWORD|BUILD|VERSION)(_|$))");
+  return name.starts_with("TORCH") || (RE2::FullMatch(name, kSwitch) && !RE2::PartialMatch(name, kOfTheMachine));
+}
 
 }  // namespace torchtriage

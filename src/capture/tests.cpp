@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "capture/uncaught.hpp"
+#include "classify/identity.hpp"
 #include "classify/traits.hpp"
 
 namespace torchtriage {
@@ -87,6 +88,9 @@ void tie_to_tests(std::vector<Failure>& failures, const Capture& capture, const 
   std::erase_if(failures, [&](const Failure& printed) {
     return printed.signature == failed_tests ? !recorded.empty() : echoes.holds(printed);
   });
+  // Hundreds of failed tests are more than the classifier reads, but each of them has its record.
+  if (!recorded.empty() && std::ranges::none_of(failures, &Failure::fatal) && capture.troubles().empty())
+    std::erase_if(failures, stands_for_unread);
   // pytest says 1 for failed tests, so any other status means that something else went wrong too.
   const bool status_explained = ended_well || (ending.exit_code == 1 && !recorded.empty());
   std::ranges::move(recorded, std::back_inserter(failures));

@@ -89,7 +89,10 @@ def _plugin() -> object:
 
 def install(runner: Any) -> None:
     """pytest's runner is a plugin that every session has, so it can bring ours along."""
-    start = runner.pytest_sessionstart
+    start = getattr(runner, "pytest_sessionstart", None)
+    if start is None:
+        _write("trouble", step="hooking pytest", traceback="its runner has no pytest_sessionstart")
+        return
 
     def pytest_sessionstart(session: Any) -> None:
         session.config.pluginmanager.register(_plugin())

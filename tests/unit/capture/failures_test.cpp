@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "capture/fallbacks.hpp"
 #include "capture/tests.hpp"
 #include "captures.hpp"
 
@@ -91,6 +92,20 @@ TEST(Deaths, AKillWithoutAWordCountsUnderAShell) {
   EXPECT_EQ(job.outline(0), "") << "a daemon thread may be compiling as the program ends";
 }
 
+TEST(Deaths, ATimeoutHasASpotOnlyIfTheProgramStoodStill) {
+  const auto sample = [](int line) {
+    return fmt::format("Current thread 0x01 (most recent call first):\n  File \"/work/train.py\", line {} in wait\n",
+                       line);
+  };
+  const auto spot = [](const std::string& samples) {
+    Job job;
+    job.process().file("samples", samples);
+    return failures_in(Classifier(), job.capture(), {{.timed_out = true}, "time", 60}).at(0).spot;
+  };
+  EXPECT_NE(spot(sample(3) + sample(3)), "");
+  EXPECT_EQ(spot(sample(3) + sample(4)), "");
+}
+
 const std::string kGivingUp =
     "Backend compiler exception\n  Explanation: Backend compiler `mine` failed with "
     "aten.nonzero.default. Adding a graph break.\n";
@@ -106,6 +121,25 @@ TEST(Fallbacks, ABackendThatGivesUpIsOneFailureWithOrWithoutAWarning) {
   const Failure failure = silent.failures(0)[0];
   EXPECT_EQ(same_bug_key(failure), same_bug_key(warned.failures(0)[0]));
   EXPECT_EQ(silent.capture().locate(failure).value().graph, 1);
+  EXPECT_TRUE(gave_up_silently(silent.capture().locate(failure).value()));
+  EXPECT_FALSE(gave_up_silently(warned.capture().locate(failure).value()));
+}
+
+TEST(Fallbacks, TheLogOfGraphBreaksAddsNoSecondFailure) {
+  const std::string cause = own_error("DynamicOutputShapeException: aten.nonzero.default");
+  Job job;
+  job.process().logged("WON'T CONVERT f /work/train.py line 3\n" + cause).failed(cause + "\n" + kGaveUp);
+  EXPECT_EQ(job.outline(0), "fallback");
+}
+
+TEST(Fallbacks, APrintedRecompileLimitDoesNotStandForThatOfAnotherFunction) {
+  const auto limit = [](const std::string& function) {
+    return "torch._dynamo hit config.recompile_limit (8)\n   function: '" + function + "' (/work/train.py:3)\n";
+  };
+  Job job;
+  job.process().logged(limit("encode"));
+  EXPECT_EQ(job.outline(0, limit("encode")), "fallback");
+  EXPECT_EQ(job.outline(0, limit("decode")), "fallback fallback");
 }
 
 TEST(Fallbacks, UnderFullgraphItIsTheErrorOrNothing) {
@@ -183,9 +217,13 @@ TEST(Tests, EachOfManyKeepsItsFailureAndItsSite) {
   constexpr int kCount = 1000;
   Job job;
   Process process = job.process();
-  for (int i = 1; i <= kCount; ++i)
-    process.failed(compile_error(word_for(i)), i).failed_test("t" + std::to_string(i), compile_error(word_for(i)));
-  const std::vector<Failure> failures = job.failures(1);
+  std::string log;
+  for (int i = 1; i <= kCount; ++i) {
+    const std::string error = compile_error(word_for(i));
+    process.failed(error, i).failed_test("t" + std::to_string(i), error);
+    log += error;
+  }
+  const std::vector<Failure> failures = job.failures(1, log);
   ASSERT_EQ(failures.size(), kCount);
   const Capture capture = job.capture();
   for (int i = 0; i < kCount; ++i) EXPECT_EQ(capture.locate(failures[i]).value().graph, i + 1);

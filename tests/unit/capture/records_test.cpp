@@ -57,6 +57,19 @@ TEST(Records, AGraphAndItsCallBecomePrograms) {
   EXPECT_THAT(source_forms(site, failure, {}).at(0).text, HasSubstr("compiled(torch.ones(2"));
 }
 
+TEST(Records, SwitchesGoIntoTheReproAndPlacesStayWithTheMachine) {
+  ProcessLog process;
+  for (const char* name : {"AOT_INDUCTOR_ENABLE_LTO", "CUBLAS_WORKSPACE_CONFIG", "TENSORIFY_PYTHON_SCALARS",
+                           "TRITON_F32_DEFAULT", "PYTORCH_CUDA_ALLOC_CONF", "TORCHINDUCTOR_FREEZING"}) {
+    process.interpreter.environment = {{name, "1"}};
+    Program program;
+    apply_setup(program, {}, {&process}, {});
+    EXPECT_THAT(program.environment, ElementsAre(fmt::format(R"(os.environ["{}"] = "1")", name)));
+  }
+  for (const char* name : {"TRITON_PTXAS_PATH", "TRITON_CACHE_DIR", "TRITON_REDIS_HOST", "PYTORCH_VERSION", "CXX"})
+    EXPECT_FALSE(is_torch_variable(name)) << name;
+}
+
 TEST(Records, ADamagedOneIsToldAndCostsNoOther) {
   for (const std::string& damage :
        {std::string("{\"event\": \"gra"), std::string("[]"), std::string(R"({"event": "failed", "traceback": 3})"),
