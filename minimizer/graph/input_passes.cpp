@@ -1,3 +1,8 @@
+#include <charconv>
+#include <cmath>
+
+#include <fmt/format.h>
+
 #include "minimizer/graph/passes.hpp"
 
 namespace torchtriage {
@@ -28,6 +33,22 @@ void use_default_dtype(Value& tensor) {
   if (tensor.is_inexact()) tensor.dtype = "float32";
 }
 
+/// Where no made-up data will do, its first digits often do, and they tell little about the user's.
+void round_elements(Value& tensor) {
+  if (tensor.fill != Fill::literal || !tensor.is_inexact()) return;
+  for (std::string& element : tensor.elements) {
+    double number = 0;
+    const auto [end, error] = std::from_chars(element.data(), element.data() + element.size(), number);
+    if (error != std::errc{} || end != element.data() + element.size()) continue;
+    const double near = std::strtod(fmt::format("{:.0e}", number).c_str(), nullptr);
+    // A tensor that was rounded before comes back with its dtype's error.
+    constexpr double kAlreadyRound = 1e-6;
+    if (!std::isfinite(near) || std::abs(near - number) <= kAlreadyRound * std::abs(number)) continue;
+    element = fmt::format("{}", near);
+    if (element.find_first_of(".e") == std::string::npos) element += ".0";
+  }
+}
+
 }  // namespace
 
 bool simplify_inputs(GraphSearch& search) {
@@ -53,7 +74,7 @@ bool simplify_data(GraphSearch& search) {
                                if (possible && simpler) tensor.fill = fill;
                              }});
   }
-  return changed;
+  return change_inputs(search, {round_elements}) || changed;
 }
 
 bool merge_inputs(GraphSearch& search) {

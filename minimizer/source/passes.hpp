@@ -40,6 +40,8 @@ Patches use_parts(const Scene& scene);
 /// Drops arguments, items, decorators, annotations, imported names and base classes.
 Patches drop_items(const Scene& scene);
 Patches shrink_numbers(const Scene& scene);
+/// Replaces strings by a letter, or else by the same shape in other letters and digits, and rounds numbers.
+Patches make_up_data(const Scene& scene);
 
 Patches inline_calls(const Scene& scene);
 /// Turns a module into a function, and its attributes into variables.

@@ -7,6 +7,7 @@ using enum Tactic;
 
 constexpr SourcePass kIsolate{"isolate_failing_statement", isolate_failing_statement, afresh};
 constexpr SourcePass kDropUnused{"drop_unused", drop_unused, together};
+constexpr SourcePass kMakeUpData{"make_up_data", make_up_data, each};
 constexpr SourcePass kPullInLibraries{"pull_in_libraries", pull_in_libraries, afresh};
 constexpr SourcePass kCutWhatDidNotRun{"cut_what_did_not_run", cut_what_did_not_run, afresh};
 
@@ -181,6 +182,8 @@ void SourceReducer::reduce() {
     for (const SourcePass& pass : kTiers[round % kTiers.size()]) changed |= run(pass);
     stalled = changed ? 0 : stalled + 1;
   }
+  // Once, at the end: what is left by now is little, and mostly has to stay as it is.
+  run(kMakeUpData);
   drop_files();
   try_best();
 }

@@ -163,6 +163,24 @@ TEST_F(SourcePass, EqualNumbersShrinkTogether) {
   EXPECT_THAT(offers(shrink_numbers), ElementsAre("f(2, 1, 2)\n", "f(3, 1, 3)\n"));
 }
 
+TEST_F(SourcePass, ARecordIsMadeUpButForWhatIsReadFromIt) {
+  given("load('{\"name\": \"Ada\", \"born\": \"1815-12-10\", \"age\": 36}')['age']\n");
+  EXPECT_THAT(offers(make_up_data),
+              testing::IsSupersetOf({"load(\"{}\")[\"age\"]\n",
+                                     "load('{\"xxxx\": \"xxx\", \"xxxx\": \"1111-11-11\", \"age\": 11}')[\"age\"]\n"}));
+}
+
+TEST_F(SourcePass, EqualStringsStayEqualAndNumbersAreRounded) {
+  given("f({'ada': 36.6}['ada'], 'a', 5550123)\n");
+  EXPECT_THAT(offers(make_up_data), ElementsAre("f({\"ada\": 40.0}[\"ada\"], \"a\", 6000000)\n",
+                                                "f({\"b\": 36.6}[\"b\"], \"a\", 5550123)\n"));
+}
+
+TEST_F(SourcePass, OptionsAndPlainNumbersCostNoTrial) {
+  given("torch.compile(f, backend='eager')(x.to('cuda'), 0.25, 1e-05, 2147483647, 768, 'xx 11')\nraise E('why')\n");
+  EXPECT_THAT(patches(make_up_data), testing::IsEmpty());
+}
+
 TEST_F(SourcePass, ABackendReplacesTheModeAndKeepsTheRest) {
   given("@torch.compile\ndef g():\n pass\ntorch.compile(h, mode='max-autotune', dynamic=True)\n");
   EXPECT_EQ(text(use_backend(*syntax, "eager")),
