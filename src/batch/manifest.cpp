@@ -3,8 +3,8 @@
 #include <set>
 
 #include <fmt/format.h>
-#include <re2/re2.h>
 
+#include "batch/manifest_text.hpp"
 #include "support/json.hpp"
 
 namespace torchtriage {
@@ -33,8 +33,12 @@ BatchJob read_job(const Json& entry) {
   return job;
 }
 
-std::vector<BatchJob> read_json(std::string_view text) {
-  const Json manifest = Json::parse(text);
+std::vector<BatchJob> read_json(std::vector<std::string> lines) {
+  // No line of JSON begins with #, since its strings end on the line where they begin.
+  for (std::string& line : lines) {
+    if (line.find('#') == line.find_first_not_of(" \t")) line.clear();
+  }
+  const Json manifest = Json::parse(join(lines, "\n"), nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
   const Json& entries = manifest.is_object() ? manifest.at("jobs") : manifest;
   if (!entries.is_array()) throw UsageError("its jobs are not a list");
   std::vector<BatchJob> jobs;
@@ -48,27 +52,17 @@ std::vector<BatchJob> read_json(std::string_view text) {
   return jobs;
 }
 
-std::vector<BatchJob> read_lines(std::string_view text) {
-  static const RE2 kCommand(R"(\s*([^#\s].*?)\s*)", RE2::Latin1);
+std::vector<BatchJob> read_shell(const std::vector<std::string>& lines) {
   std::vector<BatchJob> jobs;
-  for (const std::string_view line : lines_of(text)) {
-    if (std::string command; RE2::FullMatch(std::string(line), kCommand, &command)) jobs.push_back(shell_job(command));
-  }
+  for (const std::string& command : shell_commands(lines)) jobs.push_back(shell_job(command));
   return jobs;
 }
 
 }  // namespace
 
 std::vector<BatchJob> parse_manifest(std::string_view text) {
-  // A line of shell can begin with a bracket too, but then a word follows it.
-  static const RE2 kJson(R"(^\s*(?:\[\s*(?:[\[{\]]|"[^$]|$)|\{\s*(?:["}]|$)))", RE2::Latin1);
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  if (text.find('\0') != std::string_view::npos) throw UsageError("it is not text in UTF-8");
-  const bool is_json = RE2::PartialMatch(std::string(text), kJson);
-  // The plan is stored as JSON, which has no way to keep other bytes.
-  if (!is_json && Json::parse(json_text(std::string(text))).get<std::string>() != text)
-    throw UsageError("it is not text in UTF-8");
-  std::vector<BatchJob> jobs = is_json ? read_json(text) : read_lines(text);
+  const std::vector<std::string> lines = manifest_lines(text);
+  std::vector<BatchJob> jobs = is_meant_as_json(lines) ? read_json(lines) : read_shell(lines);
   if (jobs.empty()) throw UsageError("it lists no command");
   return jobs;
 }

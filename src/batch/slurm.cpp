@@ -26,9 +26,9 @@ struct Answer {
 /// Not run_command, since scancel has to run after an interrupt.
 Answer ask(std::vector<std::string> argv) {
   Command command{std::move(argv), current_environment(), fs::current_path(), {std::chrono::minutes(2)}};
-  // These would hide jobs from us.
+  // These would hide jobs from us, or keep sbatch from returning.
   std::erase_if(command.environment, [](const auto& entry) {
-    return entry.first.starts_with("SQUEUE_") || entry.first.starts_with("SCANCEL_");
+    return entry.first.starts_with("SQUEUE_") || entry.first.starts_with("SCANCEL_") || entry.first == "SBATCH_WAIT";
   });
   Answer answer;
   Process process(command, [&](Stream stream, std::string_view bytes) {
@@ -50,13 +50,13 @@ class Array {
  public:
   Array(const fs::path& folder, const Plan& plan, Console& console)
       : folder_(fs::absolute(folder)), plan_(plan), tasks_(plan.slurm.value().tasks), console_(console) {
-    if (fs::exists(id_file())) id_ = read_file(id_file());
+    if (fs::exists(id_file())) read_id(read_file(id_file()));
   }
 
   void run() {
     if (!id_.empty()) wait();
     if (interrupt_signal() == 0 && submit()) wait();
-    if (interrupt_signal() != 0 && !id_.empty()) ask({"scancel", id_});
+    if (interrupt_signal() != 0 && !id_.empty()) ask(on_its_cluster({"scancel", id_}));
     console_.clear();
     if (interrupt_signal() == 0) merge();
   }
@@ -65,6 +65,16 @@ class Array {
   [[nodiscard]] fs::path shard(std::size_t task) const { return folder_ / "shards" / std::to_string(task); }
   [[nodiscard]] fs::path id_file() const { return folder_ / "shards" / "array"; }
   [[nodiscard]] bool is_done(std::size_t task) const { return fs::exists(shard(task) / "batch.json"); }
+
+  /// From what `sbatch --parsable` prints: the number, and under --clusters the name of the one that took the job.
+  bool read_id(const std::string& text) {
+    return RE2::PartialMatch(text, R"((?m)^(\d+)(?:;(\S+))?$)", &id_, &cluster_);
+  }
+
+  [[nodiscard]] std::vector<std::string> on_its_cluster(std::vector<std::string> argv) const {
+    if (!cluster_.empty()) argv.insert(argv.begin() + 1, "--clusters=" + cluster_);
+    return argv;
+  }
 
   /// Returns false if there is nothing left to do.
   bool submit() {
@@ -82,14 +92,13 @@ class Array {
     const fs::path script = folder_ / "shards" / "task.sh";
     write_file(script, fmt::format("#!/bin/sh\n{} resume {}/\"$SLURM_ARRAY_TASK_ID\"\n[ $? -le 1 ]\n",
                                    shell_quote(own_program().string()), shell_quote((folder_ / "shards").string())));
-    std::vector<std::string> argv{"sbatch", "--job-name=torchtriage"};
-    std::ranges::copy(plan_.slurm->arguments, std::back_inserter(argv));
-    argv.insert(argv.end(), {"--parsable", "--array=" + join(open, ","),
-                             "--output=" + replace_all(folder_.string(), "%", "%%") + "/shards/%a.log", script});
+    std::vector<std::string> argv = sbatch_options(plan_.slurm->arguments, open);
+    argv.insert(argv.begin(), "sbatch");
+    argv.insert(argv.end(), {"--output=" + replace_all(folder_.string(), "%", "%%") + "/shards/%a.log", script});
     const Answer answer = ask(argv);
-    if (!answer.ok || !RE2::PartialMatch(answer.out, R"((?m)^(\d+)(?:;|$))", &id_))
+    if (!answer.ok || !read_id(answer.out))
       throw UsageError("sbatch refused the job array: " + one_line(answer.errors + answer.out, 500));
-    write_file(id_file(), id_);
+    write_file(id_file(), cluster_.empty() ? id_ : id_ + ";" + cluster_);
     states_.clear();
     console_.print(fmt::format("torchtriage: submitted Slurm job array {} with {}", id_, counted(open.size(), "task")));
     return true;
@@ -98,7 +107,8 @@ class Array {
   /// How many tasks wait or run. Empty if Slurm does not answer.
   std::optional<std::size_t> poll() {
     static const RE2 kTask(R"((?m)^(\d+) (\w+))");
-    const Answer answer = ask({"squeue", "--noheader", "--array", "--states=all", "--jobs=" + id_, "--format=%K %T"});
+    const Answer answer =
+        ask(on_its_cluster({"squeue", "--noheader", "--array", "--states=all", "--jobs=" + id_, "--format=%K %T"}));
     // Slurm forgets a job some minutes after it has ended.
     if (!answer.ok)
       return answer.errors.find("Invalid job id") == std::string::npos ? std::nullopt : std::optional<std::size_t>(0);
@@ -149,10 +159,29 @@ class Array {
   std::size_t tasks_;
   Console& console_;
   std::string id_;
+  std::string cluster_;
   std::map<std::size_t, std::string> states_;
 };
 
 }  // namespace
+
+std::vector<std::string> sbatch_options(const std::vector<std::string>& given, const std::vector<std::string>& tasks) {
+  // A task that is requeued would otherwise empty its log.
+  std::vector<std::string> options{"--job-name=torchtriage", "--open-mode=append"};
+  std::string throttle;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const std::string& option = given[i];
+    const bool takes_next = (option == "--array" || option == "-a") && i + 1 < given.size();
+    if (takes_next || option.starts_with("--array=") || option.starts_with("-a")) {
+      const std::string& value = takes_next ? given[++i] : option;
+      throttle = value.substr(std::min(value.find('%'), value.size()));
+    } else if (option != "--wait" && option != "-W") {
+      options.push_back(option);
+    }
+  }
+  options.insert(options.end(), {"--parsable", "--array=" + join(tasks, ",") + throttle});
+  return options;
+}
 
 void require_slurm() {
   for (const std::string program : {"sbatch", "squeue", "scancel"}) {
