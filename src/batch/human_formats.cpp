@@ -6,7 +6,7 @@
 #include "batch/formats.hpp"
 #include "classify/traits.hpp"
 #include "report/markup.hpp"
-#include "report/redact.hpp"
+#include "report/privacy.hpp"
 #include "report/summary.hpp"
 #include "support/text.hpp"
 
@@ -95,7 +95,10 @@ std::string markdown_of(const Group& group, const fs::path& folder, const Redact
   text += "Repro: " + code_span(group.repro()) + "\n\n";
   std::error_code error;
   if (fs::file_size(folder / group.repro(), error) > kLongestRepro) return text;
-  return text + fenced(redact(read_file(folder / group.repro())), "python") + "\n";
+  const std::string repro = read_file(folder / group.repro());
+  if (const std::string why = why_private(*group.example.finding, repro); !why.empty())
+    return text + "It is not quoted: " + why + ".\n\n";
+  return text + fenced(redact(repro), "python") + "\n";
 }
 
 }  // namespace
@@ -103,7 +106,7 @@ std::string markdown_of(const Group& group, const fs::path& folder, const Redact
 std::string markdown_summary(const Overview& overview, const fs::path& folder) {
   // GitHub drops a summary of more than 1 MiB whole.
   constexpr std::size_t kRoom = 1'000'000;
-  const Redactor redact = Redactor::for_this_machine(current_environment());
+  const Redactor& redact = overview.redact();
   std::vector<std::string> parts{"## torchtriage\n\n" + tally(overview) + ".\n\n"};
   for (const Section& section : sections_of(overview)) {
     parts.push_back(fmt::format("### {}\n\n", section.heading));

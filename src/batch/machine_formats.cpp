@@ -6,6 +6,7 @@
 #include "report/labels.hpp"
 #include "report/markup.hpp"
 #include "support/json.hpp"
+#include "triage/ledger.hpp"
 
 namespace torchtriage {
 namespace {
@@ -194,9 +195,10 @@ void print_as(Console& console, const std::string& format, const Overview& overv
 }
 
 void write_summaries(const Overview& overview, const fs::path& folder) {
-  write_file(folder / "junit.xml", junit_xml(overview));
-  write_file(folder / "summary.md", markdown_summary(overview, folder));
-  write_file(folder / "batch.json", overview_json(overview));
+  Ledger ledger(folder);
+  ledger.write("junit.xml", junit_xml(overview));
+  ledger.write("summary.md", markdown_summary(overview, folder));
+  ledger.write("batch.json", overview_json(overview));
 }
 
 }  // namespace torchtriage

@@ -10,7 +10,7 @@ namespace {
 
 /// `state` can hold weights, so it is linked to where it lies.
 void copy_job(const fs::path& from, const fs::path& to) {
-  remove_tree(to);
+  Ledger::remove_output_folder(to);
   fs::create_directories(to);
   for (const auto& entry : fs::directory_iterator(from)) {
     const fs::path name = entry.path().filename();

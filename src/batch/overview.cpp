@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "batch/share.hpp"
 #include "classify/identity.hpp"
 #include "classify/traits.hpp"
 #include "report/fingerprint.hpp"
-#include "report/redact.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 #include "triage/output_folder.hpp"
@@ -70,23 +70,23 @@ std::vector<std::string> Group::places() const {
   return names;
 }
 
-Overview::Overview(std::vector<JobResult> jobs, const Policy& policy, bool whole, const fs::path& folder)
-    : jobs_(std::move(jobs)), not_seen_(whole ? policy.known : KnownFailures{}) {
-  Redactor redact = Redactor::for_this_machine(current_environment());
-  for (const JobResult& job : jobs_) redact.learn(job.name);
+Overview::Overview(std::vector<JobResult> jobs, const Policy& policy, bool whole, const fs::path& folder,
+                   Redactor redact)
+    : jobs_(std::move(jobs)), not_seen_(whole ? policy.known : KnownFailures{}), redact_(std::move(redact)) {
+  for (const JobResult& job : jobs_) redact_.learn(job.name);
   std::unordered_map<std::string, const KnownFailure*> listed;
   for (const KnownFailure& entry : policy.known) listed.emplace(entry.fingerprint, &entry);
   std::unordered_map<std::string, std::size_t> by_fingerprint;
   for (JobResult& job : jobs_) {
     if (job.report && job.error.empty()) job.error = join(job.report->incomplete, "; ");
-    job.name = redact(job.name);
-    job.error = redact(job.error);
+    job.name = redact_(job.name);
+    job.error = redact_(job.error);
     if (!job.report) continue;
     strike_seen(not_seen_, *job.report);
     for (Finding& finding : job.report->findings) {
-      finding.title = redact(finding.title.empty() ? finding.failure.message : finding.title);
-      finding.undecided = redact(finding.undecided);
-      for (std::string& test : finding.failure.tests) test = redact(test);
+      finding.title = redact_(finding.title.empty() ? finding.failure.message : finding.title);
+      finding.undecided = redact_(finding.undecided);
+      for (std::string& test : finding.failure.tests) test = redact_(test);
       // A job's own report calls a failure known if another job of the batch has had it minimized.
       KnownFailure entry = entry_for(finding, job.report->target);
       // What it was made from may have been cleaned for sharing since.
@@ -97,7 +97,7 @@ Overview::Overview(std::vector<JobResult> jobs, const Policy& policy, bool whole
       const auto [place, is_first] = by_fingerprint.emplace(entry.fingerprint + (is_known ? "+" : ""), groups_.size());
       if (is_first) {
         Group& group = groups_.emplace_back(Group{is_known ? *known->second : entry, {}, {&job, &finding}});
-        group.entry.title = redact(group.entry.title.empty() ? finding.title : group.entry.title);
+        group.entry.title = redact_(group.entry.title.empty() ? finding.title : group.entry.title);
         group.entry.kind = name_of(finding.failure.kind);
         if (is_known) group.novelty = Novelty::known;
       }
@@ -109,7 +109,7 @@ Overview::Overview(std::vector<JobResult> jobs, const Policy& policy, bool whole
   for (Group& group : groups_) {
     judge(group, policy);
     if (!group.unfinished.empty() || !group.undecided.empty())
-      group.next_command = redact(next_command(*group.example.finding, group.entry.fingerprint, folder));
+      group.next_command = redact_(next_command(*group.example.finding, group.entry.fingerprint, folder));
   }
 }
 
@@ -134,7 +134,7 @@ Overview read_overview(const fs::path& folder) {
     for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
       if (plan.shard.holds(i)) jobs.push_back(read_result(folder, i, plan.jobs[i]));
     }
-    return {std::move(jobs), plan.common.policy, plan.shard.count == 1, folder};
+    return {std::move(jobs), plan.common.policy, plan.shard.count == 1, folder, redactor_for(folder)};
   }
   Report report = OutputFolder::read_report(folder);
   Policy policy{report.known_not_seen, report.fail_on};
@@ -142,7 +142,7 @@ Overview read_overview(const fs::path& folder) {
     if (finding.known) policy.known.push_back(*finding.known);
   }
   const std::string name = join(report.target.command, " ");
-  return {{{name, "", std::move(report)}}, policy, true, folder};
+  return {{{name, "", std::move(report)}}, policy, true, folder, redactor_for(folder)};
 }
 
 }  // namespace torchtriage

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "batch/plan.hpp"
+#include "report/redact.hpp"
 #include "report/verdict.hpp"
 
 namespace torchtriage {
@@ -51,7 +52,8 @@ class Overview {
  public:
   /// With `whole`, the jobs are all there are, so a known failure that none shows is worth pointing out.
   /// `folder` is where `resume` carries on, as the user named it.
-  Overview(std::vector<JobResult> jobs, const Policy& policy, bool whole = true, const fs::path& folder = {});
+  Overview(std::vector<JobResult> jobs, const Policy& policy, bool whole = true, const fs::path& folder = {},
+           Redactor redact = Redactor::for_this_machine(current_environment()));
   Overview(const Overview&) = delete;
   Overview& operator=(const Overview&) = delete;
 
@@ -59,6 +61,7 @@ class Overview {
   /// In the order of their first jobs.
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
   [[nodiscard]] const KnownFailures& not_seen() const { return not_seen_; }
+  [[nodiscard]] const Redactor& redact() const { return redact_; }
   [[nodiscard]] const Group& group_of(const Finding& finding) const { return groups_[places_.at(&finding)]; }
 
   /// "passed", "failed", "known" if none of its failures fails the job, or "error".
@@ -72,6 +75,7 @@ class Overview {
   /// The index of each finding's group.
   std::unordered_map<const Finding*, std::size_t> places_;
   KnownFailures not_seen_;
+  Redactor redact_;
 };
 
 /// Of the folder of a batch, finished or not, or of a run. Throws UsageError.

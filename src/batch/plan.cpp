@@ -4,6 +4,7 @@
 #include <re2/re2.h>
 
 #include "support/json.hpp"
+#include "triage/ledger.hpp"
 
 namespace torchtriage {
 namespace {
@@ -21,6 +22,7 @@ Plan plan_from(const std::string& text) {
   if (const auto slurm = optional_field<Json>(stored, "slurm"))
     plan.slurm = {slurm->at("tasks"), slurm->at("arguments")};
   plan.identity = stored.at("identity");
+  plan.programs = text_field(stored, "programs");
   return plan;
 }
 
@@ -46,16 +48,17 @@ void write_plan(const fs::path& folder, const Plan& plan) {
   const auto slurm_json = [](const SlurmOptions& slurm) {
     return Json{{"tasks", slurm.tasks}, {"arguments", slurm.arguments}};
   };
-  write_file(folder / "plan.json", json_text({{"format", kPlanFormat},
-                                              {"shard", fmt::format("{}/{}", plan.shard.index, plan.shard.count)},
-                                              {"identity", identity_of(plan)},
-                                              {"common", job_to_json(plan.common)},
-                                              {"budget", plan.effort.budget.count()},
-                                              {"trials_at_once", plan.effort.jobs},
-                                              {"no_cpp", plan.effort.no_cpp},
-                                              {"parallel", plan.parallel},
-                                              {"slurm", or_null(plan.slurm, slurm_json)},
-                                              {"jobs", array_of(plan.jobs, job_json)}}));
+  Ledger(folder).write("plan.json", json_text({{"format", kPlanFormat},
+                                               {"shard", fmt::format("{}/{}", plan.shard.index, plan.shard.count)},
+                                               {"identity", identity_of(plan)},
+                                               {"programs", plan.programs},
+                                               {"common", job_to_json(plan.common)},
+                                               {"budget", plan.effort.budget.count()},
+                                               {"trials_at_once", plan.effort.jobs},
+                                               {"no_cpp", plan.effort.no_cpp},
+                                               {"parallel", plan.parallel},
+                                               {"slurm", or_null(plan.slurm, slurm_json)},
+                                               {"jobs", array_of(plan.jobs, job_json)}}));
 }
 
 Plan read_plan(const fs::path& folder) { return read_users_file(folder / "plan.json", plan_from); }

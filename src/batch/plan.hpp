@@ -35,6 +35,8 @@ struct Plan {
   std::optional<SlurmOptions> slurm;
   /// Of a stored plan, whose jobs may have been cleaned for sharing since.
   std::string identity;
+  /// stamp_of_programs() when the batch began.
+  std::string programs;
 };
 
 /// A hash of what the jobs run, by which shards are known to belong together.

@@ -55,7 +55,7 @@ class Runner {
       if (next != jobs_.end() && running.size() < plan_.parallel) {
         const std::size_t index = *next++;
         if (report_of(index)) continue;
-        remove_tree(folder_ / job_folder(index));
+        Ledger::remove_output_folder(folder_ / job_folder(index));
         start(running, index, run_arguments(index));
         continue;
       }
@@ -185,6 +185,8 @@ class Runner {
   void tell(std::size_t index, const std::string& result) {
     const std::string& name = plan_.jobs[index].name;
     redact_.learn(name);
+    redact_.learn(plan_.jobs[index].command);
+    redact_.learn(plan_.jobs[index].environment);
     console_.print(one_line(
         fmt::format("torchtriage: job {} of {}, {}: {}", index + 1, plan_.jobs.size(), result, redact_(name)), 300));
   }

@@ -2,6 +2,7 @@
 
 #include "batch/formats.hpp"
 #include "batch/merge.hpp"
+#include "batch/programs.hpp"
 #include "batch/runner.hpp"
 #include "batch/share.hpp"
 #include "batch/slurm.hpp"
@@ -29,9 +30,14 @@ int conclude(const OutputFolder& folder, bool json) {
 int carry_out(const OutputFolder& folder, const Plan& plan, bool json) {
   Console err(stderr);
   // Its presence marks a batch as finished.
-  fs::remove(folder.path() / "batch.json");
+  Ledger(folder.path()).remove("batch.json");
   write_plan(folder.path(), plan);
+  const std::set<fs::path> kept = kept_files(folder.path() / "jobs");
   (plan.slurm ? run_on_slurm : run_jobs)(folder.name(), plan, err);
+  // What a job's own torchtriage prints is not shown.
+  for (const fs::path& file : kept_files(folder.path() / "jobs")) {
+    if (!kept.contains(file) && fs::is_regular_file(file)) tell_of_kept_file(file);
+  }
   if (interrupt_signal() == 0) return conclude(folder, json);
   err.print("torchtriage: interrupted. Carry on with: torchtriage resume " + shell_quote(folder.name().string()));
   return interrupted_status();
@@ -48,12 +54,25 @@ bool is_unfinished(const fs::path& folder, const Plan& plan) {
   return essence(stored) == essence(plan);
 }
 
+/// The results so far are those of other programs.
+int begin_again(const OutputFolder& folder, const Plan& plan, bool json) {
+  const std::string name = shell_quote(folder.name().string());
+  const std::string why = "the programs may have changed since the unfinished batch in " + name + " began";
+  // Its tasks may still be running.
+  if (plan.slurm)
+    throw UsageError(why + ". Choose another --out, or keep its results with: torchtriage resume " + name);
+  Console(stderr).print("torchtriage: " + why + ", so every job is run again");
+  for (std::size_t i = 0; i < plan.jobs.size(); ++i) Ledger::remove_output_folder(folder.path() / job_folder(i));
+  return carry_out(folder, plan, json);
+}
+
 }  // namespace
 
 int command_batch(const fs::path& manifest, Plan plan, const std::optional<fs::path>& out_name, bool json) {
   constexpr std::size_t kUsualTasks = 16;
   plan.jobs = read_users_file(manifest == "-" ? "/dev/stdin" : manifest, parse_manifest);
   plan.common.folder = fs::current_path();
+  plan.programs = stamp_of_programs(plan);
   if (plan.slurm) {
     require_slurm();
     plan.slurm->tasks = std::min(plan.slurm->tasks == 0 ? kUsualTasks : plan.slurm->tasks, plan.jobs.size());
@@ -62,6 +81,8 @@ int command_batch(const fs::path& manifest, Plan plan, const std::optional<fs::p
   for (int number = 2; !out_name && fs::exists(fmt::format("{}-{}", kStem, number)); ++number)
     earlier = fmt::format("{}-{}", kStem, number);
   if (!is_unfinished(earlier, plan)) return carry_out(OutputFolder::create(out_name, kStem), plan, json);
+  if (plan.programs.empty() || plan.programs != read_plan(earlier).programs)
+    return begin_again(OutputFolder::reopen(earlier), plan, json);
   Console(stderr).print("torchtriage: carrying on with the unfinished batch in " + earlier.string());
   return carry_out(OutputFolder::reopen(earlier), plan, json);
 }
@@ -71,6 +92,8 @@ int command_resume_batch(const fs::path& name, const Changes& changes, bool json
   Plan plan = read_plan(name);
   changes.apply_to(plan.common.policy);
   changes.apply_to(plan.effort);
+  if (!plan.programs.empty() && plan.programs != stamp_of_programs(plan))
+    Console(stderr).print("torchtriage: the programs have changed since this batch began. Its jobs keep their results");
   return carry_out(folder, plan, json);
 }
 
@@ -86,9 +109,10 @@ int command_merge(const std::vector<std::string>& shards, const std::optional<fs
   return conclude(folder, json);
 }
 
-int command_share(const fs::path& folder, const fs::path& copy) {
+int command_share(const fs::path& folder, const fs::path& copy, bool all_repros) {
   const Overview overview = read_overview(folder);
-  share(overview, folder, OutputFolder::create(copy).path());
+  for (const std::string& remark : share(overview, folder, OutputFolder::create(copy).path(), all_repros))
+    Console(stderr).print("torchtriage: " + remark);
   return kNoFailure;
 }
 

@@ -33,7 +33,7 @@ int command_resume(const fs::path& name, const Changes& changes, bool json);
 int command_batch(const fs::path& manifest, Plan plan, const std::optional<fs::path>& out_name, bool json);
 int command_resume_batch(const fs::path& name, const Changes& changes, bool json);
 int command_merge(const std::vector<std::string>& shards, const std::optional<fs::path>& out_name, bool json);
-int command_share(const fs::path& folder, const fs::path& copy);
+int command_share(const fs::path& folder, const fs::path& copy, bool all_repros);
 /// `format` is text, json, markdown, junit or github.
 int command_summary(const fs::path& folder, const std::string& format);
 int command_classify(const std::vector<std::string>& logs, bool graph_breaks, const std::string& format);

@@ -68,6 +68,7 @@ struct Arguments {
   unsigned parallel = 1;
   std::string shard = "1/1";
   bool slurm = false;
+  bool all_repros = false;
   SlurmOptions slurm_options;
 };
 
@@ -217,6 +218,7 @@ void declare_batches(CLI::App& app, Arguments& given) {
   CLI::App& share = *app.add_subcommand("share", "Copy a run or batch without logs, data, secrets and private names");
   share.add_option("DIR", given.path, "Its output folder")->required();
   share.add_option("COPY", given.names, "A new or empty folder")->required()->expected(1);
+  share.add_flag("--all-repros", given.all_repros, "Also copy the repros that hold your data or much of your source");
 
   CLI::App& known = *app.add_subcommand("known", "Edit a file of known failures")->require_subcommand(1);
   CLI::App& add = *known.add_subcommand("add", "Add the failures of runs or batches");
@@ -274,7 +276,7 @@ int dispatch(int argc, char** argv) {
   if (name == "classify")
     return command_classify(given.names, given.job.graph_breaks, given.json ? "json" : given.format);
   if (name == "summary") return command_summary(given.path, given.format);
-  if (name == "share") return command_share(given.path, given.names.at(0));
+  if (name == "share") return command_share(given.path, given.names.at(0), given.all_repros);
   if (name == "merge") return command_merge(given.names, given.out, given.json);
   if (name == "known") {
     return app.get_subcommand("known")->got_subcommand("add")

@@ -6,7 +6,7 @@
 #include "explain/releases.hpp"
 #include "support/errors.hpp"
 #include "triage/drafting.hpp"
-#include "triage/ledger.hpp"
+#include "triage/saved_progress.hpp"
 
 namespace torchtriage {
 namespace {
@@ -43,9 +43,9 @@ Report explain(const OutputFolder& folder, const std::vector<std::string>& pytho
   const Job job = fs::exists(folder.state()) ? folder.read_job() : Job{stored.target.command};
   const Redactor redact = redactor_for(job);
   MachineLab lab(lab_setup_for(job, effort));
-  Ledger ledger(folder, stored, console);
+  SavedProgress progress(folder, stored, console);
   Drafter drafter(lab, folder, redact);
-  lab.on_wait([&] { ledger.show_status(); });
+  lab.on_wait([&] { progress.show_status(); });
   lab.expect_inductor();
   const auto releases = find_interpreters(lab, pythons);
   const Interpreter interpreter = interpreter_of(lab, folder, stored.target.python);
@@ -53,25 +53,25 @@ Report explain(const OutputFolder& folder, const std::vector<std::string>& pytho
     Finding finding = stored.findings[i];
     if (!can_be_filed(finding)) continue;
     if (finding.title.empty()) finding.title = redact(finding.failure.message);
-    ledger.begin("", "trying other releases");
+    progress.begin("", "trying other releases");
     const auto outcomes = releases.empty() ? finding.explanation.value_or(Explanation{}).releases
                                            : try_releases(lab, finding, folder.name(), releases);
-    ledger.begin("", "running " + finding.repro->python);
+    progress.begin("", "running " + finding.repro->python);
     lab.use(interpreter);
     Bench bench(lab, finding, folder.name(), effort.jobs);
     drafter.ask_for_versions();
-    ledger.begin("", "trying backends, modes and dynamic shapes");
+    progress.begin("", "trying backends, modes and dynamic shapes");
     Explanation found{.ablation = ablate(bench), .releases = outcomes};
-    ledger.begin("", "bisecting the compiler");
+    progress.begin("", "bisecting the compiler");
     bisect(bench, found);
-    ledger.begin("", "trying workarounds");
+    progress.begin("", "trying workarounds");
     found.workarounds = find_workarounds(bench, found.ablation);
-    ledger.begin("", "recording a trace");
+    progress.begin("", "recording a trace");
     found.trace = keep_trace(lab, folder, redact, *finding.repro, bench.repro());
     finding.explanation = std::move(found);
-    ledger.save(i, drafter.with_draft(finding, i, stored.target));
+    progress.save(i, drafter.with_draft(finding, i, stored.target));
   }
-  return ledger.close();
+  return progress.close();
 }
 
 }  // namespace torchtriage

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
+#include "classify/traits.hpp"
 #include "emit/templates.hpp"
 #include "report/labels.hpp"
 #include "report/markup.hpp"
+#include "report/privacy.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -17,6 +19,10 @@ constexpr std::size_t kRoomForError = 12000;
 constexpr std::size_t kRoomForVersions = 14000;
 constexpr std::size_t kLongestLine = 400;
 constexpr std::size_t kMostRows = 12;
+
+const std::string kSeenToFail = "The script below fails in this way by itself, in a fresh process.";
+const std::string kNotSeenToFail = "The script below has **not** been seen to fail in a fresh process.";
+const std::string kRewritten = "\nPrivate names in it were replaced after it was run.\n";
 
 /// Keeps the beginning, and more of the end.
 std::string trimmed(std::string_view text, std::size_t most_lines, std::size_t room) {
@@ -37,18 +43,18 @@ std::string trimmed(std::string_view text, std::size_t most_lines, std::size_t r
 }
 
 std::string what_happens(const Failure& failure) {
-  using enum FailureClass;
+  const Traits& traits = traits_of(failure);
   const std::string pass = failure.phase == Phase::backward ? " in the backward pass" : "";
-  if (failure.kind == wrong_result) return pass.empty() ? "gives a wrong result" : "gives a wrong gradient";
-  if (failure.kind == compile_hang) return "hangs while compiling" + pass;
-  if (failure.kind == codegen_segfault) return "crashes the toolchain" + pass;
-  if (failure.kind == runtime_crash) return "crashes" + pass;
-  if (failure.kind == missing_grad_fn) return "loses a gradient";
+  if (traits.sign == Sign::wrong_value) return pass.empty() ? "gives a wrong result" : "gives a wrong gradient";
+  if (traits.sign == Sign::hang) return "hangs while compiling" + pass;
+  if (traits.sign == Sign::crash)
+    return (traits.stage == Stage::toolchain ? "crashes the toolchain" : "crashes") + pass;
+  if (traits.sign == Sign::lost_gradient) return "loses a gradient";
   return failure.fatal ? "fails" + pass : "falls back";
 }
 
 std::string subject_of(const Failure& failure) {
-  return failure.kind == FailureClass::export_error ? "torch.export" : "torch.compile";
+  return traits_of(failure).stage == Stage::exporting ? "torch.export" : "torch.compile";
 }
 
 std::string title_of(const Finding& finding, const std::string& message) {
@@ -62,25 +68,47 @@ std::string title_of(const Finding& finding, const std::string& message) {
   return is_textless(failure) ? title : title + ": " + code_span(one_line(message, kLongestMessage));
 }
 
-std::string description_of(const Finding& finding, const Target& target, const std::string& message) {
+std::string description_of(const Finding& finding, const Target& target, const std::string& message, bool rewritten) {
   std::string text = fmt::format("With torch {}, `{}` {}: {}", code_span(target.torch), subject_of(finding.failure),
                                  what_happens(finding.failure), code_span(message));
   if (!finding.repro) {
     return text + "\n\nThere is no repro: " + code_span(finding.obstacle.value_or(Obstacle{}).reason);
   }
-  text += finding.repro->verified ? "\n\nThe script below fails in this way by itself, in a fresh process."
-                                  : "\n\nThe script below has **not** been seen to fail in a fresh process.";
+  text += "\n\n" + (finding.repro->verified && !rewritten ? kSeenToFail : kNotSeenToFail);
   if (const auto& flaky = finding.flaky) text += fmt::format(" It fails {} of {} runs.", flaky->failed, flaky->runs);
   if (!finding.repro->needs.empty()) text += " It needs " + code_span(join(finding.repro->needs, "; ")) + ".";
   return text;
 }
 
-std::string repro_of(const std::string& script, const Redactor& redact) {
+std::string left_out(const std::string& why) {
+  return "<!-- The repro is left out: " + why + ". Read `repro.py`, and paste it here if it may be public. -->\n";
+}
+
+/// The first block of Python in a draft, and the code within its fences. Both are empty if there is none.
+std::pair<std::string, std::string> quote_in(const std::string& draft) {
+  static const RE2 kOpening("(?m)^(```+)python\n", RE2::Latin1);
+  re2::StringPiece rest(draft);
+  re2::StringPiece fence;
+  if (!RE2::FindAndConsume(&rest, kOpening, &fence)) return {};
+  const std::string_view after(rest.data(), rest.size());
+  const std::size_t size = std::min(after.find("\n" + std::string(fence) + "\n"), after.size()) + 1;
+  return {{fence.data(), after.data() + std::min(size + fence.size() + 1, after.size())},
+          std::string(after.substr(0, size))};
+}
+
+/// A message can quote what the repro holds.
+Redactor without_data(Redactor redact, const Finding& finding, const std::string& repro) {
+  for (const std::string& data : data_strings_in(finding, repro)) redact.add_secret(data);
+  return redact;
+}
+
+std::string repro_of(const Finding& finding, const std::string& script, const Redactor& redact) {
   if (script.empty()) return "";
+  if (const std::string why = why_private(finding, script); !why.empty()) return left_out(why);
   const std::string clean = redact(script);
   const std::string block = fenced(clean, "python");
   if (block.size() > kRoomForRepro) return "It is too long to quote here: see the attached `repro.py`.\n";
-  return clean == script ? block : block + "\nPrivate names in it were replaced after it was run.\n";
+  return clean == script ? block : block + kRewritten;
 }
 
 std::string row(const std::string& first, const std::string& outcome) {
@@ -91,9 +119,9 @@ std::string row(const std::string& first, const std::string& outcome) {
 std::string ablation_of(const Finding& finding) {
   if (!finding.repro || !finding.repro->verified) return "";
   std::string text = "**Ablation**\n\n| Change | The repro |\n|---|---|\n" + row("None", "fails");
-  text +=
-      row(finding.failure.kind == FailureClass::export_error ? "The module called eagerly" : "`TORCHDYNAMO_DISABLE=1`",
-          "passes");
+  text += row(
+      traits_of(finding.failure).stage == Stage::exporting ? "The module called eagerly" : "`TORCHDYNAMO_DISABLE=1`",
+      "passes");
   for (const Experiment& one : finding.explanation.value_or(Explanation{}).ablation) {
     const std::string value = one.subject == "dynamic" ? one.value : python_quote(one.value);
     text += row(code_span(one.subject + "=" + value, true), one.outcome);
@@ -123,6 +151,20 @@ std::string explanation_of(const Explanation& explanation) {
 
 }  // namespace
 
+std::string shareable_draft(const std::string& draft, const Finding& finding, const Redactor& redact, bool any_repro) {
+  const auto [block, code] = quote_in(draft);
+  if (const std::string why = any_repro ? "" : why_private(finding, code); !why.empty())
+    return without_data(redact, finding, code)(replace_all(draft, block, left_out(why)));
+  const bool verified = finding.repro && finding.repro->verified && redact(code) == code;
+  return redact(verified ? draft : replace_all(draft, kSeenToFail, kNotSeenToFail));
+}
+
+std::optional<bool> quotes_repro(const std::string& draft, const std::string& repro) {
+  const std::string block = quote_in(draft).first;
+  if (block.empty() || draft.find(block + kRewritten) != std::string::npos) return std::nullopt;
+  return block == fenced(repro, "python");
+}
+
 std::string without_local_folders(std::string text) {
   static const RE2 kFolders(R"(/[^\s"'(:]*/(?:(?:site|dist)-packages|shared/trial\d+/alone|shared/trial\d+)/)",
                             RE2::Latin1);
@@ -130,19 +172,25 @@ std::string without_local_folders(std::string text) {
   return text;
 }
 
-std::string issue_text(const Finding& finding, const Target& target, const Attachments& files, const Redactor& redact) {
+std::string issue_text(const Finding& finding, const Target& target, const Attachments& files,
+                       const Redactor& redactor) {
   constexpr std::size_t kErrorLines = 80;
   constexpr std::size_t kVersionLines = 250;
+  Redactor redact = without_data(redactor, finding, files.repro);
+  redact.learn(finding.failure.evidence);
+  const bool is_private = !why_private(finding, files.repro).empty();
+  const bool rewritten = !is_private && redact(files.repro) != files.repro;
   std::vector<std::string> labels = labels_for(finding);
   for (std::string& label : labels) label = code_span(label);
   const std::string message = redact(finding.title);
   const std::string findings = ablation_of(finding) + explanation_of(finding.explanation.value_or(Explanation{})) +
                                "Suggested labels: " + join(labels, ", ") + "\n";
-  const std::string error = redact(without_local_folders(files.log));
+  // A repro's own traceback quotes its lines.
+  const std::string error = redact(without_local_folders(is_private ? finding.failure.evidence : files.log));
   return fill_template(
       "issue.md.in", fmt::arg("title", title_of(finding, message)),
-      fmt::arg("description", redact(description_of(finding, target, message))),
-      fmt::arg("repro", repro_of(files.repro, redact)), fmt::arg("findings", redact(findings)),
+      fmt::arg("description", redact(description_of(finding, target, message, rewritten))),
+      fmt::arg("repro", repro_of(finding, files.repro, redact)), fmt::arg("findings", redact(findings)),
       fmt::arg("error", trimmed(error.empty() ? message : error, kErrorLines, kRoomForError)),
       fmt::arg("versions", files.versions.empty() ? "<!-- Paste the output of: python -m torch.utils.collect_env -->\n"
                                                   : trimmed(redact(files.versions), kVersionLines, kRoomForVersions)));

@@ -2,77 +2,70 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <fstream>
-#include <set>
 
+#include <fmt/format.h>
 #include <re2/re2.h>
 #include <unistd.h>
 
+#include "report/secret_names.hpp"
+#include "report/secret_shapes.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
 namespace {
 
-constexpr std::size_t kShortestSecret = 6;
+constexpr std::size_t kStretch = 10;
 
-/// How the name of a secret ends. A `key` is one only in a variable or with a word like `api` before it.
-const std::string kSecretName =
-    "(?:token|secrets?|pass(?:word|wd|phrase)|credentials?|(?:api|access|secret|private)[_-]?key|"
-    "(?:\\b|_)(?:pass|pat|auth|cookie|dsn|webhook))";
-
-bool is_secret_variable(const std::string& name) {
-  static const RE2 kName("(?i)(?:" + kSecretName + "|(?:\\b|_)key)(?:_|$)");
-  return RE2::PartialMatch(name, kName);
+/// The runs of letters and digits.
+std::vector<std::string_view> words_of(std::string_view text, std::size_t shortest) {
+  std::vector<std::string_view> words;
+  for (std::size_t begin = 0, end = 0; begin < text.size(); begin = ++end) {
+    while (end < text.size() && std::isalnum(static_cast<unsigned char>(text[end])) != 0) ++end;
+    if (end - begin >= shortest) words.push_back(text.substr(begin, end - begin));
+  }
+  return words;
 }
 
-/// The values that a text gives to names of secrets, as views of it.
-std::vector<std::string_view> named_secrets_in(std::string_view text) {
-  static const RE2 kGiven(
-      R"re((?P<name>--[\w-]+|\w+)(?P<link>(?:\\?["']\]?)?(?: ?[=:] ?| ))(?P<quote>\\?["'])?(?P<value>[^\s"'\\`,;&()<>\[\]{}]+)(?P<call>\(?))re",
-      RE2::Latin1);
-  static const RE2 kName("(?i)" + kSecretName + "$");
-  static const RE2 kPassword("(?i)pass(word|wd|phrase)$|secret$|key$");
-  std::vector<std::string_view> found;
-  re2::StringPiece rest(text.data(), text.size());
-  re2::StringPiece value;
-  for (std::string name, link, quote, call; RE2::FindAndConsume(&rest, kGiven, &name, &link, &quote, &value, &call);) {
-    const bool option = name.starts_with("--");
-    const bool variable = link == "=" && RE2::FullMatch(name, "[A-Z0-9_]+") && is_secret_variable(name);
-    // In `token = embed(x)`, `pad_token=eos` and `bad token index` nothing is secret.
-    const bool keyword =
-        link != " " && call.empty() &&
-        (!quote.empty() ||
-         (link != " = " && (RE2::PartialMatch(name, kPassword) || RE2::PartialMatch(value, R"(\d\w*[a-z]\w*\d)"))));
-    if (value.size() >= kShortestSecret && value[0] != '$' &&
-        (variable || (RE2::PartialMatch(name, kName) && (option || keyword)))) {
-      found.emplace_back(value.data(), value.size());
-    } else {
-      // The value may be the name of the next one.
-      rest = {value.data(), static_cast<std::size_t>(text.data() + text.size() - value.data())};
-    }
-  }
+std::vector<std::string_view> evident_secrets_in(std::string_view text) {
+  std::vector<std::string_view> found = shaped_secrets_in(text);
+  std::ranges::copy(named_secrets_in(text), std::back_inserter(found));
   return found;
 }
 
-/// Only where they stand: the same word can be harmless elsewhere.
-std::string without_named_secrets(std::string_view text) {
+/// The parts are views of the text. Those that touch become one.
+std::vector<std::string_view> merged(std::vector<std::string_view> parts) {
+  std::ranges::sort(parts, {}, [](std::string_view part) { return part.data(); });
+  std::vector<std::string_view> result;
+  for (const std::string_view part : parts) {
+    if (result.empty() || part.begin() > result.back().end()) {
+      result.push_back(part);
+    } else {
+      result.back() = {result.back().begin(), std::max(result.back().end(), part.end())};
+    }
+  }
+  return result;
+}
+
+std::string without(std::string_view text, std::vector<std::string_view> secrets) {
   std::string result;
   const char* from = text.data();
-  for (const std::string_view secret : named_secrets_in(text)) {
+  for (const std::string_view secret : merged(std::move(secrets))) {
     result.append(from, secret.data()).append("REDACTED");
     from = secret.data() + secret.size();
   }
   return result.append(from, text.data() + text.size());
 }
 
-/// A message may have been cut to length in the middle of it.
-std::string without_secret(std::string text, const std::string& secret) {
-  constexpr std::size_t kLongestPart = 256;
-  text = replace_all(text, secret, "REDACTED");
-  if (text.find(secret.substr(0, kShortestSecret)) == std::string::npos) return text;
-  for (std::size_t size = std::min(secret.size() - 1, kLongestPart); size >= kShortestSecret; --size)
-    text = replace_all(text, secret.substr(0, size) + "...", "REDACTED...");
-  return text;
+std::string percent_encoded(std::string_view text) {
+  std::string result;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool plain = std::isalnum(byte) != 0 || std::string_view("-._~").find(c) != std::string_view::npos;
+    result += plain ? std::string(1, c) : fmt::format("%{:02X}", byte);
+  }
+  return result;
 }
 
 /// Unlike replace_word, this also finds a name after an underscore. It spares attributes and calls, as in torch.max().
@@ -123,34 +116,80 @@ Redactor Redactor::for_this_machine(const std::map<std::string, std::string>& en
 
 void Redactor::learn(const std::map<std::string, std::string>& environment) {
   for (const auto& [name, value] : environment) {
-    if (is_secret_variable(name)) add_secret(value);
+    if (is_secret_setting(name, value)) add_secret(value);
+    learn(value);
   }
 }
 
-void Redactor::learn(std::string_view command) {
-  for (const std::string_view secret : named_secrets_in(command)) add_secret(std::string(secret));
+void Redactor::learn(const std::vector<std::string>& command) {
+  learn(join(command, " "));
+  // Only here is it known where a value with spaces or quotes ends.
+  for (std::size_t i = 0; i < command.size(); ++i) {
+    const std::string_view word = command[i];
+    const std::string_view name = word.substr(0, word.find('='));
+    if (name.find(' ') != std::string_view::npos) continue;
+    const bool takes_next = name == word && word.starts_with('-') && i + 1 < command.size();
+    const std::string_view value = takes_next ? command[i + 1] : word.substr(std::min(word.size(), name.size() + 1));
+    if (!value.starts_with("--") && is_secret_setting(name, value)) add_secret(value);
+  }
 }
 
-void Redactor::add_secret(std::string secret) {
-  if (secret.size() < kShortestSecret) return;
-  secrets_.push_back(std::move(secret));
-  std::ranges::stable_sort(secrets_, std::greater<>(), &std::string::size);
+void Redactor::learn(std::string_view text) {
+  for (const std::string_view secret : evident_secrets_in(text)) add_secret(secret);
+}
+
+void Redactor::add_secret(std::string_view secret) {
+  static const RE2 kLetters("[A-Z]?[a-z]+|[A-Z]+");
+  if (secret.size() < kShortestSecret || secrets_.contains(secret)) return;
+  // Also as a string literal and a URL would hold it.
+  const std::string escaped = replace_all(replace_all(secret, "\\", "\\\\"), "\n", "\\n");
+  secrets_.insert({std::string(secret), replace_all(escaped, "\"", "\\\""), replace_all(escaped, "'", "\\'"),
+                   percent_encoded(secret)});
+  for (const std::string_view word : words_of(secret, kStretch)) {
+    if (RE2::FullMatch(std::string(word), kLetters) && word.size() < 2 * kStretch) continue;
+    for (std::size_t at = 0; at + kStretch <= word.size(); ++at) stretches_.emplace(word.substr(at, kStretch));
+  }
+}
+
+std::vector<std::string_view> Redactor::known_secrets_in(std::string_view text) const {
+  std::vector<std::string_view> found;
+  for (const std::string_view secret : secrets_) {
+    const std::string_view head = secret.substr(0, kShortestSecret);
+    for (std::size_t at = text.find(head); at != std::string_view::npos; at = text.find(head, at + 1)) {
+      const std::string_view rest = text.substr(at);
+      const auto size = static_cast<std::size_t>(std::ranges::mismatch(secret, rest).in1 - secret.begin());
+      // A message may have been cut to length in the middle of it.
+      if (size == secret.size() || rest.substr(size - 1, 4).find("...") != std::string_view::npos)
+        found.push_back(rest.substr(0, size));
+    }
+  }
+  if (stretches_.empty()) return merged(std::move(found));
+  for (const std::string_view word : words_of(text, kStretch)) {
+    for (std::size_t at = 0; at + kStretch <= word.size(); ++at) {
+      if (stretches_.contains(word.substr(at, kStretch))) found.push_back(word.substr(at, kStretch));
+    }
+  }
+  return merged(std::move(found));
+}
+
+std::string Redactor::word_by_word(std::string_view text) const {
+  constexpr std::size_t kShortestWord = 4;
+  std::vector<std::string_view> found = known_secrets_in(text);
+  for (const std::string& secret : secrets_) {
+    for (const std::string_view word : words_of(secret, kShortestWord)) {
+      for (std::size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1))
+        found.push_back(text.substr(at, word.size()));
+    }
+  }
+  return (*this)(without(text, std::move(found)));
 }
 
 std::string Redactor::operator()(std::string_view text) const {
-  static const RE2 kShapes(
-      R"(\b(?:gh[pousr]_\w{20,}|github_pat_\w{20,}|hf_[[:alnum:]]{20,}|(?:sk|glpat|pypi|xox[a-z])-[\w-]{20,})"
-      R"(|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{35}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*))"
-      R"(|-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|$))",
-      RE2::Latin1);
-  static const RE2 kCredentials(R"((://)[^\s/@"']+(@)|(\b(?:Bearer|Basic) )[\w.~+/=-]{16,})", RE2::Latin1);
   static const RE2 kAnyHome(R"(/(?:home|Users)/[\w.@-]+)", RE2::Latin1);
   static const RE2 kCache(R"(/torchinductor_[\w.-]+)", RE2::Latin1);
-  std::string result(text);
-  for (const std::string& secret : secrets_) result = without_secret(std::move(result), secret);
-  RE2::GlobalReplace(&result, kShapes, "REDACTED");
-  RE2::GlobalReplace(&result, kCredentials, R"(\1\3REDACTED\2)");
-  result = without_named_secrets(result);
+  std::vector<std::string_view> secrets = evident_secrets_in(text);
+  std::ranges::copy(known_secrets_in(text), std::back_inserter(secrets));
+  std::string result = without(text, std::move(secrets));
   for (const std::string& home : identity_.homes)
     RE2::GlobalReplace(&result, RE2(RE2::QuoteMeta(home) + R"(($|[^\w-]))", RE2::Latin1), R"(~\1)");
   RE2::GlobalReplace(&result, kAnyHome, "~");

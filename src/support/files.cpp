@@ -6,6 +6,9 @@
 #include <cstdlib>
 #include <memory>
 #include <system_error>
+#include <vector>
+
+#include "support/output_marks.hpp"
 
 namespace torchtriage {
 namespace {
@@ -37,6 +40,8 @@ void write_file(const fs::path& path, std::string_view text) {
   const fs::path partial = path.string() + ".partial";
   File file(std::fopen(partial.c_str(), "wbe"), std::fclose);
   if (!file) fail(errno, "write", path);
+  if (const auto old = fs::status(path, error); fs::is_regular_file(old))
+    fs::permissions(partial, old.permissions(), error);
   const bool written = std::fwrite(text.data(), 1, text.size(), file.get()) == text.size();
   if (std::fclose(file.release()) != 0 || !written || std::rename(partial.c_str(), path.c_str()) != 0) {
     const int cause = errno;
@@ -48,17 +53,34 @@ void write_file(const fs::path& path, std::string_view text) {
 void copy_or_link(const fs::path& from, const fs::path& to) {
   constexpr std::uintmax_t kMostBytes = 64U << 20U;
   constexpr std::uintmax_t kBytesForAnEntry = 1U << 16U;
-  std::error_code error;
-  std::uintmax_t size = fs::is_regular_file(from) ? fs::file_size(from) : 0;
-  for (fs::recursive_directory_iterator entry(from, error), end; !error && entry != end && size <= kMostBytes;
-       entry.increment(error)) {
-    size += kBytesForAnEntry + (entry->is_regular_file() ? entry->file_size() : 0);
+  // A file that has gone, or that cannot be read, is as missing here as it would be to the program.
+  std::error_code ignored;
+  if (fs::is_regular_file(from, ignored)) {
+    if (fs::file_size(from, ignored) > kMostBytes) return fs::create_symlink(from, to);
+    fs::copy_file(from, to, ignored);
+    return;
   }
-  if (size > kMostBytes) {
-    fs::create_symlink(from, to);
-  } else {
-    // A file that has gone, or that cannot be read, is as missing here as it would be to the program.
-    fs::copy(from, to, fs::copy_options::recursive, error);
+  // Listed before anything is copied, since the copy may lie within the folder.
+  constexpr auto kOptions =
+      fs::directory_options::follow_directory_symlink | fs::directory_options::skip_permission_denied;
+  std::vector<fs::directory_entry> entries;
+  std::uintmax_t size = 0;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(from, kOptions, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->is_directory(ignored) && is_output_folder(entry->path())) {
+      entry.disable_recursion_pending();
+      continue;
+    }
+    size += kBytesForAnEntry + (entry->is_regular_file(ignored) ? entry->file_size(ignored) : 0);
+    if (size > kMostBytes) return fs::create_symlink(from, to);
+    entries.push_back(*entry);
+  }
+  if (fs::is_directory(from, ignored)) fs::create_directory(to, ignored);
+  for (const fs::directory_entry& entry : entries) {
+    const fs::path copy = to / entry.path().lexically_relative(from);
+    if (entry.is_directory(ignored)) fs::create_directory(copy, ignored);
+    if (entry.is_regular_file(ignored)) fs::copy_file(entry.path(), copy, ignored);
   }
 }
 

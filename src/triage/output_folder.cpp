@@ -2,11 +2,14 @@
 
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "report/issue.hpp"
+#include "report/secret_marks.hpp"
 #include "support/json.hpp"
 
 namespace torchtriage {
@@ -31,9 +34,32 @@ std::string read_stored(const fs::path& file) {
   }
 }
 
+/// A shared copy, or a folder of an earlier release, has no record. There the draft's quote tells, or else the time.
+bool was_edited(const fs::path& folder, const Ledger& ledger, const Finding& finding) {
+  constexpr std::chrono::seconds kCopyingTime{2};
+  const fs::path name = finding.repro.value().python;
+  const Ledger::State state = ledger.state_of(name);
+  if (state != Ledger::State::unrecorded) return state == Ledger::State::edited;
+  std::error_code error;
+  if (fs::is_regular_file(folder / finding.issue, error)) {
+    if (const auto same = quotes_repro(read_stored(folder / finding.issue), read_stored(folder / name))) return !*same;
+  }
+  return fs::last_write_time(folder / name, error) > fs::last_write_time(folder / "report.json", error) + kCopyingTime;
+}
+
+void doubt_edited_repros(const fs::path& folder, Report& report) {
+  const Ledger ledger(folder);
+  for (Finding& finding : report.findings) {
+    if (!finding.repro || !finding.repro->verified || !was_edited(folder, ledger, finding)) continue;
+    finding.repro->verified = false;
+    finding.obstacle = {"verify", finding.repro->python + " was edited after it was verified"};
+  }
+}
+
 }  // namespace
 
-OutputFolder::OutputFolder(fs::path name, int lock) : name_(std::move(name)), path_(fs::absolute(name_)), lock_(lock) {}
+OutputFolder::OutputFolder(fs::path name, int lock)
+    : name_(std::move(name)), path_(fs::absolute(name_)), lock_(lock), ledger_(path_) {}
 
 OutputFolder::~OutputFolder() { close(lock_); }
 
@@ -64,7 +90,9 @@ OutputFolder OutputFolder::reopen(const fs::path& name) { return {name, lock(nam
 Report OutputFolder::read_report(const fs::path& name) {
   const std::string text = read_stored(name / "report.json");
   try {
-    return report_from_json_text(text);
+    Report report = report_from_json_text(text);
+    doubt_edited_repros(name, report);
+    return report;
   } catch (const UsageError& error) {
     throw UsageError("cannot use " + (name / "report.json").string() + ": " + error.what());
   }
@@ -77,7 +105,23 @@ Job OutputFolder::read_job() const {
                          [](const std::string& text) { return job_from_json(Json::parse(text)); });
 }
 
-void OutputFolder::write_report(const Report& report) const { write_file(path_ / "report.json", to_json_text(report)); }
+void OutputFolder::write_report(const Report& report) const {
+  // Nothing writes a report without failures a second time, so it needs no record.
+  if (report.findings.empty() && ledger_.state_of("report.json") == Ledger::State::absent) {
+    write_file(path_ / "report.json", to_json_text(report));
+  } else {
+    ledger_.write("report.json", to_json_text(report));
+  }
+  // By the first report the program has ended, and its output is all there.
+  if (!std::exchange(secrets_marked_, true)) mark_secrets(path_, Redactor({}, current_environment()));
+}
+
+Redactor OutputFolder::redactor(const std::vector<std::string>& command) const {
+  Redactor redact = Redactor::for_this_machine(current_environment());
+  redact.learn(command);
+  recall_secrets(path_, redact);
+  return redact;
+}
 
 fs::path OutputFolder::place_of(std::size_t index, bool apart) {
   return index > 0 || apart ? "failure-" + std::to_string(index + 1) : "";
@@ -90,41 +134,43 @@ std::string OutputFolder::write_repro(std::size_t index, const Script& script,
   if (previous) remove_companions(*previous);
   fs::create_directories(path_ / folder);
   for (const auto& [name, source] : script.files) {
+    ledger_.remove(folder / name);
     if (script.owns_files) {
       copy_or_link(source, path_ / folder / name);
     } else {
-      fs::copy_file(source, path_ / folder / name, fs::copy_options::overwrite_existing);
+      fs::copy_file(source, path_ / folder / name);
     }
+    ledger_.record(folder / name);
   }
-  write_file(path_ / folder / "repro.py", script.text);
+  ledger_.write(folder / "repro.py", script.text);
   if (previous && fs::path(previous->python).parent_path() != folder) remove_repro(*previous);
   return folder / "repro.py";
 }
 
 void OutputFolder::remove_companions(const Repro& repro) const {
-  const fs::path folder = (path_ / repro.python).parent_path();
-  for (const std::string& name : repro.files) remove_tree(folder / fs::path(name).filename());
+  const fs::path folder = fs::path(repro.python).parent_path();
+  for (const std::string& name : repro.files) ledger_.remove(folder / fs::path(name).filename());
   for (const auto& native : {repro.cpp, repro.kernel}) {
-    if (native) remove_tree(folder / fs::path(native->path).filename());
+    if (native) ledger_.remove(folder / fs::path(native->path).filename());
   }
-  if (repro.cpp) remove_tree(folder / "CMakeLists.txt");
-  for (const char* name : {"repro.log", "issue.md", "torch_trace.log"}) remove_tree(folder / name);
+  if (repro.cpp) ledger_.remove(folder / "CMakeLists.txt");
+  for (const char* name : {"repro.log", "issue.md", "torch_trace.log"}) ledger_.remove(folder / name);
 }
 
 void OutputFolder::remove_repro(const Repro& repro) const {
   remove_companions(repro);
-  fs::remove(path_ / repro.python);
+  ledger_.remove(repro.python);
   std::error_code not_empty;
   if (fs::path(repro.python).has_parent_path()) fs::remove((path_ / repro.python).parent_path(), not_empty);
 }
 
 void OutputFolder::write_repro_log(const std::string& repro, std::string_view output) const {
-  write_file((path_ / repro).replace_extension(".log"), output);
+  ledger_.write(fs::path(repro).replace_extension(".log"), output);
 }
 
 std::string OutputFolder::write_beside(const std::string& repro, const std::string& name, std::string_view text) const {
   const fs::path file = fs::path(repro).replace_filename(name);
-  write_file(path_ / file, text);
+  ledger_.write(file, text);
   return file;
 }
 

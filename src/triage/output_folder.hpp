@@ -1,12 +1,15 @@
 #pragma once
 
 #include "emit/script.hpp"
+#include "report/redact.hpp"
 #include "report/report.hpp"
+#include "triage/ledger.hpp"
 #include "triage/options.hpp"
 
 namespace torchtriage {
 
 /// The folder that a run leaves. docs/report.md describes its files. Only one torchtriage writes to it at a time.
+/// It never replaces or removes what the user has edited or added: see Ledger.
 class OutputFolder {
  public:
   /// Takes a folder that is new or empty; without a name, the first free one of `stem`, `stem`-2...
@@ -14,7 +17,7 @@ class OutputFolder {
   static OutputFolder create(const std::optional<fs::path>& name, const std::string& stem = "torchtriage-out");
   /// Throws UsageError.
   static OutputFolder reopen(const fs::path& name);
-  /// For reading alone. Throws UsageError.
+  /// For reading alone. A repro that was edited is no longer verified. Throws UsageError.
   static Report read_report(const fs::path& name);
 
   OutputFolder(const OutputFolder&) = delete;
@@ -33,6 +36,8 @@ class OutputFolder {
   void write_job(const Job& job) const;
   [[nodiscard]] Job read_job() const;
   void write_report(const Report& report) const;
+  /// For the output of this command, also where the run had secrets that this environment lacks.
+  [[nodiscard]] Redactor redactor(const std::vector<std::string>& command) const;
 
   /// Writes the repro of the failure with this index, and its data. It takes the place of `previous`.
   /// Returns its path within the folder.
@@ -55,6 +60,8 @@ class OutputFolder {
   fs::path name_;
   fs::path path_;
   int lock_;
+  mutable Ledger ledger_;
+  mutable bool secrets_marked_ = false;
 };
 
 /// A stored repro with the data files beside it. Throws UsageError.

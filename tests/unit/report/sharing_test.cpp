@@ -30,6 +30,7 @@ TEST(Redactor, RemovesNamesAndSecrets) {
       {R"(login(password="correct-horse"), --token ab12cd34)", R"(login(password="REDACTED"), --token REDACTED)"},
       {"run --pass correcthorse DB_PASS=abcdefg password=letmein",
        "run --pass REDACTED DB_PASS=REDACTED password=REDACTED"},
+      {"password=mysecretpassword", "password=REDACTED"},
       {"cut at plainlett...", "cut at REDACTED..."},
       {"\xff jdoe", "\xff USER"}};
   for (const auto& [text, clean] : cases) EXPECT_EQ(redactor()(text), clean);
@@ -122,7 +123,8 @@ TEST(Issue, FitsGitHubWhateverItQuotes) {
   for (int line = 0; line < 3000; ++line) huge += std::string(300, '`') + " /data/people/jdoe/x\n";
   Finding finding = finding_of(FailureClass::inductor_error, {"add"});
   finding.title = huge;
-  const std::string text = issue_text(finding, {}, {huge, huge + "the last line", huge}, redactor());
+  finding.failure.evidence = huge + "the last line";
+  const std::string text = issue_text(finding, {}, {huge, finding.failure.evidence, huge}, redactor());
   EXPECT_LE(text.size(), kLongestIssue);
   EXPECT_THAT(text, testing::AllOf(HasSubstr("the last line"), HasSubstr("### Versions"), Not(HasSubstr("jdoe"))));
 }
