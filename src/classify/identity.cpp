@@ -111,8 +111,11 @@ bool stands_for_unread(const Failure& failure) {
 
 std::vector<FailureClass> later_classes(const Failure& failure) {
   if (failure.kind == FailureClass::dynamo_error) return {FailureClass::user_error};
+  // A program may notice a wrong result in any way, and not only by an assertion.
+  if (failure.kind == FailureClass::unknown) return {FailureClass::wrong_result};
   if (failure.kind != FailureClass::user_error) return {};
-  return {failure.exception == "AssertionError" ? FailureClass::wrong_result : FailureClass::runtime_error};
+  if (failure.exception == "AssertionError") return {FailureClass::wrong_result};
+  return {FailureClass::wrong_result, FailureClass::runtime_error};
 }
 
 namespace classification {

@@ -41,7 +41,7 @@ Report explain(const OutputFolder& folder, const std::vector<std::string>& pytho
   if (std::ranges::none_of(stored.findings, can_be_filed))
     throw UsageError(folder.name().string() + " holds no verified repro that the compiler is to blame for");
   const Job job = fs::exists(folder.state()) ? folder.read_job() : Job{stored.target.command};
-  const Redactor redact = redactor_for(job);
+  const Redactor redact = folder.redactor(job.command);
   MachineLab lab(lab_setup_for(job, effort));
   SavedProgress progress(folder, stored, console);
   Drafter drafter(lab, folder, redact);

@@ -45,11 +45,19 @@ struct FreshRun {
   Variables variables;
 };
 
+/// A span of time, in seconds since 1970.
+struct Window {
+  double first = 0;
+  double last = 0;
+};
+
 /// The user's command again, under the agent.
 struct Rerun {
   Variables variables;
   Seconds limit;
   std::vector<fs::path> hidden;
+  /// The files from this time that it reads are listed in its capture.
+  Window watched;
 };
 
 /// A line of shell, in the interpreter's environment.

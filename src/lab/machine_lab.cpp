@@ -109,6 +109,7 @@ Command MachineLab::command_for(const FreshRun& order) {
 Command MachineLab::command_for(const Rerun& order, const fs::path& capture) {
   Isolation isolation = workspace_.isolation(interpreter_);
   isolation.hidden = order.hidden;
+  isolation.reads = {order.watched.first, order.watched.last, capture / "reads"};
   isolation.disposable.push_back(setup_.folder);
   for (const char* name : {"TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"}) {
     const auto cache = interpreter_.environment.find(name);
@@ -121,6 +122,8 @@ Command MachineLab::command_for(const Rerun& order, const fs::path& capture) {
                   {order.limit, setup_.rules.memory, setup_.max_output},
                   isolation};
   command.environment["TORCHTRIAGE_CAPTURE"] = capture;
+  // Where the sandbox cannot list what is read, the agent still lists what Python itself opens.
+  command.environment["TORCHTRIAGE_WRITTEN"] = std::to_string(order.watched.first) + " " + std::to_string(order.watched.last);
   for (const auto& [name, value] : order.variables) command.environment[name] = value;
   return command;
 }

@@ -93,9 +93,10 @@ Entry Call::find(int folder, const std::string& name, bool follow) const {
   fail_call(ELOOP);
 }
 
-bool Call::is_fifo(int folder, const std::string& name) const {
+struct stat Call::status_of(int folder, const std::string& name) const {
   struct stat status {};
-  return stat(spell(*this, folder, name).c_str(), &status) == 0 && S_ISFIFO(status.st_mode);
+  if (stat(spell(*this, folder, name).c_str(), &status) != 0) status = {};
+  return status;
 }
 
 }  // namespace torchtriage::sandbox

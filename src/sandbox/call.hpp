@@ -38,8 +38,8 @@ struct Call {
   /// Looks `name` up as the caller would from its descriptor `folder`, which may be AT_FDCWD.
   [[nodiscard]] Entry find(int folder, const std::string& name, bool follow) const;
 
-  /// Quicker than `find`.
-  [[nodiscard]] bool is_fifo(int folder, const std::string& name) const;
+  /// Quicker than `find`. All zero if there is no such file.
+  [[nodiscard]] struct stat status_of(int folder, const std::string& name) const;
 
   /// Our name for one of the caller's descriptors.
   [[nodiscard]] std::string descriptor_path(int descriptor) const;

@@ -38,7 +38,8 @@ Confinement::Confinement(const Command& command, Mechanisms mechanisms)
           plan_layout(command, scratch(),
                       {.overlays = mechanisms_.overlays, .replicas = has_bubblewrap(), .guarded = mechanisms_.gate})),
       network_(command.isolation.value().network),
-      memory_(command.limits.memory) {}
+      memory_(command.limits.memory),
+      reads_(command.isolation.value().reads) {}
 
 void Confinement::enter(Invocation& invocation, const fs::path& folder, int control) {
   forbid_core_dumps();
@@ -52,7 +53,8 @@ void Confinement::enter(Invocation& invocation, const fs::path& folder, int cont
                   .watches_reads = !is_trial,
                   .own_network = !network_ && (has_bubblewrap() || mechanisms_.namespaces),
                   .network_allowed = network_,
-                  .shadow = mechanisms_.overlays ? fs::path() : fs::canonical(scratch()) / "shadow"};
+                  .shadow = mechanisms_.overlays ? fs::path() : fs::canonical(scratch()) / "shadow",
+                  .reads = reads_};
   if (!has_bubblewrap()) enter_without_bubblewrap(folder, rules);
   invocation = prepare_init(control, mechanisms_.gate ? std::optional(rules) : std::nullopt, invocation);
   if (!has_bubblewrap()) return;

@@ -59,6 +59,7 @@ class Confinement {
   Layout layout_;
   bool network_;
   std::optional<std::uint64_t> memory_;
+  ReadWatch reads_;
 };
 
 }  // namespace torchtriage::sandbox

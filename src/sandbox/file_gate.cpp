@@ -1,6 +1,7 @@
 #include "sandbox/file_gate.hpp"
 
 #include <algorithm>
+#include <fstream>
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -40,6 +41,16 @@ bool follows(const Call& call, const FileCall& kind) {
 
 Answer give(Descriptor file, int flags) {
   return {.substitute = std::move(file), .close_on_exec = (flags & O_CLOEXEC) != 0};
+}
+
+bool is_watched(const ReadWatch& watch, const struct stat& status) {
+  constexpr double kNanosecond = 1e-9;
+  const double changed = static_cast<double>(status.st_mtim.tv_sec) + static_cast<double>(status.st_mtim.tv_nsec) * kNanosecond;
+  return !watch.listing.empty() && S_ISREG(status.st_mode) && watch.first <= changed && changed <= watch.last;
+}
+
+void add_to_listing(const ReadWatch& watch, const fs::path& file) {
+  std::ofstream(watch.listing, std::ios::app) << file.string() + '\0';
 }
 
 }  // namespace
@@ -86,8 +97,11 @@ Answer FileGate::answer_open(const Call& call, const FileCall& kind) {
   try {
     name = name_in(call, kind.file);
     const int folder = folder_in(call, kind.file);
+    const struct stat status = call.status_of(folder, *name);
+    if ((flags & (O_WRONLY | O_TRUNC)) == 0 && is_watched(rules_.reads, status))
+      add_to_listing(rules_.reads, call.find(folder, *name, true).path);
     // Most calls end here.
-    if (!writes && !(shadow_ && shadow_->may_hold(*name)) && !call.is_fifo(folder, *name)) return {};
+    if (!writes && !(shadow_ && shadow_->may_hold(*name)) && !S_ISFIFO(status.st_mode)) return {};
     file = call.find(folder, *name, !exclusive && (flags & O_NOFOLLOW) == 0);
   } catch (const std::system_error&) {
     // A write that cannot be judged fails, unless it names nothing and the mounts will judge it.

@@ -11,7 +11,7 @@
 namespace torchtriage::sandbox {
 
 std::vector<std::string> GateRules::to_words() const {
-  std::vector<std::string> words{"", shadow, claims};
+  std::vector<std::string> words{"", shadow, claims, std::to_string(reads.first), std::to_string(reads.last), reads.listing};
   for (const bool flag : {contained, watches_reads, own_network, network_allowed}) words[0] += flag ? '1' : '0';
   words.insert(words.end(), writable.begin(), writable.end());
   return words;
@@ -19,7 +19,8 @@ std::vector<std::string> GateRules::to_words() const {
 
 GateRules GateRules::from_words(const std::vector<std::string>& words) {
   const auto flag = [&](size_t place) { return words.at(0).at(place) == '1'; };
-  return {flag(0), flag(1), flag(2), flag(3), words.at(1), {words.begin() + 3, words.end()}, words.at(2)};
+  const ReadWatch reads{std::stod(words.at(3)), std::stod(words.at(4)), words.at(5)};
+  return {flag(0), flag(1), flag(2), flag(3), words.at(1), {words.begin() + 6, words.end()}, words.at(2), reads};
 }
 
 bool GateRules::may_write(const fs::path& path) const {

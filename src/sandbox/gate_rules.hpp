@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "sandbox/read_watch.hpp"
+
 namespace torchtriage::sandbox {
 
 /// What the other mechanisms leave for the gate to do.
@@ -20,6 +22,7 @@ struct GateRules {
   /// Unless `contained`: where it may change files, and the folder that lists its entries in the machine's /dev/shm.
   std::vector<std::filesystem::path> writable;
   std::filesystem::path claims;
+  ReadWatch reads;
 
   /// As arguments for the init.
   [[nodiscard]] std::vector<std::string> to_words() const;

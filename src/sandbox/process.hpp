@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "support/seconds.hpp"
+#include "sandbox/read_watch.hpp"
 
 namespace torchtriage {
 
@@ -41,6 +42,8 @@ struct Isolation {
   bool network = false;
   /// Files and folders that it does not see. The real ones stay as they are. Needs Protection::hides.
   std::vector<std::filesystem::path> hidden;
+  /// Only on a machine that has the gate.
+  ReadWatch reads;
 };
 
 enum class Input { none, inherited, pipe };

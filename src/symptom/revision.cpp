@@ -36,11 +36,4 @@ Failure as_raised_by_a_package(Failure failure) {
   return failure;
 }
 
-std::vector<FailureClass> possible_classes(const Failure& failure) {
-  if (failure.kind == user_error) return {user_error, wrong_result, runtime_error};
-  if (failure.kind == unknown) return {unknown, wrong_result};
-  if (failure.kind == dynamo_error) return {dynamo_error, user_error};
-  return {failure.kind};
-}
-
 }  // namespace torchtriage

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "classify/failure.hpp"
 
 // A log suggests a class, and an experiment can contradict it.
@@ -17,8 +15,5 @@ Failure as_caused_by(Failure failure, const Failure& wrong_call);
 
 /// Raised while a compiled package ran, where no code of the user's is.
 Failure as_raised_by_a_package(Failure failure);
-
-/// Its own class, and those that an experiment may yet give it.
-std::vector<FailureClass> possible_classes(const Failure& failure);
 
 }  // namespace torchtriage

@@ -36,7 +36,7 @@ class Investigation {
     finding_.obstacle.reset();
     finding_.also_known.clear();
     finding_.undecided.clear();
-    finding_.stored_fingerprint.clear();
+    finding_.keeps_fingerprint = false;
     // Until it has been dealt with, so that `resume` finds it even after a SIGKILL.
     finding_.unfinished = "interrupted";
   }

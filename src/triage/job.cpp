@@ -59,7 +59,7 @@ Report complete(Report report, const OutputFolder& folder, const Job& job, Effor
                 MachineLab& lab, Console& console) {
   report.fail_on = job.policy.fail_on;
   const Target target = report.target;
-  const Redactor redact = redactor_for(job);
+  const Redactor redact = folder.redactor(job.command);
   SavedProgress progress(folder, report, console);
   for (const std::string& note : notes_on(job, capture, report)) progress.note(note);
   lab.on_wait([&] { progress.show_status(); });
@@ -88,12 +88,6 @@ MachineLab::Setup lab_setup_for(const Job& job, Effort effort) {
   return {{job.memory, job.allow_network}, effort.jobs, job.command, job.folder, job.max_output};
 }
 
-Redactor redactor_for(const Job& job) {
-  Redactor redact = Redactor::for_this_machine(current_environment());
-  redact.learn(join(job.command, " "));
-  return redact;
-}
-
 std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort effort, Console& out,
                               Console& console) {
   MachineLab lab(lab_setup_for(job, effort));
@@ -120,7 +114,7 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
   reject_missing_torch(job, failures);
   report.target.identity = identity_of(job.command, job.folder, job.label);
   report.target.cut_short = was_cut_short(failures, capture);
-  const Redactor redact = redactor_for(job);
+  const Redactor redact = folder.redactor(job.command);
   for (Failure& failure : failures) {
     print_classification(console, failure);
     std::string title = redact(failure.message);
@@ -144,7 +138,7 @@ Report resume_job(const OutputFolder& folder, const Job& job, Effort effort, Con
   if (!fs::exists(folder.log()) || !fs::exists(folder.capture()))
     throw UsageError(folder.name().string() + " is damaged: output.log or state/capture is gone");
   const Capture capture(folder.capture());
-  stored.findings = reopened(stored, folder, job, capture, redactor_for(job));
+  stored.findings = reopened(stored, folder, job, capture, folder.redactor(job.command));
   MachineLab lab(lab_setup_for(job, effort));
   return complete(std::move(stored), folder, job, effort, capture, lab, console);
 }

@@ -4,7 +4,6 @@
 
 #include "lab/machine_lab.hpp"
 #include "report/console.hpp"
-#include "report/redact.hpp"
 #include "triage/output_folder.hpp"
 
 namespace torchtriage {
@@ -18,6 +17,5 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
 Report resume_job(const OutputFolder& folder, const Job& job, Effort effort, Console& console);
 
 MachineLab::Setup lab_setup_for(const Job& job, Effort effort);
-Redactor redactor_for(const Job& job);
 
 }  // namespace torchtriage

@@ -13,7 +13,7 @@ namespace {
 /// A program computes the same with or without these.
 bool is_cache(const fs::path& path, const Interpreter& interpreter) {
   static const RE2 kKnown(
-      R"(^/(proc|sys)/|/(__pycache__|torchinductor_[^/]*|\.triton|torchtriage-[^/]{6}/(shared|agent))(/|$)|\.pyc$)",
+      R"(^/(proc|sys)/|/(__pycache__|torchinductor_[^/]*|\.triton|\.nv|\.cache/torch/kernels|torchtriage-[^/]{6}/(shared|agent))(/|$)|\.pyc$)",
       RE2::Latin1);
   if (RE2::PartialMatch(path.string(), kKnown)) return true;
   std::error_code error;

@@ -3,19 +3,14 @@
 #include <vector>
 
 #include "capture/capture.hpp"
+#include "lab/lab.hpp"
 
 // A rerun that reads what the failed run wrote, as a job does that resumes from its own checkpoint, is no longer the
 // same experiment.
 
 namespace torchtriage {
 
-/// The time in which a run wrote files that its compiled code may have had a part in. In seconds since 1970.
-struct Window {
-  double first = 0;
-  double last = 0;
-};
-
-/// The files from that time which a rerun has read so far, by its capture folder. Caches do not count.
+/// The files from the watched time which a rerun has read so far, by its capture folder. Caches do not count.
 std::vector<fs::path> leftovers_read(const fs::path& capture, const Interpreter& interpreter);
 
 /// What a rerun must not see if it is to do without this file: the outermost folder that the run made for it, and all

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "classify/identity.hpp"
 #include "report/fingerprint.hpp"
-#include "symptom/revision.hpp"
+#include "report/verdict.hpp"
 
 namespace torchtriage {
 namespace {
@@ -11,9 +12,9 @@ namespace {
 std::vector<std::string> classes_open_to(const Finding& finding) {
   const bool is_settled =
       finding.blame.value_or(Blame::unknown) != Blame::unknown && (finding.blame == Blame::user || finding.repro);
-  std::vector<std::string> names;
-  for (const FailureClass kind : is_settled ? std::vector{finding.failure.kind} : possible_classes(finding.failure))
-    names.emplace_back(name_of(kind));
+  std::vector<std::string> names{std::string(name_of(finding.failure.kind))};
+  if (is_settled) return names;
+  for (const FailureClass kind : later_classes(finding.failure)) names.emplace_back(name_of(kind));
   return names;
 }
 
@@ -69,7 +70,7 @@ std::optional<KnownFailure> Candidates::entry_at(const Milestone& step) const {
   if (entries_.empty() || !is_named_by_ops(finding_)) return std::nullopt;
   Finding there = finding_;
   there.unfinished.clear();
-  there.stored_fingerprint.clear();
+  there.keeps_fingerprint = false;
   there.repro = {.verified = true,
                  .form = step.form,
                  .ops = {step.names.begin(), step.names.end()},
@@ -96,10 +97,7 @@ bool may_yet_fail_the_job(const Finding& finding, const Policy& policy) {
 
 std::string why_undecided(const Finding& finding, const Policy& policy, const Target& target) {
   if (finding.known || finding.unfinished.empty()) return "";
-  const std::string stopped = finding.unfinished == "budget"     ? "the budget ran out"
-                              : finding.unfinished == "deferred" ? "it has not been examined"
-                              : finding.unfinished == "unsure"   ? "an experiment gave no answer"
-                                                                 : "the work was interrupted";
+  const std::string stopped = why_unfinished(finding);
   std::optional<Milestone> step;
   if (const auto& repro = finding.repro) step = {.form = repro->form, .names = {repro->ops.begin(), repro->ops.end()}};
   if (Candidates(policy.known, finding, target).are_in_reach(step ? &*step : nullptr))

@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
-
 #include "capture/questions.hpp"
 
 namespace torchtriage {
 namespace {
 
+/// The time in which the first run wrote files that its compiled code may have had a part in.
 Window window_of(const Capture& first, Seconds took) {
   // The clock that stamps files lags by up to one tick.
   constexpr double kTick = 0.01;
   const std::optional<double> began = first_compiled_at(first);
-  return began ? Window{*began - kTick, *began + took.count()} : Window{};
+  const double now = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  return began ? Window{*began - kTick, std::min(*began + took.count(), now)} : Window{};
 }
 
 }  // namespace
@@ -22,8 +22,7 @@ Reruns::Reruns(Lab& lab, const Capture& first, Seconds first_took, fs::path kept
     : lab_(lab), first_took_(first_took), kept_in_(std::move(kept_in)), written_(window_of(first, first_took)) {}
 
 Reruns::Begun Reruns::begin(const std::string& name, Variables variables, Seconds limit) {
-  if (written_.last > 0) variables["TORCHTRIAGE_WRITTEN"] = fmt::format("{:.3f} {:.3f}", written_.first, written_.last);
-  Begun begun{{std::move(variables), limit, {hidden_.begin(), hidden_.end()}}, nullptr, name};
+  Begun begun{{std::move(variables), limit, {hidden_.begin(), hidden_.end()}, written_}, nullptr, name};
   if (!made_.contains(name) && !lab_.facilities().no_reruns)
     begun.running = std::make_unique<Running>(lab_, begun.order);
   return begun;

@@ -1,3 +1,4 @@
+#include "classify/identity.hpp"
 #include "classify/traits.hpp"
 #include "symptom/revision.hpp"
 #include "triage/blame.hpp"
@@ -20,6 +21,8 @@ std::optional<Finding> settle_without_experiments(Finding finding, const Job& jo
                                                   const Capture& capture) {
   const Failure& failure = finding.failure;
   const Traits& traits = traits_of(failure);
+  if (stands_for_unread(failure))
+    return settled(finding, Blame::unknown, "it stands for failures that were not read", "there is nothing to replay");
   if (traits.sign == Sign::limit ||
       (traits.sign != Sign::hang && failure.fatal && failure.exception.empty() && !target.limit.empty())) {
     return settled(finding, Blame::unknown,

@@ -38,6 +38,19 @@ TEST_F(Isolated, AHiddenFolderMayAlsoBeDisposable) {
   EXPECT_EQ(run(rerun).out, "checkpoint\nout\n");
 }
 
+TEST_F(Isolated, ReadsOfFilesFromTheWatchedTimeAreListed) {
+  if (!sandbox::available_mechanisms().gate) GTEST_SKIP() << protection.missing;
+  const double now = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  for (const char* name : {"read", "older", "replaced", "unread"}) {
+    write_file(project / name, name);
+    fs::last_write_time(project / name, fs::last_write_time(project / name) - std::chrono::hours(name[0] == 'o' ? 3 : 1));
+  }
+  Command rerun = command("cat read older && printf new > replaced && cat replaced");
+  rerun.isolation->reads = {now - 7200, now - 1800, shared / "reads"};
+  EXPECT_EQ(run(rerun).out, "readoldernew");
+  EXPECT_EQ(read_file(shared / "reads"), fs::canonical(project / "read").string() + '\0');
+}
+
 TEST_F(Isolated, WhatIsSharedCannotBeHidden) {
   write_file(shared / "result", "old");
   for (const fs::path& path : {shared / "result", shared, root.path()}) {
