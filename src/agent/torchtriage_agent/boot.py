@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import gc
 import importlib.util
 import os
@@ -103,6 +104,15 @@ class PatchingFinder:
         return spec
 
 
+def note_fatal_error(folder: str) -> None:
+    """A program can die before it imports torch, or of a syntax error, which has no traceback. pytest leaves the errors
+    that it catches in the same place, but those never got to the outermost frame."""
+    error, trace = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
+    if error is not None and (trace is None or trace.tb_frame.f_back is None):
+        with contextlib.suppress(OSError), open(os.path.join(folder, "fatal"), "w", encoding="utf-8") as file:
+            file.write(type(error).__name__)
+
+
 def install() -> None:
     """In a throwaway process, which is any but the user's own run, no garbage is worth collecting at the end."""
     folder, throwaway = os.environ.get("TORCHTRIAGE_CAPTURE", ""), "TORCHTRIAGE_THROWAWAY" in os.environ
@@ -111,6 +121,7 @@ def install() -> None:
             os.close(os.open(os.path.join(folder, "loaded"), os.O_CREAT, 0o600))
         except OSError:
             return
+        atexit.register(note_fatal_error, folder)
     if folder and "TORCHTRIAGE_WRITTEN" in os.environ:
         from . import reads
 

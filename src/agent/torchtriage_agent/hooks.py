@@ -26,7 +26,7 @@ def _count_call() -> int:
     with contextlib.suppress(OSError):
         log = journal.current()
         log.calls += 1
-        log.switch(log.activity)
+        log.note_status()
         return log.calls
     return 0
 
@@ -124,7 +124,8 @@ def watch_aten_graphs(compile_fx: ModuleType) -> None:
             log, writer, fields = journal.current(), GraphWriter(), {}
             log.create_marker("inductor")
             if not log.calls:  # Inductor was called directly, as by PyTorch's own repro scripts
-                log.switch((journal.COMPILING, next(_graph_numbers)))
+                log.activities.clear()
+                log.begin((journal.COMPILING, next(_graph_numbers)))
                 fields = {"settings": settings.statements(writer.names), "options": {}}
             activity, number = log.activity
             backward = activity == journal.BACKWARD or compat.is_backward(module)
@@ -218,7 +219,7 @@ def watched(function: Function, activity: int, number: int) -> Function:
         log = None
         try:
             log = journal.current()
-            before = log.switch((activity, number))
+            log.begin((activity, number))
         except OSError:
             pass
         if SAVED_CALL and log and log.calls == SAVED_CALL and activity == journal.FORWARD:
@@ -233,7 +234,7 @@ def watched(function: Function, activity: int, number: int) -> Function:
             raise
         finally:
             if log:
-                log.switch(before)
+                log.end((activity, number))
         if not backward_watched:
             backward_watched = True
             with never_failing("hooking a backward graph"):

@@ -22,6 +22,7 @@ from . import interpreter, pytest_ids, sampling
 FOLDER = os.environ.get("TORCHTRIAGE_CAPTURE", "")  # read early, since a program may clear its environment
 IDLE, COMPILING, FORWARD, BACKWARD = range(4)
 STATUS = struct.Struct("<qqq")  # activity, graph, calls of compiled functions
+SHORTEST_SECRET = 6
 MAX_BYTES_OF_A_KIND = 128 << 20  # so that a flood of one kind of event costs no other
 
 
@@ -38,7 +39,8 @@ class Journal:
         os.write(status, bytes(STATUS.size))
         self.status = mmap.mmap(status, STATUS.size)
         self.calls = 0
-        self.activity = (IDLE, 0)
+        self.activities: list[tuple[int, int]] = []
+        self.told_variables: set[str] = set()
         self.stacks = self.keep_stacks(parent)
         if "TORCHTRIAGE_SAMPLE" in os.environ:
             sampling.on_signal(signal.SIGURG, self.create("samples"))
@@ -79,6 +81,8 @@ class Journal:
         if self.bytes_by_kind[event] + len(line) <= MAX_BYTES_OF_A_KIND:
             self.bytes_by_kind[event] += len(line)
             self.append(line)
+            if event != "kernel":
+                self.note_variables(line)
         elif event == "trouble":
             _note_loss()
         elif event not in self.overflowed:
@@ -96,11 +100,33 @@ class Journal:
         if self.line_is_open:
             _note_loss()
 
-    def switch(self, activity: tuple[int, int]) -> tuple[int, int]:
-        """Notes what the process is doing, where it survives a crash. Returns what it did before."""
-        before, self.activity = self.activity, activity
-        STATUS.pack_into(self.status, 0, *activity, self.calls)
-        return before
+    @property
+    def activity(self) -> tuple[int, int]:
+        """The latest that has not ended. Those of different threads end in any order."""
+        return (self.activities[-1:] or [(IDLE, 0)])[0]
+
+    def begin(self, activity: tuple[int, int]) -> None:
+        self.activities.append(activity)
+        self.note_status()
+
+    def end(self, activity: tuple[int, int]) -> None:
+        if activity in self.activities:
+            self.activities.remove(activity)
+        self.note_status()
+
+    def note_status(self) -> None:
+        """Notes what the process is doing, where it survives a crash."""
+        STATUS.pack_into(self.status, 0, *self.activity, self.calls)
+
+    def note_variables(self, line: bytes) -> None:
+        """A script can set a secret that torchtriage's own environment lacks. Only what a record holds anyway is told."""
+        for name, value in list(os.environ.items()):
+            if len(value) < SHORTEST_SECRET or name in self.told_variables:
+                continue
+            if json.dumps(value, ensure_ascii=False)[1:-1].encode(errors="replace") in line:
+                self.told_variables.add(name)
+                with contextlib.suppress(OSError), open(self.create("variables"), "ab") as file:
+                    file.write(os.fsencode(f"{name}={value}\0"))
 
 
 _current: Journal | None = None

@@ -137,7 +137,7 @@ def main() -> None:
     kind, runner, model, inputs = sys.argv[1:]
     log = journal.current()
     log.calls = 1
-    log.switch(log.activity)
+    log.note_status()
     try:
         given = torch.load(inputs, weights_only=True) if inputs else None
     except Exception as error:
