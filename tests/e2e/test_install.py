@@ -32,13 +32,6 @@ def assert_works_alone(program, folder):
     assert json.loads(result.stdout)["failures"][0]["class"] == "missing_grad_fn"
 
 
-def environment_that_reuses_objects():
-    """With the compiler that `make build` used, ccache turns a second build into a link."""
-    cache = (BUILD / "CMakeCache.txt").read_text()
-    compiler = re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*)", cache, re.MULTILINE)[1]
-    return {**os.environ, "CXX": compiler, "CMAKE_CXX_COMPILER_LAUNCHER": shutil.which("ccache") or ""}
-
-
 def test_the_binary_needs_no_library():
     headers = succeed("readelf", "--program-headers", "--dynamic", BUILD / "bin/torchtriage")
     assert "LOAD" in headers
@@ -52,9 +45,9 @@ def test_a_copy_of_the_binary_works(tmp_path):
 
 def test_a_wheel_installs_a_working_program(tmp_path):
     pip = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
-    succeed(
-        *pip, "wheel", "--no-build-isolation", "--no-index", "-w", tmp_path, ROOT, env=environment_that_reuses_objects()
-    )
+    # This second build is also the one that tries fmt 11, where .ci/run has installed it.
+    environment = {**os.environ, "fmt_DIR": str(BUILD / "tools/lib/cmake/fmt")}
+    succeed(*pip, "wheel", "--no-build-isolation", "--no-index", "-w", tmp_path, ROOT, env=environment)
     (wheel,) = tmp_path.glob("*.whl")
     assert wheel.name.startswith(f"torchtriage-{VERSION}-py3-none-")
 
