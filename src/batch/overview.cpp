@@ -29,6 +29,7 @@ void judge(Group& group, const Policy& policy) {
     const bool is_own_verdict = example.job->folder.empty() || stands_for_unread(finding.failure);
     group.undecided = why_undecided(finding);
     if (!group.undecided.empty() && !is_own_verdict && !could_hold(policy.known, finding)) group.undecided.clear();
+    if (group.undecided.empty()) group.undecided = why_class_is_open(finding, policy.fail_on);
     if (!group.undecided.empty()) group.novelty = Novelty::undecided;
   }
   group.fails_job = group.novelty == Novelty::undecided ||

@@ -37,6 +37,7 @@ class Stamp {
       if (const auto program = find_program(word, environment, folder)) add_program(*program);
       if (is_source(file) || file.extension() == ".json" || file.extension() == ".pt2") add_file(file);
       if (file.extension() == ".py" && fs::exists(file, error_)) add_tree(file.parent_path());
+      if (has_scripts(file)) add_tree(file);
     }
     // A script of shell may start it.
     if (const auto python = find_program("python3", environment, folder)) add_program(*python);
@@ -61,8 +62,32 @@ class Stamp {
     add_file(program);
     if (!program.filename().string().starts_with("python") || !visited_.insert(program).second) return;
     for (const auto& entry : fs::directory_iterator(program.parent_path() / "../lib", error_)) {
-      if (entry.path().filename().string().starts_with("python")) add_file(entry.path() / "site-packages");
+      if (!entry.path().filename().string().starts_with("python")) continue;
+      add_file(entry.path() / "site-packages");
+      add_editable_packages(entry.path() / "site-packages");
     }
+  }
+
+  /// PEP 610 has an installer say where their source is.
+  void add_editable_packages(const fs::path& packages) {
+    static const RE2 kEditable(R"("editable":\s*true)");
+    static const RE2 kSource(R"re("file://([^"]+)")re");
+    for (const auto& entry : fs::directory_iterator(packages, error_)) {
+      const fs::path origin = entry.path() / "direct_url.json";
+      const std::string text = fs::is_regular_file(origin, error_) ? read_file(origin) : "";
+      if (std::string source; RE2::PartialMatch(text, kEditable) && RE2::PartialMatch(text, kSource, &source))
+        add_tree(replace_all(source, "%20", " "));
+    }
+  }
+
+  /// Unlike a folder of data or results, which a command may name too.
+  bool has_scripts(const fs::path& folder) {
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error), end; !error && entry != end && ++entries_ <= kMostEntries;
+         entry.increment(error)) {
+      if (entry->path().extension() == ".py" || entry->path().extension() == ".sh") return true;
+    }
+    return false;
   }
 
   void add_tree(const fs::path& folder) {
@@ -72,7 +97,7 @@ class Stamp {
          entry.increment(error)) {
       if (!entry->is_directory(error_)) {
         if (is_source(entry->path())) add_file(entry->path());
-      } else if (!entry->is_symlink(error_) && holds_source(entry->path())) {
+      } else if (holds_source(entry->path()) && (!entry->is_symlink(error_) || has_scripts(entry->path()))) {
         add_tree(entry->path());
       }
     }
@@ -81,7 +106,8 @@ class Stamp {
   bool holds_source(const fs::path& folder) {
     const std::string name = folder.filename();
     const bool is_environment = fs::exists(folder / "pyvenv.cfg", error_) || fs::exists(folder / "conda-meta", error_);
-    const bool is_generated = name.starts_with("torchinductor_") || name == "torch_compile_debug" || name == "wandb";
+    const bool is_generated = name.starts_with("torchinductor_") || name == "torch_compile_debug" || name == "wandb" ||
+                              name == "lightning_logs";
     return !name.starts_with('.') && !is_environment && !is_generated && !is_output_folder(folder);
   }
 

@@ -65,6 +65,10 @@ class Runner {
         return true;
       });
     }
+    // A job may want to save a checkpoint before it ends.
+    for (const Step& step : running) step.process.pass_on(interrupt_signal());
+    while (!running.empty())
+      std::erase_if(running, [&](Step& step) { return step.process.poll(Seconds(0.05) / running.size()).has_value(); });
   }
 
   /// In the order of the manifest, so that the same job stands for its group however often the batch is resumed.

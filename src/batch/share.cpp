@@ -6,6 +6,7 @@
 #include "report/issue.hpp"
 #include "report/privacy.hpp"
 #include "report/secret_marks.hpp"
+#include "report/secret_names.hpp"
 #include "support/json.hpp"
 #include "triage/output_folder.hpp"
 
@@ -28,8 +29,11 @@ void for_each_string(Json& json, const Visit& visit, const std::string& field = 
 void clean(Json& json, const Redactor& redact) {
   // These are made from a message by taking out its quotes and numbers.
   static const std::set<std::string> kNormalized{"signature", "detail", "spot", "symptom"};
+  std::string whole;
+  for_each_string(json, [&](const std::string& text, const std::string&) { whole += text + "\n"; });
+  const std::vector<std::string_view> present = redact.known_secrets_in(whole);
   for_each_string(json, [&](std::string& text, const std::string& field) {
-    text = kNormalized.contains(field) ? redact.word_by_word(text) : redact(text);
+    text = kNormalized.contains(field) ? redact.word_by_word(text, present) : redact(text);
   });
 }
 
@@ -45,15 +49,15 @@ class RunCopy {
     Json json = Json::parse(read_file(from_ / "report.json"));
     // What one field shows to be a secret, another may hold in part or without its name.
     for_each_string(json, [&](const std::string& text, const std::string&) { redact_.learn(text); });
+    const Redactor secrets = redact_;
     for (const Finding& finding : report.findings) {
-      if (!finding.repro || all_repros_) continue;
-      for (const std::string& data : data_strings_in(finding, text_of(finding.repro->python))) redact_.add_secret(data);
+      if (!all_repros_) redact_ = without_data(redact_, finding, finding.repro ? text_of(finding.repro->python) : "");
     }
     copy("collect_env.txt");
     for (std::size_t i = 0; i < report.findings.size(); ++i) {
       const Finding& finding = report.findings[i];
       if (finding.repro) copy_repro(finding, json["failures"][i]);
-      copy_draft(finding);
+      copy_draft(finding, secrets);
     }
     for (const std::string& remark : remarks_) json["notes"].push_back(remark);
     clean(json, redact_);
@@ -95,9 +99,12 @@ class RunCopy {
     if (finding.explanation) copy(finding.explanation->trace);
   }
 
-  void copy_draft(const Finding& finding) const {
+  /// What the user has pasted into a draft is meant to be seen, but for its secrets.
+  void copy_draft(const Finding& finding, const Redactor& secrets) const {
     const std::string draft = text_of(finding.issue);
-    if (!draft.empty()) write_file(to_ / finding.issue, shareable_draft(draft, finding, redact_, all_repros_));
+    if (draft.empty()) return;
+    const bool edited = Ledger(from_).state_of(finding.issue) == Ledger::State::edited;
+    write_file(to_ / finding.issue, shareable_draft(draft, finding, edited ? secrets : redact_, all_repros_ || edited));
   }
 
   fs::path from_;
@@ -130,6 +137,10 @@ std::vector<std::string> share(const Overview& overview, const fs::path& folder,
   const Redactor& redact = overview.redact();
   if (holds_a_batch(folder)) {
     Json plan = Json::parse(read_file(folder / "plan.json"));
+    // However short a password is, its variable gives it away.
+    for_each_string(plan, [](std::string& text, const std::string& field) {
+      if (is_secret_setting(field, text)) text = "REDACTED";
+    });
     clean(plan, redact);
     write_file(copy / "plan.json", json_text(plan));
   }

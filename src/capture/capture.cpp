@@ -63,6 +63,8 @@ std::optional<Site> Capture::locate(const Failure& failure) const {
   return sites_->locate(failure);
 }
 
+std::string Capture::fatal_error() const { return read_if_there(folder_ / "fatal"); }
+
 std::string Capture::last_traceback() const {
   const FailedRecord* last = nullptr;
   for (const ProcessLog& process : processes()) {

@@ -65,6 +65,9 @@ class Capture {
   /// The last exception that came out of the compiler or of compiled code, for programs that hide their traceback.
   [[nodiscard]] std::string last_traceback() const;
 
+  /// The type of an uncaught error that ended some Python, with or without PyTorch. Empty if there was none.
+  [[nodiscard]] std::string fatal_error() const;
+
   /// Faults of the agent itself and records that are lost, one line each.
   [[nodiscard]] const std::vector<std::string>& troubles() const { return troubles_; }
 

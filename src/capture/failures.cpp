@@ -152,6 +152,18 @@ void add_uncaught(std::vector<Failure>& failures, const Capture& capture, const 
   merge(failures, uncaught);
 }
 
+/// The log is read for one crash, but a shell goes on to its next command, which may crash for another reason. Under a
+/// launcher, the ranks that die later only follow the first.
+void add_later_crashes(std::vector<Failure>& failures, const Capture& capture) {
+  const auto has_dump = [](const Failure& one) { return is_death(one) && !one.stack.empty(); };
+  for (const ProcessLog& process : capture.processes()) {
+    if (process.stacks.empty() || process.records.supervised || !died_in_the_compiler(process)) continue;
+    const Failure crash = crash_of(process);
+    const auto is_it = [&](const Failure& one) { return have_one_stack(one, crash); };
+    if (std::ranges::any_of(failures, has_dump) && std::ranges::none_of(failures, is_it)) failures.push_back(crash);
+  }
+}
+
 /// PyTorch can warn of an error and then raise it after all. That is one failure, and no fallback.
 void add_fallbacks(std::vector<Failure>& failures, const Capture& capture, ClassifyOptions options) {
   std::set<std::string> raised_gists;
@@ -189,6 +201,7 @@ std::vector<Failure> failures_in(Classifier classifier, const Capture& capture, 
   std::vector<Failure> failures = printed_failures(std::move(classifier), capture, course);
   tie_to_tests(failures, capture, course.ending);
   add_uncaught(failures, capture, course);
+  add_later_crashes(failures, capture);
   for (Failure& failure : failures) {
     if (failure.fatal && failure.exception.empty()) quote_code(failure);
   }

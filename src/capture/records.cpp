@@ -239,7 +239,9 @@ GraphRecord read_graph(const json& event) {
 }
 
 MismatchRecord read_mismatch(const json& event) {
-  MismatchRecord mismatch{{read_record(event), arguments_in(event)},
+  // Apart from the rest, since GCC 12 destroys a nested aggregate twice if the next member's initializer throws.
+  ArgumentsRecord call{read_record(event), arguments_in(event)};
+  MismatchRecord mismatch{std::move(call),
                           list_of(event.at("found"), read_difference),
                           field(event, "function").dump(),
                           std::nullopt,

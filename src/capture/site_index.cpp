@@ -7,6 +7,7 @@
 #include "capture/fallbacks.hpp"
 #include "capture/mismatch.hpp"
 #include "capture/samples.hpp"
+#include "capture/uncaught.hpp"
 #include "classify/traits.hpp"
 
 namespace torchtriage {
@@ -70,6 +71,7 @@ SiteIndex::SiteIndex(const Capture& capture) {
 
 void SiteIndex::add(const ProcessLog& process) {
   const Records& records = process.records;
+  if (!process.stacks.empty() && !records.supervised) crashes_.emplace_back(crash_of(process), &process);
   for (const FailedRecord& failed : records.failed) {
     if (const auto seen = classify(failed.traceback); !seen.empty())
       raised_.add(seen[0], failed, {&process, failed.graph, failed.activity, failed.call, &failed});
@@ -109,6 +111,10 @@ std::optional<Site> SiteIndex::find(const Failure& failure) const {
       test != tests_.end() && !(failure.fatal && failure.exception.empty() && !is_unexplained(failure)))
     return test->second;
   if (const auto site = uncaught_.first_of(failure)) return site;
+  for (const auto& [crash, process] : crashes_) {
+    if (is_death(failure) && !crash.stack.empty() && have_one_stack(crash, failure))
+      return last_site_of(*process, failure);
+  }
   return likeliest_ == nullptr ? std::nullopt : std::optional(last_site_of(*likeliest_, failure));
 }
 

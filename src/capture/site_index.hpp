@@ -44,6 +44,7 @@ class SiteIndex {
   std::unordered_map<std::string, Site> mismatches_;
   std::unordered_map<std::string, Site> tests_;
   std::set<std::pair<const ProcessLog*, std::int64_t>> cached_graphs_;
+  std::vector<std::pair<Failure, const ProcessLog*>> crashes_;
   /// The process that was compiling as time ran out.
   const ProcessLog* hanging_ = nullptr;
   /// For a failure that no record shows.

@@ -19,8 +19,6 @@ bool left_the_compiler(const Failure& failure, const ProcessLog& process, const 
   return !seen.empty() && seen[0].gist == failure.gist;
 }
 
-Failure crash_of(const ProcessLog& process) { return classify(process.stacks, Ending{.exit_code = 1}).at(0); }
-
 Failure vanished(const ProcessLog& process) {
   Failure failure;
   failure.message = failure.evidence = std::string("A process was killed while it was ") +
@@ -58,6 +56,13 @@ std::vector<Failure> uncaught_errors(const Capture& capture) {
   std::vector<Failure> failures;
   for (auto& [time, failure] : by_time) failures.push_back(std::move(failure));
   return failures;
+}
+
+Failure crash_of(const ProcessLog& process) { return classify(process.stacks, Ending{.exit_code = 1}).at(0); }
+
+bool have_one_stack(const Failure& one, const Failure& other) {
+  const auto place = [](const SourceLine& frame) { return std::tie(frame.file, frame.line); };
+  return std::ranges::equal(one.stack, other.stack, {}, place, place);
 }
 
 bool died_in_the_compiler(const ProcessLog& process) {

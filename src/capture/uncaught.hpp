@@ -20,6 +20,10 @@ bool died_in_the_compiler(const ProcessLog& process);
 /// What the records alone say of those deaths.
 std::vector<Failure> recorded_deaths(const Capture& capture);
 
+/// The crash that a process printed. Its stack tells it from that of another process.
+Failure crash_of(const ProcessLog& process);
+bool have_one_stack(const Failure& one, const Failure& other);
+
 /// A crash, a kill or a limit, as opposed to an exception.
 bool is_death(const Failure& failure);
 

@@ -62,11 +62,18 @@ std::string plain_function(std::string name) {
   return name;
 }
 
-/// The function that a message about the recompile limit names.
-std::string recompiled_function(std::string_view message) {
-  static const Pattern named("hit config.*; function: '([^']+)'");
+/// Every model has these methods, so only their file tells them apart.
+std::string with_file(const std::string& function, std::string_view file) {
+  if (file.empty() || (function != "forward" && function != "__call__")) return function;
+  return std::string(file.substr(file.rfind('/') + 1)) + " " + function;
+}
+
+/// The function that a message about the recompile limit names, and its file.
+std::pair<std::string, std::string> recompiled_function(std::string_view message) {
+  static const Pattern named(R"(hit config.*; function: '([^']+)'(?: \(([^()]+):\d+\))?)");
   const auto found = named.match(message);
-  return found.empty() ? "" : plain_function(std::string(found[1]));
+  if (found.empty()) return {};
+  return {plain_function(std::string(found[1])), std::string(found[2])};
 }
 
 bool is_mended_in_place(const Failure& failure) {
@@ -88,7 +95,8 @@ bool is_mended_in_place(const Failure& failure) {
 }  // namespace
 
 std::string spot_of(const SourceLine& line) {
-  return line.function.empty() && line.code.empty() ? "" : plain_function(line.function) + ": " + shape_of(line.code);
+  if (line.function.empty() && line.code.empty()) return "";
+  return with_file(plain_function(line.function), line.file) + ": " + shape_of(line.code);
 }
 
 bool is_same_failure(const Failure& one, const Failure& other) {
@@ -102,14 +110,22 @@ bool is_same_failure(const Failure& one, const Failure& other) {
 bool fits_title(const Failure& failure, std::string_view title) {
   const auto agree = [](const std::string& a, const std::string& b) { return a.empty() || b.empty() || a == b; };
   return agree(detail_of(title, title), detail_of(failure.message, failure.message)) &&
-         agree(recompiled_function(title), recompiled_function(failure.message));
+         agree(recompiled_function(title).first, recompiled_function(failure.message).first);
 }
 
 bool stands_for_unread(const Failure& failure) {
   return failure.kind == FailureClass::unknown && failure.signature.ends_with(kUnread);
 }
 
+bool may_be_a_wrong_value(const Failure& failure) {
+  return failure.kind == FailureClass::wrong_result ||
+         std::ranges::count(later_classes(failure), FailureClass::wrong_result) > 0;
+}
+
 std::vector<FailureClass> later_classes(const Failure& failure) {
+  // It was the program's own error until the program was seen to pass uncompiled.
+  if (failure.kind == FailureClass::runtime_error && failure.signature.starts_with(name_of(FailureClass::user_error)))
+    return {FailureClass::wrong_result};
   if (failure.kind == FailureClass::dynamo_error) return {FailureClass::user_error};
   // A program may notice a wrong result in any way, and not only by an assertion.
   if (failure.kind == FailureClass::unknown) return {FailureClass::wrong_result};
@@ -136,7 +152,8 @@ std::string detail_of(std::string_view summary, std::string_view message) {
 }
 
 void place(Failure& failure, const std::optional<SourceLine>& line) {
-  failure.spot = recompiled_function(failure.message);
+  const auto [function, file] = recompiled_function(failure.message);
+  failure.spot = with_file(function, file);
   if (!failure.spot.empty() || !line) return;
   if (is_mended_in_place(failure)) failure.spot = spot_of(*line);
   // Without the function, so that the tests which fail one kind of assertion stay one failure until they are examined.

@@ -23,6 +23,9 @@ bool fits_title(const Failure& failure, std::string_view title);
 /// Whether it stands for the part of a log that there was no room to read, and so for any failure at all.
 bool stands_for_unread(const Failure& failure);
 
+/// Whether it may be the way in which the program noticed a wrong result.
+bool may_be_a_wrong_value(const Failure& failure);
+
 /// The classes that experiments can give it in place of the one that it has.
 std::vector<FailureClass> later_classes(const Failure& failure);
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <fstream>
 
 #include "cli/commands.hpp"
 #include "report/summary.hpp"
@@ -11,20 +10,7 @@
 namespace torchtriage {
 namespace {
 
-/// The log can be 32 MB long, and what a shell says as it gives up is at the end.
-std::string end_of_log(const OutputFolder& folder) {
-  constexpr std::streamoff kLength = 1 << 16;
-  std::ifstream log(folder.log(), std::ios::binary | std::ios::ate);
-  log.seekg(std::max<std::streamoff>(log.tellg() - kLength, 0));
-  return {std::istreambuf_iterator<char>(log), {}};
-}
-
-int conclude(Report report, const OutputFolder& folder, Console& out, Console& err, bool json) {
-  const std::string untested = why_untested(report, end_of_log(folder));
-  if (!untested.empty() && std::ranges::count(report.incomplete, untested) == 0) {
-    report.incomplete.push_back(untested);
-    folder.write_report(report);
-  }
+int conclude(const Report& report, const OutputFolder& folder, Console& out, Console& err, bool json) {
   if (json) out.relay(to_json_text(report));
   print_results(json ? err : out, report, folder.name());
   for (const std::string& reason : report.incomplete)

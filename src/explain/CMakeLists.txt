@@ -1,1 +1,6 @@
 add_component(explain -O0 tt_triage)
+
+# The fake lab lives with the tests of triage.
+if(TARGET triage_test)
+  target_link_libraries(triage_test PRIVATE tt_explain)
+endif()

@@ -1,5 +1,6 @@
 #include "explain/releases.hpp"
 
+#include "classify/traits.hpp"
 #include "oracle/repeats.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
@@ -73,10 +74,14 @@ std::vector<Experiment> try_releases(Lab& lab, const Finding& finding, const fs:
                                      const std::vector<Interpreter>& interpreters) {
   const Script script = read_repro(folder, finding.repro.value());
   const Criterion criterion = stored_criterion(finding, folder);
+  // From PyTorch 2.16 on, only this log shows that a backend gave up, and a repro from an older release does not ask
+  // for it.
+  Variables variables;
+  if (traits_of(finding.failure).sign == Sign::fallback) variables["TORCH_LOGS"] = "graph_breaks";
   std::vector<Experiment> releases;
   for (const Interpreter& interpreter : interpreters) {
     lab.use(interpreter);
-    const Verification check = Verifier(lab, script, criterion, kReproLimit).finish(runs_for(finding));
+    const Verification check = Verifier(lab, script, criterion, kReproLimit, variables).finish(runs_for(finding));
     releases.push_back({interpreter.torch, interpreter.python, outcome_of(check)});
   }
   return releases;

@@ -121,9 +121,14 @@ Command MachineLab::command_for(const Rerun& order, const fs::path& capture) {
                   setup_.folder,
                   {order.limit, setup_.rules.memory, setup_.max_output},
                   isolation};
+  // The compiler builds in folders that it makes, which a rerun without overlays can enter only in ours.
+  for (const char* name : {"TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR"}) {
+    if (!available_protection().disposable_writes) command.environment[name] = workspace_.shared() / name;
+  }
   command.environment["TORCHTRIAGE_CAPTURE"] = capture;
   // Where the sandbox cannot list what is read, the agent still lists what Python itself opens.
-  command.environment["TORCHTRIAGE_WRITTEN"] = std::to_string(order.watched.first) + " " + std::to_string(order.watched.last);
+  command.environment["TORCHTRIAGE_WRITTEN"] =
+      std::to_string(order.watched.first) + " " + std::to_string(order.watched.last);
   for (const auto& [name, value] : order.variables) command.environment[name] = value;
   return command;
 }

@@ -60,6 +60,7 @@ class Trials final : public Oracle<Script> {
   [[nodiscard]] const Ruling& last_ruling() const { return last_; }
   /// Why a run last gave no answer, if one ever did. Then not finding a failure does not mean that there is none.
   [[nodiscard]] const std::optional<Unsure>& doubt() const { return doubt_; }
+  void forget_doubt() { doubt_.reset(); }
 
   /// From this moment on, asking for a verdict or a run throws SearchStopped.
   void stop_at(Lab::Clock::time_point deadline) { deadline_ = deadline; }

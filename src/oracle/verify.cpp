@@ -4,13 +4,19 @@
 
 namespace torchtriage {
 
-Verifier::Verifier(Lab& lab, Script script, Criterion criterion, Seconds limit)
-    : lab_(lab), script_(std::move(script)), criterion_(std::move(criterion)), limit_(limit) {
+Verifier::Verifier(Lab& lab, Script script, Criterion criterion, Seconds limit, Variables variables)
+    : lab_(lab),
+      script_(std::move(script)),
+      criterion_(std::move(criterion)),
+      limit_(limit),
+      variables_(std::move(variables)) {
   if (criterion_.control.is_needed()) start_uncompiled();
   start_compiled();
 }
 
-void Verifier::start_compiled() { compiled_ = std::make_unique<Running>(lab_, FreshRun{script_, limit_}); }
+void Verifier::start_compiled() {
+  compiled_ = std::make_unique<Running>(lab_, FreshRun{script_, limit_, std::nullopt, variables_});
+}
 
 void Verifier::start_uncompiled() {
   uncompiled_ = std::make_unique<Running>(lab_, FreshRun{script_, limit_, criterion_.control.variable()});

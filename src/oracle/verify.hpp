@@ -24,7 +24,8 @@ struct Verification {
 /// the background.
 class Verifier {
  public:
-  Verifier(Lab& lab, Script script, Criterion criterion, Seconds limit);
+  /// `variables` are for the compiled runs.
+  Verifier(Lab& lab, Script script, Criterion criterion, Seconds limit, Variables variables = {});
 
   [[nodiscard]] bool is_for(const Script& script, const Criterion& criterion) const;
 
@@ -41,6 +42,7 @@ class Verifier {
   Script script_;
   Criterion criterion_;
   Seconds limit_;
+  Variables variables_;
   std::unique_ptr<Running> uncompiled_;
   std::unique_ptr<Running> compiled_;
 };

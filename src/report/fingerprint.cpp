@@ -36,7 +36,8 @@ std::string whereabouts(const Failure& failure, const Target& target) {
   // Where a slow or large program happens to be when it is stopped says nothing. One that stood still has a spot.
   const std::string line = sign == Sign::limit || !failure.user_line ? "" : spot_of(*failure.user_line);
   const std::string kernels = sign == Sign::limit || sign == Sign::hang ? "" : kernels_of(failure);
-  return join({told(failure), command_of(target), join(failure.tests, " "), line, kernels}, " | ");
+  const std::string tests = sign == Sign::limit && failure.spot.empty() ? "" : join(failure.tests, " ");
+  return join({told(failure), command_of(target), tests, line, kernels}, " | ");
 }
 
 bool is_named_by_text(const Finding& finding) {

@@ -96,12 +96,6 @@ std::pair<std::string, std::string> quote_in(const std::string& draft) {
           std::string(after.substr(0, size))};
 }
 
-/// A message can quote what the repro holds.
-Redactor without_data(Redactor redact, const Finding& finding, const std::string& repro) {
-  for (const std::string& data : data_strings_in(finding, repro)) redact.add_secret(data);
-  return redact;
-}
-
 std::string repro_of(const Finding& finding, const std::string& script, const Redactor& redact) {
   if (script.empty()) return "";
   if (const std::string why = why_private(finding, script); !why.empty()) return left_out(why);

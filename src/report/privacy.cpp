@@ -5,6 +5,7 @@
 
 #include <re2/re2.h>
 
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -41,14 +42,13 @@ std::size_t count_measurements(const std::string& code) {
 
 bool is_from_source(const Finding& finding) { return finding.repro && !is_graph_form(finding.repro->form); }
 
-}  // namespace
-
-std::vector<std::string> data_strings_in(const Finding& finding, std::string_view repro) {
-  // In these lines a string is part of the program: a message, a schema, a formula or a setting.
-  static const RE2 kProgram(
-      R"(^\s*(?:raise|assert)\b|Error\(|\bwarn\w*\(|library|Library|\.(?:define|impl)\(|_op\(|einsum|rearrange|os\.environ|config\.|asm)",
-      RE2::Latin1);
+const RE2& string_literal() {
   static const RE2 kString(R"re("((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')re", RE2::Latin1);
+  return kString;
+}
+
+/// The quoted strings in a line that read like a record of the user's.
+std::vector<std::string> records_in(std::string_view line) {
   // What the search puts in place of words and numbers, and escapes.
   static const RE2 kMadeUp(R"(\\.|\b[xX1]+\b|\xc3\xa9|REDACTED|\b(?:CPU|CUDA|Tensor|Meta|Autograd|True|False|None)\w*)",
                            RE2::Latin1);
@@ -56,18 +56,75 @@ std::vector<std::string> data_strings_in(const Finding& finding, std::string_vie
   static const RE2 kRecord(
       R"([A-Za-z]{2,},? [A-Za-z]{2,}|\b[A-Z][a-z]{2,}\b|\w@\w|\d{5}|\d+[-/.]\d+[-/.]\d\d|[\x80-\xff])", RE2::Latin1);
   std::vector<std::string> strings;
-  // A graph's values are tensors and numbers.
-  if (!is_from_source(finding)) return strings;
-  for (const std::string& line : code_of(repro)) {
-    if (RE2::PartialMatch(line, kProgram)) continue;
-    re2::StringPiece rest(line);
-    for (std::string first, second; RE2::FindAndConsume(&rest, kString, &first, &second);) {
-      std::string own = first + second;
-      RE2::GlobalReplace(&own, kMadeUp, "_");
-      if (RE2::PartialMatch(own, kRecord)) strings.push_back(first + second);
-    }
+  re2::StringPiece rest(line.data(), line.size());
+  for (std::string first, second; RE2::FindAndConsume(&rest, string_literal(), &first, &second);) {
+    std::string own = first + second;
+    RE2::GlobalReplace(&own, kMadeUp, "_");
+    if (RE2::PartialMatch(own, kRecord)) strings.push_back(first + second);
   }
   return strings;
+}
+
+std::vector<std::string> data_strings_in(std::string_view source) {
+  // In these lines a string is part of the program: a message, a schema, a formula, an attribute or a setting.
+  static const RE2 kProgram(
+      R"(^\s*(?:raise\b|torch\._)|Error\(|\bwarn\w*\(|\b[lL]ibrary\b|\.(?:define|impl)\(|_op\(|einsum|rearrange|)"
+      R"(os\.environ|config\.\w+ = |_asm\w*\(|\basm\b|[gs]etattr\(|hasattr\(|record_function\()",
+      RE2::Latin1);
+  static const RE2 kAssertMessage(R"re(^(\s*assert\b.*), f?(?:"[^"]*"|'[^']*')$)re", RE2::Latin1);
+  std::vector<std::string> strings;
+  for (std::string line : code_of(source)) {
+    RE2::Replace(&line, kAssertMessage, R"(\1)");
+    std::string bare = line;
+    RE2::GlobalReplace(&bare, string_literal(), "");
+    if (!RE2::PartialMatch(bare, kProgram)) std::ranges::move(records_in(line), std::back_inserter(strings));
+  }
+  return strings;
+}
+
+/// A graph's values are tensors and numbers.
+std::vector<std::string> data_strings_in(const Finding& finding, std::string_view repro) {
+  return is_from_source(finding) ? data_strings_in(repro) : std::vector<std::string>{};
+}
+
+/// The strings of a script that are data, and the contents of its smaller files.
+std::vector<std::string> data_of(const Script& script) {
+  constexpr std::uintmax_t kLargestFile = 16U << 20U;
+  std::vector<std::string> data = data_strings_in(script.text);
+  for (const auto& [name, file] : script.files) {
+    std::error_code error;
+    if (fs::file_size(file, error) <= kLargestFile && !error) data.push_back(read_file(file));
+  }
+  return data;
+}
+
+}  // namespace
+
+Finding with_data_noted(Finding finding, const std::string& form, const Script& step) {
+  if (is_graph_form(form)) return finding;
+  const std::string told = finding.failure.message + "\n" + finding.failure.evidence;
+  const std::vector<std::string> data = data_of(step);
+  const auto note = [&](const std::string& text) {
+    if (std::ranges::count(finding.quoted_data, text) == 0) finding.quoted_data.push_back(text);
+  };
+  for (const std::string& whole : data) {
+    if (!whole.empty() && told.find(whole) != std::string::npos) note(whole);
+  }
+  // A message may quote one field of a record.
+  for (const std::string_view line : lines_of(told)) {
+    for (const std::string& part : records_in(line)) {
+      if (std::ranges::any_of(data, [&](const std::string& whole) { return whole.find(part) != std::string::npos; }))
+        note(part);
+    }
+  }
+  if (!finding.quoted_data.empty()) finding.title = without_data({{}, {}}, finding, "")(finding.title);
+  return finding;
+}
+
+Redactor without_data(Redactor redact, const Finding& finding, std::string_view repro) {
+  for (const std::string& data : finding.quoted_data) redact.add_secret(data);
+  for (const std::string& data : data_strings_in(finding, repro)) redact.add_secret(data);
+  return redact;
 }
 
 std::string why_private(const Finding& finding, std::string_view repro) {

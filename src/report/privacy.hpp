@@ -1,5 +1,7 @@
 #pragma once
 
+#include "emit/script.hpp"
+#include "report/redact.hpp"
 #include "report/report.hpp"
 
 namespace torchtriage {
@@ -8,7 +10,11 @@ namespace torchtriage {
 /// Empty if it may.
 std::string why_private(const Finding& finding, std::string_view repro);
 
-/// The strings in a repro that read like a record of the user's.
-std::vector<std::string> data_strings_in(const Finding& finding, std::string_view repro);
+/// Notes the data that the finding's message quotes from a step of its search, and takes it out of the title. Later
+/// steps make that data up, and then nothing else tells that it was the user's.
+Finding with_data_noted(Finding finding, const std::string& form, const Script& step);
+
+/// Also removes the finding's quoted data, and the strings in its repro that read like a record of the user's.
+Redactor without_data(Redactor redact, const Finding& finding, std::string_view repro);
 
 }  // namespace torchtriage

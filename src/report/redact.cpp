@@ -73,8 +73,18 @@ void replace_name(std::string& text, const std::string& name, const std::string&
   // These identify nobody, and mean something else in a log.
   static const std::set<std::string> kCommon{"root",      "user", "admin", "ubuntu", "debian", "runner",
                                              "localhost", "test", "torch", "python", "build",  "main",
-                                             "model",     "node", "cuda",  "cpu",    "gpu"};
+                                             "model",     "node", "cuda",  "cpu",    "gpu",    "triton"};
+  // These are people's names and words of PyTorch too, so they count only in a path, an address or a setting.
+  static const RE2 kAlsoCode(
+      "max|min|adam|sam|ada|lin|len|dim|mean|sum|abs|exp|log|mul|sin|tan|pad|val|bias|dev|eager|"
+      "linear|train|data|tensor|graph|aten|meta|grad|lars|ray");
   if (name.size() < 3 || kCommon.contains(name)) return;
+  if (RE2::FullMatch(name, kAlsoCode)) {
+    RE2::GlobalReplace(&text, RE2("(/|@|\\b(?i:user|host)(?:name)?[=: ]+)" + name + "($|[^\\w.(-])"),
+                       "\\1" + replacement + "\\2");
+    RE2::GlobalReplace(&text, RE2("\\b" + name + "@"), replacement + "@");
+    return;
+  }
   const RE2 pattern("(^|[^[:alnum:].]|\\\\[nt])" + RE2::QuoteMeta(name) + "($|[^[:alnum:](])", RE2::Latin1);
   // Twice, since two of them may share the character between them.
   for (int round = 0; round < 2; ++round) RE2::GlobalReplace(&text, pattern, "\\1" + replacement + "\\2");
@@ -172,10 +182,10 @@ std::vector<std::string_view> Redactor::known_secrets_in(std::string_view text) 
   return merged(std::move(found));
 }
 
-std::string Redactor::word_by_word(std::string_view text) const {
+std::string Redactor::word_by_word(std::string_view text, const std::vector<std::string_view>& secrets) const {
   constexpr std::size_t kShortestWord = 4;
   std::vector<std::string_view> found = known_secrets_in(text);
-  for (const std::string& secret : secrets_) {
+  for (const std::string_view secret : secrets) {
     for (const std::string_view word : words_of(secret, kShortestWord)) {
       for (std::size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1))
         found.push_back(text.substr(at, word.size()));

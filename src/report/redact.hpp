@@ -36,8 +36,9 @@ class Redactor {
   [[nodiscard]] std::vector<std::string_view> known_secrets_in(std::string_view text) const;
 
   [[nodiscard]] std::string operator()(std::string_view text) const;
-  /// For text such as a signature, where numbers and quotes were taken out of a secret: its single words go too.
-  [[nodiscard]] std::string word_by_word(std::string_view text) const;
+  /// For text such as a signature, where numbers and quotes were taken out of a secret: the single words of these go
+  /// too.
+  [[nodiscard]] std::string word_by_word(std::string_view text, const std::vector<std::string_view>& secrets) const;
 
  private:
   using Strings = std::set<std::string, std::less<>>;

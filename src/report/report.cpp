@@ -137,6 +137,7 @@ Json finding_json(const Finding& finding, const Report& report) {
           {"state", name_of(novelty_of(finding))},
           {"known", or_null(finding.known, known_json)},
           {"also_known", finding.also_known},
+          {"quoted_data", finding.quoted_data},
           {"tests", failure.tests},
           {"signature", failure.signature},
           {"detail", or_null(failure.detail)},
@@ -222,6 +223,7 @@ Finding read_finding(const Json& json) {
   Finding finding{.failure = read_failure(json), .log = text_field(json, "log"), .title = text_field(json, "title")};
   if (const auto known = optional_field<Json>(json, "known")) finding.known = read_known(*known);
   finding.also_known = json.value("also_known", finding.also_known);
+  finding.quoted_data = json.value("quoted_data", finding.quoted_data);
   finding.stored_fingerprint = text_field(json, "fingerprint");
   finding.issue = text_field(json, "issue");
   if (const auto found = optional_field<Json>(json, "explanation")) finding.explanation = read_explanation(*found);

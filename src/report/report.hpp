@@ -152,6 +152,8 @@ struct Finding {
   std::string undecided;
   /// The stored fingerprint was final, so it stays, whichever release made it.
   bool keeps_fingerprint = false;
+  /// The user's data that its message or evidence quotes, which goes into nothing that is shared.
+  std::vector<std::string> quoted_data;
 };
 
 inline bool has_verified_repro(const Finding& finding) { return finding.repro && finding.repro->verified; }

@@ -69,12 +69,13 @@ bool is_jumble(std::string_view value, std::size_t shortest) {
 bool is_secret(std::string_view name, Hint hint, Link link, std::string_view value) {
   constexpr std::size_t kLong = 16;
   static const RE2 kPlaceholder(
-      R"(^(?:\$[A-Z_]+|\$[{(].*|\{[\w.]*\}|<[\w |/-]*>|\[[A-Z]+\]|%s|[*.x]+|REDACTED\W*|(?i:none|null|true|false|disabled))$)",
+      R"(^(?:\$[A-Z_]+|\$[{(].*|\{[\w.]*\}|<[\w |/-]*>|\[[A-Z]+\]|%s|[*.x]+|(?:b?f|[iubc])\d+\w*\[.*|Sym\(.*|REDACTED\W*|(?i:none|null|true|false|disabled))$)",
       RE2::Latin1);
   static const RE2 kCode(R"(^(?:[A-Za-z_][A-Za-z_.]*[(\[]|[a-z_]+(?:\.[a-z_]+)+$|[(\[{]))", RE2::Latin1);
   static const RE2 kWords(R"(^[a-z_./-]+$|^\d+$)", RE2::Latin1);
   const bool is_password = hint == Hint::password || hint == Hint::header;
-  if (value.size() < (is_password && link == Link::quoted ? 3 : kShortestSecret) || matches(value, kPlaceholder))
+  if (value.size() < (is_password && (link == Link::quoted || link == Link::setting) ? 3 : kShortestSecret) ||
+      matches(value, kPlaceholder))
     return false;
   if (link == Link::setting)
     return hint != Hint::maybe || (name.ends_with("key") && !matches(value, kWords)) || is_jumble(value, kLong);

@@ -37,6 +37,7 @@ constexpr std::array kShapes = std::to_array<Shape>({
     {After::anything, R"(://([^\s/@"']+)@)"},
     {After::anything, R"(://[^\s/:"']*:((?:[^\d\s"']|\d+[^\d/\s"']|\d{6})[^\s"']*)@[\w\[])"},
     {After::a_gap, R"((?:Bearer|Basic)(?: |%20)([\w.~+/=%-]{16,}))"},
+    {After::a_gap, R"(login(?: -[\w-]+)* ["']?([[:xdigit:]]{32,}))"},
     {After::a_gap, R"((?:-u|--user)[ =]?["']?[\w.@-]+:([^\s"':]{6,}))"},
     {After::anything, R"(hooks\.slack\.com/\w+/([\w/+]{20,}))"},
     {After::anything, R"((?:\.webhook\.office\.com/webhookb2|discord(?:app)?\.com/api/webhooks)/([\w/@-]{20,}))"},

@@ -13,18 +13,11 @@ namespace {
 
 /// The line in which a shell or Python says that it could not start a part of the command. Healthy scripts try
 /// programs that are missing too, so the name has to be one that the command itself gives.
-std::string refusal_in(std::string_view log, const std::string& command, bool by_shell) {
-  static const RE2 kShell(R"(\S*sh: (?:line )?(?:\d+: )?(\S+): (?:(?:command )?not found|Permission denied|)"
-                          R"(No such file or directory|cannot execute.*))",
-                          RE2::Latin1);
-  static const RE2 kPython(R"(\S*python[\d.]*: (?:can't open file '(?:.*/)?([^/]+)': .*|No module named '?([\w.]+).*))",
-                           RE2::Latin1);
+std::string refusal_in(std::string_view log, const std::string& command, const RE2& wording) {
   for (const std::string_view view : lines_of(log)) {
     const std::string line(view);
-    std::string name;
-    std::string module;
-    const bool refused = by_shell ? RE2::FullMatch(line, kShell, &name) : RE2::FullMatch(line, kPython, &name, &module);
-    if (refused && command.find(name + module) != std::string::npos) return one_line(line, 300);
+    if (std::string name; RE2::FullMatch(line, wording, &name) && command.find(name) != std::string::npos)
+      return one_line(line, 300);
   }
   return "";
 }
@@ -45,11 +38,23 @@ Novelty novelty_of(const Finding& finding) {
   return !why_undecided(finding).empty() ? Novelty::undecided : finding.known ? Novelty::known : Novelty::unlisted;
 }
 
-bool is_selected(const Finding& finding, const std::vector<std::string>& fail_on) {
+bool may_change_class(const Finding& finding) {
+  // A log allows no experiment, so its failures have no blame at all.
+  return finding.blame == Blame::unknown || (!finding.blame && !finding.unfinished.empty()) ||
+         (finding.unfinished == "unsure" && finding.blame != Blame::user);
+}
+
+std::string why_class_is_open(const Finding& finding, const std::vector<std::string>& fail_on) {
   const auto is_listed = [&](FailureClass kind) { return std::ranges::count(fail_on, name_of(kind)) > 0; };
-  if (fail_on.empty() || is_listed(finding.failure.kind)) return true;
-  const bool may_change = !finding.unfinished.empty() && finding.blame.value_or(Blame::unknown) == Blame::unknown;
-  return may_change && std::ranges::any_of(later_classes(finding.failure), is_listed);
+  if (is_listed(finding.failure.kind) || !may_change_class(finding) ||
+      std::ranges::none_of(later_classes(finding.failure), is_listed))
+    return "";
+  return (finding.unfinished.empty() ? finding.blame_reason : why_unfinished(finding)) + kClassIsOpen;
+}
+
+bool is_selected(const Finding& finding, const std::vector<std::string>& fail_on) {
+  return fail_on.empty() || std::ranges::count(fail_on, name_of(finding.failure.kind)) > 0 ||
+         !why_class_is_open(finding, fail_on).empty();
 }
 
 bool fails_the_job(const Finding& finding, const std::vector<std::string>& fail_on) {
@@ -72,17 +77,23 @@ std::string next_command(const Finding& finding, const std::string& fingerprint,
   return finding.undecided.empty() ? "" : "torchtriage known add FILE " + place + " --only " + fingerprint;
 }
 
-std::string why_untested(const Report& report, std::string_view log) {
+std::string why_untested(const Target& target, std::string_view log, bool imported_torch) {
+  static const RE2 kNoProgram(R"(\S*sh: (?:line )?(?:\d+: )?(\S+): (?:(?:command )?not found|Permission denied|)"
+                              R"(No such file or directory|cannot execute.*))",
+                              RE2::Latin1);
+  static const RE2 kNoScript(R"(\S*python[\d.]*: can't open file '(?:.*/)?([^/]+)': .*)", RE2::Latin1);
+  static const RE2 kNoModule(R"(\S*python[\d.]*: No module named '?([\w.]+).*)", RE2::Latin1);
   // POSIX gives shells these statuses.
   constexpr int kNotExecutable = 126;
   constexpr int kNotFound = 127;
-  const Target& target = report.target;
   if (target.limit == "output") return "the command was ended at the limit on its output";
   const std::string command = join(target.command, " ");
   const bool by_status = target.exit_code == kNotExecutable || target.exit_code == kNotFound;
-  // A pipe, or a later part of the command, can hide the status. Then it tells that no PyTorch was seen.
-  std::string refusal = by_status || target.torch.empty() ? refusal_in(log, command, true) : "";
-  if (refusal.empty() && (target.exit_code != 0 || target.torch.empty())) refusal = refusal_in(log, command, false);
+  // A pipe, or a later part of the command, can hide the status. A job may do without a tool, but not without a script.
+  const bool saw_torch = imported_torch || !target.torch.empty();
+  std::string refusal = by_status || !saw_torch ? refusal_in(log, command, kNoProgram) : "";
+  if (refusal.empty()) refusal = refusal_in(log, command, kNoScript);
+  if (refusal.empty() && (target.exit_code != 0 || !saw_torch)) refusal = refusal_in(log, command, kNoModule);
   if (refusal.empty() && by_status) refusal = target.exit_code == kNotFound ? "not found" : "not executable";
   return refusal.empty() ? "" : "the command, or a part of it, never ran: " + refusal;
 }

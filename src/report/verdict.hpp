@@ -16,7 +16,15 @@ Novelty novelty_of(const Finding& finding);
 /// Empty unless it is undecided.
 std::string why_undecided(const Finding& finding);
 
-/// Whether `fail_on` lets this finding's class fail the job, or a class that unfinished work may yet give it.
+/// Whether the experiments that settle its class are still to be made, or gave no answer.
+bool may_change_class(const Finding& finding);
+
+inline constexpr const char* kClassIsOpen = ", and it may be of a class that --fail-on names";
+
+/// Empty unless `fail_on` leaves out its class, but not every class that it may turn out to have.
+std::string why_class_is_open(const Finding& finding, const std::vector<std::string>& fail_on);
+
+/// Whether `fail_on` lets this finding's class fail the job, or a class that it may turn out to have.
 bool is_selected(const Finding& finding, const std::vector<std::string>& fail_on);
 
 /// Why the work on a finding stopped, in words. Empty if it is done.
@@ -27,7 +35,7 @@ std::string next_command(const Finding& finding, const std::string& fingerprint,
 
 /// Why the command cannot be said to have been tested, whatever failures it showed; empty if it can. `log` is the end
 /// of its output.
-std::string why_untested(const Report& report, std::string_view log);
+std::string why_untested(const Target& target, std::string_view log, bool imported_torch);
 
 /// All that the exit status depends on.
 struct Result {

@@ -29,6 +29,12 @@ void name_loopback(Environment& environment) {
   }
 }
 
+/// torchrun would tell its ranks to meet at the machine's own name, which leads out of the sandbox.
+void meet_on_loopback(Environment& environment) {
+  environment["PET_LOCAL_ADDR"] = "127.0.0.1";
+  if (environment.contains("MASTER_ADDR")) environment["MASTER_ADDR"] = "127.0.0.1";
+}
+
 }  // namespace
 
 Confinement::Confinement(const Command& command, Mechanisms mechanisms)
@@ -47,6 +53,7 @@ void Confinement::enter(Invocation& invocation, const fs::path& folder, int cont
   if (mechanisms_.overlays) mount_overlays(layout_, scratch(), memory_);
   redirect_temporary_files(invocation.environment);
   if (!network_ && (has_bubblewrap() || mechanisms_.namespaces)) name_loopback(invocation.environment);
+  if (!network_) meet_on_loopback(invocation.environment);
   // Watching every read would slow down trials, which run in a shared folder and have overlays around them.
   const bool is_trial = mechanisms_.overlays && layout_.view_around(folder).second == View::shared;
   GateRules rules{.contained = has_bubblewrap(),

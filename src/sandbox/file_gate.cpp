@@ -45,7 +45,8 @@ Answer give(Descriptor file, int flags) {
 
 bool is_watched(const ReadWatch& watch, const struct stat& status) {
   constexpr double kNanosecond = 1e-9;
-  const double changed = static_cast<double>(status.st_mtim.tv_sec) + static_cast<double>(status.st_mtim.tv_nsec) * kNanosecond;
+  const double changed =
+      static_cast<double>(status.st_mtim.tv_sec) + static_cast<double>(status.st_mtim.tv_nsec) * kNanosecond;
   return !watch.listing.empty() && S_ISREG(status.st_mode) && watch.first <= changed && changed <= watch.last;
 }
 
@@ -98,8 +99,10 @@ Answer FileGate::answer_open(const Call& call, const FileCall& kind) {
     name = name_in(call, kind.file);
     const int folder = folder_in(call, kind.file);
     const struct stat status = call.status_of(folder, *name);
-    if ((flags & (O_WRONLY | O_TRUNC)) == 0 && is_watched(rules_.reads, status))
-      add_to_listing(rules_.reads, call.find(folder, *name, true).path);
+    if ((flags & (O_WRONLY | O_TRUNC)) == 0 && is_watched(rules_.reads, status)) {
+      const Entry read = call.find(folder, *name, true);
+      if (!shadow_ || !shadow_->holds(read)) add_to_listing(rules_.reads, read.path);
+    }
     // Most calls end here.
     if (!writes && !(shadow_ && shadow_->may_hold(*name)) && !S_ISFIFO(status.st_mode)) return {};
     file = call.find(folder, *name, !exclusive && (flags & O_NOFOLLOW) == 0);

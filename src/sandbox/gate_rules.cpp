@@ -11,7 +11,8 @@
 namespace torchtriage::sandbox {
 
 std::vector<std::string> GateRules::to_words() const {
-  std::vector<std::string> words{"", shadow, claims, std::to_string(reads.first), std::to_string(reads.last), reads.listing};
+  std::vector<std::string> words{"",           shadow, claims, std::to_string(reads.first), std::to_string(reads.last),
+                                 reads.listing};
   for (const bool flag : {contained, watches_reads, own_network, network_allowed}) words[0] += flag ? '1' : '0';
   words.insert(words.end(), writable.begin(), writable.end());
   return words;

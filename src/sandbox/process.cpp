@@ -170,6 +170,12 @@ void Process::signal_all(int signal) const {
   if (!state_->outcome) state_->signal_all(signal);
 }
 
+void Process::pass_on(int signal) const {
+  if (state_->outcome || (signal == SIGINT && state_->child.shares_terminal())) return;
+  for (const pid_t child : sandbox::children_of(state_->child.supervisor()))
+    kill(getpgid(child) == child ? -child : child, signal);
+}
+
 void Process::stop() { state_->stop(Stop::requested); }
 
 Outcome run_command(const Command& command, const OutputSink& sink) {

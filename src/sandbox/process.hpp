@@ -11,8 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "support/seconds.hpp"
 #include "sandbox/read_watch.hpp"
+#include "support/seconds.hpp"
 
 namespace torchtriage {
 
@@ -91,6 +91,9 @@ class Process {
 
   /// Sends a signal to every process of the command.
   void signal_all(int signal) const;
+
+  /// Passes on a signal that asked this program to stop, unless the terminal has sent it to the command too.
+  void pass_on(int signal) const;
 
   /// Kills the whole tree; poll() then gives the outcome.
   void stop();

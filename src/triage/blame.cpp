@@ -4,7 +4,6 @@
 
 #include <re2/re2.h>
 
-#include "capture/failures.hpp"
 #include "capture/questions.hpp"
 #include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
@@ -55,13 +54,9 @@ bool is_reworded(const Failure& eager, const Failure& original) {
 
 /// The fatal failures of a rerun that bear on the original: under pytest, those of its test.
 std::vector<Failure> failures_of(const Reran& rerun, const Failure& original) {
-  Classifier classifier;
-  classifier.feed(rerun.run.output);
-  std::vector<Failure> failures = failures_in(std::move(classifier), rerun.capture, {.ending = rerun.run.ending});
-  std::erase_if(failures, [&](const Failure& one) {
-    const bool of_other_tests =
-        !original.tests.empty() && !one.tests.empty() && std::ranges::count(one.tests, original.tests[0]) == 0;
-    return !one.fatal || of_other_tests;
+  std::vector<Failure> failures;
+  std::ranges::copy_if(rerun.failures(), std::back_inserter(failures), [&](const Failure& one) {
+    return original.tests.empty() || one.tests.empty() || std::ranges::count(one.tests, original.tests[0]) > 0;
   });
   return failures;
 }
@@ -82,7 +77,9 @@ Judgement judge_rerun(const Reran& rerun, const Site& site, const Failure& origi
   const std::vector<Failure> failures = failures_of(rerun, original);
   for (const Failure& failure : failures) {
     const bool same_words = !failure.gist.empty() && failure.gist == original.gist;
-    if (same_words || (got_there && is_reworded(failure, original)))
+    // A bare exit status, or an error of the machine's, reads the same when something else in the command has it.
+    const bool is_telling = !is_unexplained(failure) && !comes_from_outside(failure);
+    if (got_there ? same_words || is_reworded(failure, original) : same_words && is_telling)
       return {Blame::user, "with compilation off the program fails too: " + failure.message};
   }
   if (failures.empty()) {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <iterator>
 #include <unordered_map>
+#include <unordered_set>
 
-#include "capture/mismatch.hpp"
-#include "capture/questions.hpp"
 #include "report/fingerprint.hpp"
+#include "report/verdict.hpp"
 #include "sandbox/interrupt.hpp"
 #include "triage/investigation.hpp"
 #include "triage/recognition.hpp"
@@ -74,6 +74,12 @@ std::vector<Finding> triage(const Inquiry& in, std::vector<Finding> findings,
   findings = folded(std::move(findings), in);
   if (!findings.empty()) save_all(findings);
 
+  // Folding takes the whole list, so it is done only for a fingerprint that has come before.
+  std::unordered_set<std::string> finished;
+  for (const Finding& finding : findings) {
+    if (!is_open(finding)) finished.insert(fingerprint_of(finding, in.target));
+  }
+
   Seconds budget = in.effort.budget;
   for (std::size_t i = 0; i < findings.size() && interrupt_signal() == 0 && !in.effort.deferred; ++i) {
     const auto later = findings.begin() + static_cast<std::ptrdiff_t>(i) + 1;
@@ -84,6 +90,7 @@ std::vector<Finding> triage(const Inquiry& in, std::vector<Finding> findings,
       const auto [finding, spent] =
           investigate(in, findings[i], i, known, share_of(budget, 1 + std::count_if(later, findings.end(), is_open)));
       budget -= spent;
+      const std::size_t listed = findings.size();
       findings[i] = finding;
       // The program's comparison and ours can notice the same call.
       const std::optional<Difference>& difference = findings[i].failure.difference;
@@ -93,7 +100,8 @@ std::vector<Finding> triage(const Inquiry& in, std::vector<Finding> findings,
       if (std::none_of(later, findings.end(), [](const Finding& other) { return other.repro.has_value(); }))
         findings.erase(std::remove_if(later, findings.end(), repeats), findings.end());
       const std::size_t before = findings.size();
-      findings = folded(std::move(findings), in);
+      if (!is_open(findings[i]) && !finished.insert(fingerprint_of(findings[i], in.target)).second)
+        findings = folded(std::move(findings), in);
       if (findings.size() < before) {
         save_all(findings);
         --i;
@@ -101,30 +109,19 @@ std::vector<Finding> triage(const Inquiry& in, std::vector<Finding> findings,
       }
       in.progress.begin("draft", "");
       findings[i] = in.drafter.with_draft(findings[i], i, in.target);
-      save_all(findings);
+      if (findings.size() < listed) save_all(findings);
+      in.progress.save(i, findings[i]);
     }
     if (findings[i].repro && findings[i].repro->verified && !is_open(findings[i]))
       known.push_back(entry_for(findings[i], in.target));
   }
   for (Finding& finding : findings) {
+    // --fail-on may have changed since.
+    if (finding.undecided.ends_with(kClassIsOpen)) finding.undecided.clear();
     if (finding.undecided.empty() || (is_open(finding) && finding.unfinished != "unsure"))
       finding.undecided = why_undecided(finding, in.job.policy, in.target);
   }
   return findings;
-}
-
-std::vector<std::string> shortfalls_of(const Job& job, const Capture& capture, const std::vector<Finding>& findings) {
-  std::vector<std::string> shortfalls;
-  for (const std::string& trouble : capture.troubles()) shortfalls.push_back("The agent failed while " + trouble);
-  // A program that failed before its first result has given nothing to check.
-  const auto is_fatal = [](const Finding& finding) { return finding.failure.fatal; };
-  if (job.check_results && !checked_a_call(capture) && std::ranges::none_of(findings, is_fatal)) {
-    const std::vector<std::string> reasons = unchecked_in(capture);
-    shortfalls.push_back(!reasons.empty()            ? "No compiled call could be checked: " + reasons[0]
-                         : compiled_a_graph(capture) ? "No compiled call was checked."
-                                                     : "No graph was compiled, so none was checked.");
-  }
-  return shortfalls;
 }
 
 }  // namespace torchtriage

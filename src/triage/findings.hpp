@@ -12,7 +12,4 @@ namespace torchtriage {
 std::vector<Finding> triage(const Inquiry& inquiry, std::vector<Finding> findings,
                             const std::function<void(const std::vector<Finding>&)>& save_all);
 
-/// What was asked of the first run and could not be done.
-std::vector<std::string> shortfalls_of(const Job& job, const Capture& capture, const std::vector<Finding>& findings);
-
 }  // namespace torchtriage

@@ -4,9 +4,11 @@
 #include <utility>
 
 #include "capture/questions.hpp"
+#include "classify/identity.hpp"
 #include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
 #include "report/fingerprint.hpp"
+#include "report/privacy.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 #include "symptom/kinds.hpp"
@@ -62,6 +64,12 @@ class Investigation {
     if (doubt && doubt->is_passing() && doubt->why != Why::budget && !doubt_) doubt_ = doubt;
   }
 
+  /// For a doubt that a verified repro does not remove, since an answer might have led to another repro.
+  void keep_for_good(const std::optional<Unsure>& doubt) {
+    keep(doubt);
+    if (doubt && doubt->is_passing() && doubt->why != Why::budget) lasting_doubt_ = doubt;
+  }
+
   bool is_known_as_it_stands() {
     Finding finished = finding_;
     finished.unfinished.clear();
@@ -78,9 +86,7 @@ class Investigation {
     }
     // A captured program that fails only when compiled settles the blame, except for what is too easy to bring about.
     const Traits& traits = traits_of(failure());
-    const bool may_be_noticed =
-        traits.stage == Stage::program || traits.sign == Sign::wrong_value || is_unexplained(failure());
-    if (may_be_noticed && failure().fatal && site_.graph == 0) return find_wrong_calls();
+    if (may_be_a_wrong_value(failure()) && failure().fatal && site_.graph == 0) return find_wrong_calls();
     if (traits.stage == Stage::program || traits.sign == Sign::lost_gradient) settle_blame();
   }
 
@@ -94,7 +100,7 @@ class Investigation {
     in_.progress.begin("rerun", "running the program again with compilation off");
     const Judgement judgement = by_a_rerun(in_.reruns, in_.capture, first_site_, failure());
     finding_ = blamed(finding_, judgement);
-    keep(judgement.doubt);
+    keep(rerun_doubt_ = judgement.doubt);
     if (traits_of(failure()).sign == Sign::lost_gradient) finding_.cause = gradient_cause(judgement, site_);
   }
 
@@ -109,16 +115,17 @@ class Investigation {
     const Reran first{{}, in_.capture};
     in_.progress.begin("rerun", "running the program again, checking each compiled call");
     const auto seen = in_.job.check_results ? &first : in_.reruns.finish(begun ? std::move(*begun) : begin());
-    if (const Unsure* doubt = doubt_in(seen)) return keep(*doubt);
+    if (const Unsure* doubt = doubt_in(seen)) return keep_for_good(*doubt);
     const Reran& checked = *std::get<const Reran*>(seen);
     WrongCalls found = wrong_calls_in(checked.capture, checked.run.doubt(), {failure(), site_});
-    keep(found.doubt);
+    keep_for_good(found.doubt);
     if (traits_of(failure()).sign == Sign::wrong_value) finding_.cause = found.cause;
     if (found.calls.empty()) return;
     move_to(found.calls[0]);
     // Under --check-results each is a finding of its own.
     if (!in_.job.check_results) other_calls_.assign(found.calls.begin() + 1, found.calls.end());
-    unchecked_ = found.doubt && found.doubt->is_passing() ? found.doubt : std::nullopt;
+    // Unless the program was seen to pass uncompiled, its error may have nothing to do with these calls.
+    unchecked_ = found.doubt ? found.doubt : rerun_doubt_;
   }
 
   void minimize() {
@@ -274,6 +281,7 @@ class Investigation {
       steps_ = rest.milestones;
       if (!rest.backend.empty()) finding_.backend = rest.backend;
       if (rest.flaky) finding_.flaky = rest.flaky;
+      keep_for_good(rest.unproven);
     } else if (!found.met.empty() || (published_ && steps_.empty())) {
       drop_repro();
       // The trials that seemed to blame the compiler could not be repeated.
@@ -291,6 +299,7 @@ class Investigation {
 
   void save(const Milestone& step) {
     finding_ = once_shown(finding_);
+    finding_ = with_data_noted(finding_, step.form, step.script);
     if (!step.growth.empty()) finding_.cause = {"growth", step.growth};
     if (step.ops < ops_to_beat_) {
       finding_ = delivery_->with_repro(finding_, step);
@@ -354,7 +363,7 @@ class Investigation {
       verify();
     }
     if (!is_verified()) return;
-    doubt_.reset();
+    doubt_ = lasting_doubt_;
     const Script script = read_repro(in_.folder.name(), finding_.repro.value());
     finding_ = examine_on_gpu(finding_, script, *trials_, in_.effort.no_cpp, in_.progress);
     finding_.repro = with_native_repro(in_, finding_, script, *trials_);
@@ -363,8 +372,6 @@ class Investigation {
   void conclude() {
     if (!finding_.known && !out_of_budget_ && is_known_as_it_stands()) finding_.undecided.clear();
     finding_.unfinished = finding_.known ? "" : out_of_budget_ ? "budget" : doubt_ ? "unsure" : "";
-    if (!finding_.known && finding_.blame == Blame::unknown && may_yet_fail_the_job(finding_, in_.job.policy))
-      finding_.undecided = "it may be of a class that --fail-on names: " + finding_.blame_reason;
     if (out_of_budget_ && !finding_.repro)
       finding_.obstacle = {"minimize", "the budget ran out before any trial had failed"};
   }
@@ -383,8 +390,10 @@ class Investigation {
   std::vector<Located> other_calls_;
   std::optional<Unsure> unchecked_;
   bool has_rerun_ = false;
+  std::optional<Unsure> rerun_doubt_;
   /// The first experiment that gave no answer and may give one another time.
   std::optional<Unsure> doubt_;
+  std::optional<Unsure> lasting_doubt_;
 
   Forms forms_;
   std::optional<Trials> trials_;

@@ -1,6 +1,7 @@
 #include "triage/job.hpp"
 
 #include <algorithm>
+#include <fstream>
 
 #include <fmt/format.h>
 #include <re2/re2.h>
@@ -14,9 +15,10 @@
 #include "support/errors.hpp"
 #include "support/text.hpp"
 #include "triage/findings.hpp"
-#include "triage/saved_progress.hpp"
 #include "triage/reopening.hpp"
 #include "triage/saved_model.hpp"
+#include "triage/saved_progress.hpp"
+#include "triage/shortfalls.hpp"
 #include "triage/target.hpp"
 
 namespace torchtriage {
@@ -41,6 +43,14 @@ void drop_saved_tensors(const fs::path& state) {
     if (entry.path().extension() == ".pt") files.push_back(entry.path());
   }
   for (const fs::path& file : files) fs::remove(file, error);
+}
+
+/// The log can be 32 MB long, and what a shell or Python says as it gives up is at the end.
+std::string end_of_log(const OutputFolder& folder) {
+  constexpr std::streamoff kLength = 1 << 16;
+  std::ifstream log(folder.log(), std::ios::binary | std::ios::ate);
+  log.seekg(std::max<std::streamoff>(log.tellg() - kLength, 0));
+  return {std::istreambuf_iterator<char>(log), {}};
 }
 
 std::vector<std::string> notes_on(const Job& job, const Capture& capture, const Report& report) {
@@ -77,6 +87,8 @@ Report complete(Report report, const OutputFolder& folder, const Job& job, Effor
   report.known_not_seen = job.policy.known;
   strike_seen(report.known_not_seen, report);
   folder.write_report(report);
+  // A rerun can print a secret that the first run did not.
+  if (!report.findings.empty()) folder.mark_secrets();
   const auto is_done = [](const Finding& one) { return one.unfinished.empty() && one.repro && one.repro->verified; };
   if (std::ranges::all_of(report.findings, is_done)) drop_saved_tensors(folder.state());
   return report;
@@ -127,7 +139,7 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
                                .title = std::move(title)});
   }
   if (!report.findings.empty()) console.print("");
-  report.incomplete = shortfalls_of(job, capture, report.findings);
+  report.incomplete = shortfalls_of(job, capture, report.target, end_of_log(folder));
   report = complete(std::move(report), folder, job, effort, capture, lab, console);
   if (report.findings.empty()) remove_tree(folder.state());
   return report;

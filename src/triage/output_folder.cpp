@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <fstream>
 #include <utility>
 
 #include <fcntl.h>
@@ -53,6 +54,19 @@ void doubt_edited_repros(const fs::path& folder, Report& report) {
     if (!finding.repro || !finding.repro->verified || !was_edited(folder, ledger, finding)) continue;
     finding.repro->verified = false;
     finding.obstacle = {"verify", finding.repro->python + " was edited after it was verified"};
+  }
+}
+
+/// The agent lists the variables whose values are in its records, in a file for each process of each run.
+void learn_programs_variables(const fs::path& state, Redactor& redact) {
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(state, error), end; !error && entry != end; entry.increment(error)) {
+    if (entry->path().filename() != "variables") continue;
+    std::map<std::string, std::string> variables;
+    std::ifstream file(entry->path());
+    for (std::string name, value; std::getline(file, name, '=') && std::getline(file, value, '\0');)
+      variables[name] = value;
+    redact.learn(variables);
   }
 }
 
@@ -113,12 +127,19 @@ void OutputFolder::write_report(const Report& report) const {
     ledger_.write("report.json", to_json_text(report));
   }
   // By the first report the program has ended, and its output is all there.
-  if (!std::exchange(secrets_marked_, true)) mark_secrets(path_, Redactor({}, current_environment()));
+  if (!std::exchange(secrets_marked_, true)) mark_secrets();
+}
+
+void OutputFolder::mark_secrets() const {
+  Redactor redact({}, current_environment());
+  learn_programs_variables(state(), redact);
+  torchtriage::mark_secrets(path_, redact);
 }
 
 Redactor OutputFolder::redactor(const std::vector<std::string>& command) const {
   Redactor redact = Redactor::for_this_machine(current_environment());
   redact.learn(command);
+  learn_programs_variables(state(), redact);
   recall_secrets(path_, redact);
   return redact;
 }

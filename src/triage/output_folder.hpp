@@ -36,6 +36,8 @@ class OutputFolder {
   void write_job(const Job& job) const;
   [[nodiscard]] Job read_job() const;
   void write_report(const Report& report) const;
+  /// Lets later commands know the secrets that the folder holds. The first report does it too.
+  void mark_secrets() const;
   /// For the output of this command, also where the run had secrets that this environment lacks.
   [[nodiscard]] Redactor redactor(const std::vector<std::string>& command) const;
 

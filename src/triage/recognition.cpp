@@ -10,8 +10,7 @@ namespace torchtriage {
 namespace {
 
 std::vector<std::string> classes_open_to(const Finding& finding) {
-  const bool is_settled =
-      finding.blame.value_or(Blame::unknown) != Blame::unknown && (finding.blame == Blame::user || finding.repro);
+  const bool is_settled = !may_change_class(finding) && (finding.blame == Blame::user || finding.repro);
   std::vector<std::string> names{std::string(name_of(finding.failure.kind))};
   if (is_settled) return names;
   for (const FailureClass kind : later_classes(finding.failure)) names.emplace_back(name_of(kind));
@@ -84,26 +83,26 @@ std::optional<KnownFailure> Candidates::entry_at(const Milestone& step) const {
 
 Recognition recognize(const Reducer& reducer, const Candidates& candidates, Reduced first, Seconds budget) {
   Recognition result{.rest = std::move(first)};
+  const auto& steps = result.rest.milestones;
+  // Source tells its ops only when it is as small as it can be, and cannot be run without one of them.
+  if (result.rest.end == Reduced::End::finished && !steps.empty() && !result.rest.unproven) {
+    if (const auto entry = candidates.entry_at(steps.back())) return {{*entry}, std::move(result.rest), true};
+  }
   if (result.rest.end != Reduced::End::enough) return result;
   result.is_all_known = true;
   if (finds_another(reducer, candidates, budget, result)) result.is_all_known = false;
   return result;
 }
 
-bool may_yet_fail_the_job(const Finding& finding, const Policy& policy) {
-  const auto is_named = [&](std::string_view kind) { return std::ranges::count(policy.fail_on, kind) > 0; };
-  return !is_named(name_of(finding.failure.kind)) && std::ranges::any_of(classes_open_to(finding), is_named);
-}
-
 std::string why_undecided(const Finding& finding, const Policy& policy, const Target& target) {
-  if (finding.known || finding.unfinished.empty()) return "";
+  if (finding.known) return "";
+  if (finding.unfinished.empty()) return why_class_is_open(finding, policy.fail_on);
   const std::string stopped = why_unfinished(finding);
   std::optional<Milestone> step;
   if (const auto& repro = finding.repro) step = {.form = repro->form, .names = {repro->ops.begin(), repro->ops.end()}};
   if (Candidates(policy.known, finding, target).are_in_reach(step ? &*step : nullptr))
     return stopped + ", and it may be a known failure";
-  if (may_yet_fail_the_job(finding, policy)) return stopped + ", and it may be of a class that --fail-on names";
-  return "";
+  return why_class_is_open(finding, policy.fail_on);
 }
 
 }  // namespace torchtriage

@@ -44,10 +44,7 @@ struct Recognition {
 /// graph still fails without one of them, it holds another. Throws Interrupted.
 Recognition recognize(const Reducer& reducer, const Candidates& candidates, Reduced first, Seconds budget);
 
-/// Whether --fail-on leaves out its class, but not every class that an experiment may give it.
-bool may_yet_fail_the_job(const Finding& finding, const Policy& policy);
-
-/// Why it cannot be told yet whether an unfinished finding fails the job. Empty if it can.
+/// Why it cannot be told yet whether a finding fails the job. Empty if it can.
 std::string why_undecided(const Finding& finding, const Policy& policy, const Target& target);
 
 }  // namespace torchtriage

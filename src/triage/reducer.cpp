@@ -97,7 +97,12 @@ class Attempt {
       result_.doubt = doubt == nullptr ? std::nullopt : std::optional(*doubt);
       if (doubt == nullptr) result_.backend = std::get<0>(seen).value_or(result_.backend);
     });
-    return result_.milestones.size() > before;
+    if (result_.milestones.size() == before) return false;
+    // Source that was cut down often loops for ever, and so does a part of a hang.
+    const bool may_not_end = !is_graph_form(result_.milestones.back().form) || trials_.symptom().takes_time();
+    const auto& doubt = trials_.doubt();
+    result_.unproven = doubt && may_not_end && doubt->why == Why::timeout ? std::nullopt : doubt;
+    return true;
   }
 
   bool try_graphs(const Forms& forms, bool readable) {
@@ -157,6 +162,7 @@ class Attempt {
 
   void improve(Milestone milestone, const GraphForm* form) {
     const Milestone& step = result_.milestones.emplace_back(std::move(milestone));
+    trials_.forget_doubt();
     if (form != nullptr && reducer_.steering.is_enough(step)) {
       result_.form = *form;
       return trials_.halt();

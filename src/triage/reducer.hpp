@@ -44,6 +44,8 @@ struct Reduced {
   std::optional<Rate> flaky;
   /// Without milestones: why that does not show that the last form is free of failures.
   std::optional<Unsure> doubt;
+  /// With milestones: why the last may not be as small as it can be.
+  std::optional<Unsure> unproven;
   Seconds spent{};
 };
 

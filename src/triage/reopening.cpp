@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "capture/uncaught.hpp"
 #include "support/errors.hpp"
 #include "symptom/revision.hpp"
 #include "triage/blame.hpp"
@@ -19,7 +20,8 @@ const Failure* counterpart_of(const Failure& stored, const Index& by_signature, 
   const auto likeness = [&](const Index::value_type& entry) {
     const Failure& one = *entry.second;
     const bool same_test = !one.tests.empty() && !stored.tests.empty() && one.tests[0] == stored.tests[0];
-    return std::tuple(same_bug_key(one) == same_bug_key(stored), one.message == stored.message, same_test);
+    return std::tuple(same_bug_key(one) == same_bug_key(stored), one.message == stored.message, same_test,
+                      have_one_stack(one, stored));
   };
   for (const auto& [first, last] :
        {by_signature.equal_range(stored.signature), by_message.equal_range(stored.message)}) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/failures.hpp"
 #include "capture/questions.hpp"
 
 namespace torchtriage {
@@ -17,6 +18,16 @@ Window window_of(const Capture& first, Seconds took) {
 }
 
 }  // namespace
+
+const std::vector<Failure>& Reran::failures() const {
+  if (!read_failures) {
+    Classifier classifier;
+    classifier.feed(run.output);
+    read_failures = failures_in(std::move(classifier), capture, {.ending = run.ending});
+    std::erase_if(*read_failures, [](const Failure& failure) { return !failure.fatal; });
+  }
+  return *read_failures;
+}
 
 Reruns::Reruns(Lab& lab, const Capture& first, Seconds first_took, fs::path kept_in)
     : lab_(lab), first_took_(first_took), kept_in_(std::move(kept_in)), written_(window_of(first, first_took)) {}

@@ -18,6 +18,10 @@ struct Reran {
   bool had_shown_enough = false;
   /// Files of the first run were hidden from it, so it may have begun from another state.
   bool began_afresh = false;
+
+  /// Its fatal failures, which are read once, however many findings ask.
+  [[nodiscard]] const std::vector<Failure>& failures() const;
+  mutable std::optional<std::vector<Failure>> read_failures;
 };
 
 /// Runs the user's command again. No rerun that it hands back has read what the first run's compiled code led to.

@@ -1,6 +1,7 @@
 #include "triage/saved_progress.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "support/text.hpp"
 
@@ -21,13 +22,26 @@ void SavedProgress::note(const std::string& text) {
 }
 
 void SavedProgress::save(std::size_t index, const Finding& finding) {
-  report_.findings.at(index) = finding;
-  folder_.write_report(report_);
+  const bool had_repro = std::exchange(report_.findings.at(index), finding).repro.has_value();
+  write(had_repro || finding.repro);
 }
 
 void SavedProgress::save(std::vector<Finding> findings) {
+  const auto has_repro = [](const Finding& finding) { return finding.repro.has_value(); };
+  const bool lost_repro =
+      std::ranges::count_if(findings, has_repro) < std::ranges::count_if(report_.findings, has_repro);
   report_.findings = std::move(findings);
+  write(lost_repro);
+}
+
+void SavedProgress::write(bool files_changed) {
+  // Writing a list of thousands after each of them would take longer than examining them.
+  constexpr std::size_t kLongList = 100;
+  constexpr int kPause = 20;
+  const auto began = std::chrono::steady_clock::now();
+  if (!files_changed && report_.findings.size() > kLongList && began < next_write_) return;
   folder_.write_report(report_);
+  next_write_ = began + kPause * (std::chrono::steady_clock::now() - began);
 }
 
 void SavedProgress::show_status() const {

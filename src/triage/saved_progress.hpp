@@ -19,13 +19,16 @@ class SavedProgress final : public Progress {
   void note(const std::string& text) override;
   void save(std::size_t index, const Finding& finding) override;
 
-  /// Takes the place of all findings, and is written at once.
+  /// Takes the place of all findings.
   void save(std::vector<Finding> findings);
   void show_status() const;
   /// Ends the last step, and gives the report with its times and notes.
   Report close();
 
  private:
+  /// The report always follows a change to the files that it names.
+  void write(bool files_changed);
+
   const OutputFolder& folder_;
   Report report_;
   Console& console_;
@@ -33,6 +36,7 @@ class SavedProgress final : public Progress {
   int trials_ = 0;
   std::string step_;
   std::chrono::steady_clock::time_point step_began_;
+  std::chrono::steady_clock::time_point next_write_;
 };
 
 }  // namespace torchtriage

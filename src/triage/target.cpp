@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "capture/failures.hpp"
 #include "capture/mismatch.hpp"
@@ -94,14 +95,16 @@ FirstRun run_target(const Job& job, const OutputFolder& folder, MachineLab& lab,
     log.add(stream, bytes);
   });
   std::optional<Outcome> outcome;
-  while (!(outcome = process.poll(std::chrono::milliseconds(100)))) {
-    if (interrupt_signal() != 0) process.stop();
+  for (bool told = false; !(outcome = process.poll(std::chrono::milliseconds(100)));) {
+    // It may want to save a checkpoint first.
+    if (interrupt_signal() != 0 && !std::exchange(told, true)) process.pass_on(interrupt_signal());
     if (sampler) sampler->update(process, folder.capture());
     if (warms_up) warm_worker(lab, folder.capture());
   }
   lab.expect_memory(outcome->peak_memory);
-  return {{job.command, outcome->exit_code, outcome->signal, name_of(outcome->stop), outcome->elapsed.count()},
-          log.close()};
+  // Apart from the result, since GCC 12 destroys a nested aggregate twice if the next member's initializer throws.
+  Target target{job.command, outcome->exit_code, outcome->signal, name_of(outcome->stop), outcome->elapsed.count()};
+  return {std::move(target), log.close()};
 }
 
 std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, const Target& target, const Job& job) {

@@ -78,7 +78,8 @@ def test_the_cpp_of_a_wrong_result_passes_once_its_kernel_is_mended(suite, tmp_p
     assert suite.verdict_on(index) == ("wrong_result", "compiler", "forward")
     source = suite.cpp(index)
     assert len(source.splitlines()) <= 150 and "at::relu(" in source
-    mended, count = re.subn(r"(auto tmp1 = )tmp0 \+ .*;", r"\1tmp0 < 0 ? 0 : tmp0;", source)
+    relu = "at::vec::clamp_min(tmp0, decltype(tmp0)(0))" if "at::vec::" in source else "tmp0 < 0 ? 0 : tmp0"
+    mended, count = re.subn(r"(auto tmp1 = )tmp0 \+ .*;", rf"\1{relu};", source)
     assert count == 1, source
     assert suite.run_cpp(index, tmp_path, mended).returncode == 0
 

@@ -1,4 +1,4 @@
-"""Nothing of the user's is lost or leaked between one command and the next. The programs here need no PyTorch."""
+"""Nothing of the user's is lost or leaked between one command and the next."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import sys
 import time
 from pathlib import Path
 
-from harness import TOOL, tool, triage
+import pytest
+from harness import TOOL, tool, triage, write_program
 
 
 def test_an_interrupted_batch_runs_changed_programs_again(tmp_path: Path) -> None:
@@ -39,3 +40,42 @@ def test_a_secret_of_the_run_alone_is_in_no_later_summary_or_copy(tmp_path: Path
     summary = tool("summary", "out", "--format", "markdown", folder=tmp_path).stdout
     for text in (summary, *(file.read_text() for file in (tmp_path / "copy").iterdir())):
         assert "ValueError: REDACTED" in text and secret not in text
+
+
+def test_nor_is_one_that_the_program_itself_put_into_its_environment(tmp_path: Path) -> None:
+    secret = secrets.token_hex(20)
+    (tmp_path / "key").write_text(secret)
+    program = """
+        import os, torch
+        os.environ["TRACKER_API_KEY"] = open("key").read()
+        raise ValueError("the tracker refused " + os.environ["TRACKER_API_KEY"])
+    """
+    assert triage(tmp_path, write_program(tmp_path, program)).failure["title"].endswith("refused REDACTED")
+    assert tool("share", "out", "copy", folder=tmp_path).returncode == 0
+    assert not [file.name for file in (tmp_path / "copy").iterdir() if secret in file.read_text()]
+
+
+@pytest.mark.parametrize("in_a_batch", [False, True])
+def test_a_job_that_is_told_to_stop_gets_to_save_its_checkpoint(tmp_path: Path, in_a_batch: bool) -> None:
+    program = """
+        import pathlib, signal, sys, time
+
+        def save(*_):
+            time.sleep(0.5)
+            pathlib.Path("checkpoint").write_text("whole")
+            sys.exit(1)
+
+        signal.signal(signal.SIGTERM, save)
+        pathlib.Path("there").touch()
+        time.sleep(600)
+    """
+    command = write_program(tmp_path, program)
+    (tmp_path / "jobs.json").write_text(json.dumps([{"command": command}]))
+    arguments = ["batch", "jobs.json"] if in_a_batch else ["run", "--", *command]
+    with subprocess.Popen([TOOL, *arguments], cwd=tmp_path) as process:
+        while not (tmp_path / "there").exists():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.terminate()
+    assert process.returncode == 143
+    assert (tmp_path / "checkpoint").read_text() == "whole"

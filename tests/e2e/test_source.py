@@ -125,7 +125,7 @@ def test_the_rank_that_fails_gives_a_repro_for_one_process(tmp_path):
         model.module.compile(backend="eager", fullgraph=True)
         model(torch.ones(4), dist.get_rank() == 1).sum().backward()
     """
-    launcher = [PYTHON, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-port=29617"]
+    launcher = [PYTHON, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
     result = triage(tmp_path, [*launcher, write_program(tmp_path, program)[1]], GLOO_SOCKET_IFNAME="lo")
     assert result.verdict == ("non_tensor_op", "compiler", "forward")
     assert result.failure["rank"] == 1 and len(result.report["failures"]) == 1

@@ -1,4 +1,4 @@
-"""Exit statuses that depend on real processes and streams. Nothing here needs PyTorch."""
+"""Exit statuses that depend on real processes and streams."""
 
 import json
 import os
@@ -18,6 +18,12 @@ def test_a_command_that_never_ran_is_not_excused(tmp_path):
         assert triage(tmp_path, ["sh", "-c", line], "--known", "known.json", out=out).process.returncode == 3
 
 
+def test_a_script_that_does_not_parse_is_no_pass_behind_a_pipe(tmp_path):
+    (tmp_path / "train.py").write_text("def (")
+    result = triage(tmp_path, ["sh", "-c", f"{sys.executable} train.py | cat"])
+    assert result.process.returncode == 3 and "SyntaxError" in result.report["incomplete"][0]
+
+
 def test_a_full_stdout_is_an_error_and_a_closed_pipe_is_not(tmp_path):
     command = [TOOL, "classify", "--json", ROOT / "tests/golden/logs/branch.log"]
     with open("/dev/full", "w") as full:
@@ -30,7 +36,8 @@ def test_a_full_stdout_is_an_error_and_a_closed_pipe_is_not(tmp_path):
 
 
 def test_known_add_takes_what_is_final_and_names_the_rest(tmp_path):
-    triage(tmp_path, ["sh", "-c", "kill -SEGV $$"], "--no-minimize", out="open")
+    program = "import torch; torch.compile(torch.sin, backend='eager')(torch.ones(1)); assert False"
+    triage(tmp_path, [sys.executable, "-c", program], "--no-minimize", out="open")
     triage(tmp_path, ["sh", "-c", "exit 5"], out="final")
     done = tool("known", "add", "known.json", "open", "final", folder=tmp_path)
     assert done.returncode == 2 and "torchtriage resume open" in done.stderr

@@ -67,6 +67,25 @@ TEST(Programs, TheirStampFollowsWhatJobsReadAndNotWhatTheyWrite) {
     EXPECT_FALSE(changes(file, "1")) << file;
 }
 
+TEST(Programs, TheirStampFollowsCodeOutsideTheBatchsFolder) {
+  const TemporaryFolder root;
+  const fs::path& top = root.path();
+  for (const char* file :
+       {"batch/jobs.txt", "models/bert.py", "linked/ops.py", "library/src/net.py", "venv/bin/python"})
+    write_file(top / file, "");
+  fs::permissions(top / "venv/bin/python", fs::perms::owner_all);
+  fs::create_directory_symlink(top / "linked", top / "batch/ops");
+  write_file(top / "venv/lib/python3/site-packages/net.dist-info/direct_url.json",
+             R"({"dir_info": {"editable": true}, "url": "file://)" + (top / "library").string() + "\"}");
+  const Plan plan{.jobs = parse_manifest("cd ../models && ../venv/bin/python bert.py"),
+                  .common = {.folder = top / "batch"}};
+  for (const char* file : {"models/bert.py", "linked/ops.py", "library/src/net.py"}) {
+    const std::string before = stamp_of_programs(plan);
+    write_file(top / file, "changed");
+    EXPECT_NE(stamp_of_programs(plan), before) << file;
+  }
+}
+
 TEST(Slurm, TheUsersThrottleHoldsAndNothingBlocks) {
   for (const std::vector<std::string>& given : std::vector<std::vector<std::string>>{
            {"--array=0-9%2", "--gpus=1", "--wait"}, {"-W", "-a", "1-3%2", "--gpus=1"}}) {

@@ -92,6 +92,19 @@ TEST(Deaths, AKillWithoutAWordCountsUnderAShell) {
   EXPECT_EQ(job.outline(0), "") << "a daemon thread may be compiling as the program ends";
 }
 
+TEST(Deaths, EachCommandOfAShellHasItsOwnCrashAndALauncherOne) {
+  const std::string other = replace_all(kCrash, "train.py", "serve.py");
+  for (const bool launched : {false, true}) {
+    Job job;
+    for (const std::string& dump : {kCrash, other, kCrash})
+      job.process(launched ? "" : kUnderAShell).file("stacks", dump).ends(Activity::forward);
+    const std::vector<Failure> failures = job.failures(139);
+    ASSERT_EQ(failures.size(), launched ? 1 : 2);
+    const Capture capture = job.capture();
+    EXPECT_EQ(capture.locate(failures.back()).value_or(Site{}).process->stacks, launched ? kCrash : other);
+  }
+}
+
 TEST(Deaths, ATimeoutHasASpotOnlyIfTheProgramStoodStill) {
   const auto sample = [](int line) {
     return fmt::format("Current thread 0x01 (most recent call first):\n  File \"/work/train.py\", line {} in wait\n",

@@ -20,7 +20,8 @@ TEST(Privacy, AReproWithDataOrMuchSourceIsPrivate) {
   for (int line = 0; line < 61; ++line) many += "x = x.sin()\n";
   for (const std::string& repro : std::vector<std::string>{
            "f('{\"name\": \"Ada\"}')\n", "f(\"my knee hurts\")\n", "f(\"ada@example.com\")\n", "f(\"1815-12-10\")\n",
-           "f(\"患者\")\n", "torch.tensor([[1.23, 2.34, 3.45], [4.56, 5.67, 6.78], [7.89, 8.91, 9.12]])\n", many})
+           "f(\"Ada, plasma donor at the library\")\n", "assert f(\"Ada Lovelace\")\n", "f(\"患者\")\n",
+           "torch.tensor([[1.23, 2.34, 3.45], [4.56, 5.67, 6.78], [7.89, 8.91, 9.12]])\n", many})
     EXPECT_NE(why_private(finding_of("frame"), repro), "") << repro;
   EXPECT_NE(why_private(finding_of("program", "budget"), "f(x)\n"), "");
 }
@@ -29,6 +30,7 @@ TEST(Privacy, AnOrdinaryReproIsNot) {
   for (const char* repro :
        {"# Expected: Unsupported: Call to Something\nf(torch.ones(3), \"a\")\n",
         "torch.compile(f, backend=\"aot_eager\")\n", "raise ValueError(\"No kernel for this\")\n",
+        "getattr(nn, \"Linear\")\n", "assert f(x), \"It is wrong\"\n", "torch._check(n > 0, lambda: \"must be so\")\n",
         "torch.einsum(\"bij,bjk->bik\", a, b)\n",
         "f('{\"xxxx\": \"xx xxx\", \"xxx\": \"1111-11-11\", \"age\": 111111}')\n",
         "lib.define(\"twice(Tensor x) -> Tensor\")\n", "torch.tensor([3.4e38, 0.125, 1000.0, 20000.0])\n"})
@@ -41,6 +43,30 @@ TEST(Privacy, TheDraftHasNeitherAPrivateReproNorWhatQuotesIt) {
   finding.title = finding.failure.evidence = "Unsupported: cannot parse Ada Lovelace";
   const std::string draft = issue_text(finding, {}, {"parse(\"Ada Lovelace\")\n", "in parse(\"Ada Lov"}, {{}, {}});
   EXPECT_THAT(draft, AllOf(HasSubstr("left out"), HasSubstr("cannot parse REDACTED"), Not(HasSubstr("Ada"))));
+}
+
+TEST(Privacy, DataThatTheSearchMadeUpStaysOutOfTheTitleAndTheDraft) {
+  for (const char* first_step : {"f(\"Ada Lovelace\")\n", "f('{\"name\": \"Ada Lovelace\", \"age\": 36}')\n"}) {
+    Finding finding = finding_of("frame");
+    finding.title = finding.failure.message = "KeyError: 'Ada Lovelace' in 'Encoder'";
+    finding = with_data_noted(finding, "frame", {std::string("class Encoder: pass\n") + first_step});
+    EXPECT_EQ(finding.title, "KeyError: 'REDACTED' in 'Encoder'");
+    finding.failure.evidence = finding.failure.message;
+    EXPECT_THAT(issue_text(finding, {}, {"f(\"a\")\n", finding.failure.evidence}, {{}, {}}), Not(HasSubstr("Ada")));
+  }
+}
+
+TEST(Redactor, ANameThatIsAlsoCodeGoesOnlyWhereItNamesSomebody) {
+  const Redactor redact({.users = {"max"}, .hosts = {"triton"}}, {});
+  const std::string code = R"(import triton; compile(f, mode="max-autotune"); clamp(x, max=1); aten.clamp_max.default)";
+  EXPECT_EQ(redact(code), code);
+  EXPECT_EQ(redact("/scratch/max/run max@node user=max"), "/scratch/USER/run USER@node user=USER");
+}
+
+TEST(Redactor, KnowsALoginAndAShortPassword) {
+  const Redactor redact({}, {});
+  EXPECT_EQ(redact("wandb login " + std::string(20, 'a') + std::string(20, '7') + " && run --password ab12c"),
+            "wandb login REDACTED && run --password REDACTED");
 }
 
 TEST(Redactor, LeavesWhatACompilerPrintsAlone) {
@@ -70,6 +96,7 @@ TEST(Redactor, LeavesWhatACompilerPrintsAlone) {
            "task-specific-fine-tuning-of-models meta-llama/Llama-3.1-8B-Instruct TinyLlama-1.1B-Chat-v1.0",
            "https://example.com:8080/@team/docs?page=2&key=name tcp://127.0.0.1:29500",
            "train.py --max-tokens 100000 --tokenizer bert-base --key-file key.pem --use-auth-token --epochs 3",
+           R"x(def forward(self, cur_token: "i64[1, 1]", token: "f32[0]"):)x",
            "Basic block has no terminator; invalid token index; Unexpected token: identifier",
        })
     EXPECT_EQ(redact(text), text);

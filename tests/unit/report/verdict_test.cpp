@@ -36,7 +36,9 @@ TEST(Known, ATimeoutDoesNotExcuseAHangElsewhere) {
   EXPECT_FALSE(excuses(slow, later, target));
   Finding in_a_test = slow;
   in_a_test.failure.tests = {"test_a.py::test_b"};
-  EXPECT_FALSE(excuses(slow, in_a_test, target));
+  EXPECT_TRUE(excuses(slow, in_a_test, target)) << "how far a slow suite gets depends on the machine";
+  in_a_test.failure.spot = later.failure.spot;
+  EXPECT_FALSE(excuses(later, in_a_test, target));
 
   Finding crash = finding_of(FailureClass::runtime_crash);
   Finding other = crash;
@@ -135,9 +137,11 @@ TEST(ExitStatus, IsZeroOnlyIfNothingIsAmiss) {
 }
 
 TEST(ExitStatus, FailOnExcusesOnlyWhatIsSeenToBeOfAnotherClass) {
-  Finding finding = finding_of(FailureClass::user_error, "AssertionError");
+  Finding finding = finding_of(FailureClass::user_error, "AssertionError", Blame::user);
   const auto status = [&] { return exit_status(result_of({.findings = {finding}, .fail_on = {"wrong_result"}})); };
   EXPECT_EQ(status(), 0);
+  finding.blame = Blame::unknown;
+  EXPECT_EQ(status(), 1) << "no experiment could tell";
   finding.unfinished = "deferred";
   EXPECT_EQ(status(), 1);
   finding = finding_of(FailureClass::runtime_crash);
@@ -150,7 +154,7 @@ TEST(ExitStatus, FailOnExcusesOnlyWhatIsSeenToBeOfAnotherClass) {
 
 TEST(ExitStatus, ACommandThatNeverRanWasNotTested) {
   const auto why = [](const std::string& line, int status, const std::string& log, const std::string& torch = "") {
-    return why_untested({{.command = {"sh", "-c", line}, .exit_code = status, .torch = torch}}, log);
+    return why_untested({.command = {"sh", "-c", line}, .exit_code = status}, log, !torch.empty());
   };
   EXPECT_THAT(why("pyhton a.py", 127, "sh: 1: pyhton: not found\n"), HasSubstr("pyhton: not found"));
   EXPECT_THAT(why("./a.sh", 126, "", "2.9.1"), HasSubstr("not executable"));
@@ -159,7 +163,8 @@ TEST(ExitStatus, ACommandThatNeverRanWasNotTested) {
   EXPECT_THAT(why("python -m pytets", 1, "/bin/python3: No module named pytets\n"), HasSubstr("pytets"));
   EXPECT_EQ(why("nvidia-smi; python a.py", 0, "sh: 1: nvidia-smi: not found\n", "2.9.1"), "");
   EXPECT_EQ(why("python a.py", 0, "sh: 1: nvcc: not found\n"), "");
-  EXPECT_NE(why_untested({{.limit = "output"}}, ""), "");
+  EXPECT_NE(why("python a.py; python b.py | cat", 0, "python: can't open file 'b.py': No such file\n", "2.9.1"), "");
+  EXPECT_NE(why_untested({.limit = "output"}, "", true), "");
 }
 
 }  // namespace

@@ -43,7 +43,8 @@ TEST_F(Isolated, ReadsOfFilesFromTheWatchedTimeAreListed) {
   const double now = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
   for (const char* name : {"read", "older", "replaced", "unread"}) {
     write_file(project / name, name);
-    fs::last_write_time(project / name, fs::last_write_time(project / name) - std::chrono::hours(name[0] == 'o' ? 3 : 1));
+    fs::last_write_time(project / name,
+                        fs::last_write_time(project / name) - std::chrono::hours(name[0] == 'o' ? 3 : 1));
   }
   Command rerun = command("cat read older && printf new > replaced && cat replaced");
   rerun.isolation->reads = {now - 7200, now - 1800, shared / "reads"};

@@ -1,6 +1,9 @@
+#include "triage/blame.hpp"
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "triage/shortfalls.hpp"
 #include "world.hpp"
 
 namespace torchtriage {
@@ -98,6 +101,19 @@ TEST(Blame, ARerunThatNeverGetsThereShowsNothing) {
   World world(Story::own_error);
   let_the_rerun(world, {{.exit_code = 0}}, 0);
   EXPECT_EQ(world.run().at(0).blame, Blame::unknown);
+}
+
+TEST(Blame, ABareExitStatusIsTheUsersOnlyIfTheRerunGotToTheCall) {
+  World world(Story::own_error);
+  const Finding first = world.run().at(0);
+  const Capture capture(world.root.path() / "out/state/capture");
+  const Failure failure = classify("", Ending{.exit_code = 1}).at(0);
+  for (const std::int64_t calls : {0, 1}) {
+    let_the_rerun(world, {{.exit_code = 1}}, calls);
+    Reruns reruns(world.lab, capture, Seconds(1), world.root.path() / "state");
+    EXPECT_EQ(by_a_rerun(reruns, capture, capture.locate(first.failure).value_or(Site{}), failure).blame,
+              calls == 0 ? Blame::unknown : Blame::user);
+  }
 }
 
 TEST(Blame, ARerunWithBrokenHooksShowsNothing) {
@@ -215,6 +231,28 @@ TEST(Shortfalls, ACheckThatCheckedNothingIsOne) {
   world.calls = 0;
   EXPECT_TRUE(world.run().empty());
   EXPECT_EQ(world.shortfalls.size(), 1);
+
+  World stopped(Story::compile_error);
+  stopped.job.check_results = true;
+  stopped.run();
+  EXPECT_EQ(stopped.shortfalls.size(), 1) << "its error may be a known one";
+}
+
+TEST(Shortfalls, SoIsAJobThatMayHaveFailedBehindAPipe) {
+  const TemporaryFolder folder;
+  const auto count = [&](const std::string& log) {
+    return shortfalls_of({}, Capture(folder.path()), {.exit_code = 0}, log).size();
+  };
+  const std::string error = World(Story::compile_error).by_the_story(Rerun{}, folder.path() / "other").output;
+  remove_tree(folder.path() / "other");
+  EXPECT_EQ(count(own_traceback("KeyError: 1")), 0);
+  EXPECT_EQ(count(error), 1) << "no agent tells whether it was caught";
+  write_capture(folder.path(), {}, 0);
+  EXPECT_EQ(count(error), 0);
+  write_file(folder.path() / "fatal", "SyntaxError");
+  EXPECT_EQ(count(""), 1);
+  write_capture(folder.path(), {}, 1);
+  EXPECT_EQ(count(""), 0) << "a job may shrug off a probe of its own";
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "explain/releases.hpp"
 #include "triage/gpu.hpp"
 #include "world.hpp"
 
@@ -53,7 +54,40 @@ TEST(Delivery, EachTrialIsCountedForOnePass) {
   int trials = 0;
   for (const auto& [name, counts] : reduction.passes) trials += counts.trials;
   EXPECT_EQ(trials, reduction.trials);
-  EXPECT_GT(reduction.passes.at("remove_ops").gains, 0);
+  EXPECT_GT(reduction.passes.at("guess").gains, 0);
+}
+
+TEST(Delivery, ASearchWhoseWorkerDiedIsNotFinished) {
+  World world(Story::silent_wrong_result);
+  bool has_failed = false;
+  world.interfere = [&](const Order& order, const fs::path& capture) -> std::optional<RunResult> {
+    if (has_failed && std::holds_alternative<WarmRun>(order)) return result_of(Mishap::agent);
+    const RunResult result = world.by_the_story(order, capture);
+    has_failed = has_failed || !result.passed();
+    return result;
+  };
+  world.effort.jobs = 1;
+  const Finding finding = world.run().at(0);
+  EXPECT_TRUE(is_verified(finding));
+  EXPECT_EQ(finding.unfinished, "unsure");
+  world.interfere = {};
+  const Finding resumed = world.resume({finding}).at(0);
+  EXPECT_EQ(resumed.unfinished, "");
+  EXPECT_THAT(resumed.repro.value_or(Repro{}).ops, testing::ElementsAre("sin"));
+}
+
+TEST(Releases, AStoredReproIsJudgedAsItWasInTheRun) {
+  World world(Story::silent_wrong_result);
+  const Finding finding = world.run().at(0);
+  const auto outcome = [&] { return try_releases(world.lab, finding, world.root.path() / "out", {{}}).at(0).outcome; };
+  EXPECT_EQ(outcome(), "fails");
+  let_fresh_runs(world, true, {{.exit_code = 1}, own_traceback("AssertionError: the shapes differ")});
+  EXPECT_THAT(outcome(), HasSubstr("another way"));
+  let_fresh_runs(world, true, result_of(Mishap::timeout));
+  EXPECT_THAT(outcome(), testing::AllOf(testing::Ne("fails"), testing::Ne("passes")));
+  world.faulty.clear();
+  world.interfere = {};
+  EXPECT_EQ(outcome(), "passes");
 }
 
 TEST(Delivery, TheSearchStaysOnTheUsersOp) {
@@ -90,7 +124,7 @@ TEST(Delivery, AComparisonThatFailsAboutSomethingElseVerifiesNothing) {
 
 TEST(Delivery, AFailureThatShowsInOneTrialAndNeverAgainIsNoRepro) {
   World world(Story::compile_error);
-  world.effort.jobs = 1;
+  world.effort = {.budget = Seconds(1e6), .jobs = 1, .no_cpp = true};
   world.lab.offers.no_reruns = {Why::no_sandbox, "there is no sandbox"};
   bool shown = false;
   world.interfere = [&](const Order& order, const fs::path& capture) -> std::optional<RunResult> {

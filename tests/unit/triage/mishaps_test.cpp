@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include "report/verdict.hpp"
 #include "world.hpp"
 
 namespace torchtriage {
@@ -44,8 +45,8 @@ void check_one(unsigned seed, const KnownFailure& sin_is_known, std::map<std::st
   if (one_of(2) == 0) world.job.policy.known = {sin_is_known};
   world.effort.jobs = 1 + one_of(4);
 
-  // Either runs at random, or every run of one kind, or all from some point on.
-  const auto plan = one_of(3);
+  // Either runs at random, or every run of one kind, or all from some point on, or all of one kind from then on.
+  const auto plan = one_of(4);
   const auto share = 2 + one_of(4);
   const auto kind = one_of(3);
   const auto from = one_of(30);
@@ -55,10 +56,20 @@ void check_one(unsigned seed, const KnownFailure& sin_is_known, std::map<std::st
     const RunResult result = world.by_the_story(order, capture);
     const bool hit = plan == 0   ? one_of(share) == 0
                      : plan == 1 ? order.index() == kind
-                                 : world.lab.orders.size() > from;
+                                 : world.lab.orders.size() > from && (plan == 2 || order.index() == kind);
     if (!hit) witness.see(order, result);
     return hit ? result_of(static_cast<Mishap>(one_of(4))) : result;
   };
+
+  // The first run's own agent can break too, and lose the wrong result that it was to report.
+  if (story == Story::silent_wrong_result && one_of(8) == 0) {
+    world.faulty.clear();
+    world.more_events = {R"({"event":"trouble","time":2,"step":"checking a call","traceback":"TypeError\n"})"};
+    const Report report{.findings = world.run(), .incomplete = world.shortfalls};
+    EXPECT_EQ(exit_status(result_of(report)), kInternalError);
+    ++outcomes["incomplete"];
+    return;
+  }
 
   const std::vector<Finding> findings = world.run();
   ASSERT_EQ(findings.size(), 1);
@@ -100,7 +111,7 @@ TEST(Mishaps, NeverBecomeAVerdict) {
     SCOPED_TRACE(seed);
     check_one(seed, sin_is_known, outcomes);
   }
-  for (const char* outcome : {"known", "undecided", "verified", "rounding", "user", "unsure"})
+  for (const char* outcome : {"known", "undecided", "verified", "rounding", "user", "unsure", "incomplete"})
     EXPECT_GT(outcomes[outcome], 0) << outcome;
 }
 

@@ -108,6 +108,36 @@ TEST(Recognition, NorIsOneThatNoExperimentCouldSettle) {
   EXPECT_NE(world.run().at(0).undecided, "");
 }
 
+TEST(Recognition, AKnownWrongResultExplainsAnErrorOnlyIfTheProgramPassesUncompiled) {
+  World world(Story::noticed_wrong_result);
+  world.job.policy.known = {world.as_known()};
+  EXPECT_TRUE(world.run().at(0).known);
+  for (const RunResult& eager : {result_of(Mishap::timeout), {{.exit_code = 1}, own_traceback("KeyError: 'data'")}}) {
+    world.interfere = [&](const Order& order, const fs::path& capture) -> std::optional<RunResult> {
+      if (!rerun_variable(order, "TORCHDYNAMO_DISABLE")) return std::nullopt;
+      write_capture(capture, {}, 0, false);
+      return eager;
+    };
+    const Finding finding = world.run().at(0);
+    EXPECT_FALSE(finding.known);
+    EXPECT_NE(finding.undecided, "");
+  }
+}
+
+TEST(Recognition, NorIfAnotherGraphWentUnchecked) {
+  World world(Story::noticed_wrong_result);
+  world.job.policy.known = {world.as_known()};
+  world.interfere = [&](const Order& order, const fs::path& capture) {
+    const RunResult result = world.by_the_story(order, capture);
+    if (rerun_variable(order, "TORCHTRIAGE_CHECK")) {
+      std::ofstream(capture / "1/events.jsonl", std::ios::app)
+          << R"({"event":"unchecked","time":2,"graph":2,"reason":"it talks to other ranks"})" << '\n';
+    }
+    return result;
+  };
+  EXPECT_THAT(world.run().at(0).undecided, testing::HasSubstr("other ranks"));
+}
+
 TEST(Recognition, AKnownErrorNeedsNoExperiment) {
   World world(Story::compile_error);
   world.job.policy.known = {world.as_known()};

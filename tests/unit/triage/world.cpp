@@ -8,6 +8,7 @@
 #include "capture/failures.hpp"
 #include "support/text.hpp"
 #include "triage/findings.hpp"
+#include "triage/shortfalls.hpp"
 
 namespace torchtriage {
 namespace {
@@ -146,7 +147,7 @@ std::vector<Finding> World::run() {
   for (const Failure& failure : failures_in(std::move(classifier), capture, {first.ending}))
     findings.push_back(
         {.failure = failure, .blame = Blame::unknown, .unfinished = effort.deferred ? "deferred" : "interrupted"});
-  shortfalls = shortfalls_of(job, capture, findings);
+  shortfalls = shortfalls_of(job, capture, target, first.output);
   return resume(findings);
 }
 
