@@ -11,6 +11,7 @@
 
 #include "capture/fallbacks.hpp"
 #include "capture/mismatch.hpp"
+#include "capture/questions.hpp"
 #include "capture/samples.hpp"
 #include "capture/tests.hpp"
 #include "capture/uncaught.hpp"
@@ -52,6 +53,13 @@ void place_standstill(Failure& failure, const LastMoments& moments) {
   const auto samples = samples_in(moments.process->samples);
   const bool stood_still = samples.size() > 1 && std::ranges::count(samples, samples[0]) == std::ssize(samples);
   if (stood_still && failure.user_line) failure.spot = spot_of(*failure.user_line);
+}
+
+/// Every violated constraint is raised at the line that exports, but is mended where the size became a constant.
+void place_fixed_size(Failure& failure, const Capture& capture) {
+  const auto site = traits_of(failure).stage == Stage::exporting ? capture.locate(failure) : std::nullopt;
+  if (const std::string ops = site ? ops_that_fixed_sizes(*site, failure) : ""; !ops.empty())
+    failure.spot += " by " + ops;
 }
 
 bool may_agree(const std::string& one, const std::string& other) {
@@ -207,6 +215,7 @@ std::vector<Failure> failures_in(Classifier classifier, const Capture& capture, 
   }
   tie_deaths_to_tests(failures, capture);
   add_fallbacks(failures, capture, course.options);
+  for (Failure& failure : failures) place_fixed_size(failure, capture);
   for (Mismatch& mismatch : mismatches_in(capture)) failures.push_back(std::move(mismatch.failure));
   std::ranges::stable_sort(failures, {}, [](const Failure& failure) {
     return std::pair(!failure.fatal, !classification::is_specific(failure.kind));

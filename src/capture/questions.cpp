@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "classify/traits.hpp"
+#include "support/text.hpp"
+
 namespace torchtriage {
 
 bool is_run_by_a_library(const ProcessLog& process) { return !process.records.callers.empty(); }
@@ -19,6 +22,13 @@ bool saved_arguments(const ProcessLog& process) { return !process.records.saved_
 bool follows_an_export(const Site& site) {
   const auto* call = last_of(site.process->records.calls, [&](const Record& one) { return one.call == site.call; });
   return call != nullptr && !call->compiled;
+}
+
+std::string ops_that_fixed_sizes(const Site& site, const Failure& failure) {
+  const auto& by_call = site.process->records.fixed_sizes;
+  const auto ops = by_call.find(site.call);
+  if (traits_of(failure).stage != Stage::exporting || failure.detail != "constant" || ops == by_call.end()) return "";
+  return join({ops->second.begin(), ops->second.end()}, " ");
 }
 
 bool is_same_function(const Site& one, const Site& other) { return one.mismatch->function == other.mismatch->function; }

@@ -18,6 +18,9 @@ bool saved_arguments(const ProcessLog& process);
 
 /// Whether the site's call, or the last one before it, is an export rather than a call of a compiled function.
 bool follows_an_export(const Site& site);
+/// For an export that fails because a size which was to be dynamic became a constant: the ops that fixed sizes in it,
+/// with spaces between. Empty for any other failure.
+std::string ops_that_fixed_sizes(const Site& site, const Failure& failure);
 /// For the sites of two wrong results, which may be of different runs.
 bool is_same_function(const Site& one, const Site& other);
 

@@ -277,6 +277,8 @@ void add_event(Records& records, const json& event) {
     (kind == "graph" ? records.graphs : records.aten_graphs).push_back(read_graph(event));
   } else if (kind == "kernel") {
     records.kernels.push_back({read_record(event), text_in(event, "name"), origins()});
+  } else if (kind == "fixed") {
+    records.fixed_sizes[read_record(event).call].insert(text_in(event, "op"));
   } else if (kind == "arguments") {
     records.saved_calls.push_back({read_record(event), arguments_in(event)});
   } else if (kind == "failed") {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -203,6 +204,8 @@ struct Records {
   std::vector<GraphRecord> graphs;
   std::vector<GraphRecord> aten_graphs;
   std::vector<KernelRecord> kernels;
+  /// By call, the ops that turned a dynamic size into a constant.
+  std::map<std::int64_t, std::set<std::string>> fixed_sizes;
   std::vector<ArgumentsRecord> saved_calls;
   std::vector<FailedRecord> failed;
   /// The errors that ended the process, and those that ended one of its other threads.

@@ -19,6 +19,8 @@ struct Watch {
   Seconds sample_every{};
   /// It may take a kernel's library from an earlier run that built the same source with the same command.
   bool shares_libraries = false;
+  /// It prints each op that turns a dynamic size into a constant.
+  bool fixed_sizes = false;
 };
 
 /// How one run ended, or how far it has got.

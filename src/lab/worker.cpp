@@ -138,6 +138,7 @@ Worker::RunId Worker::start(const WarmRun& order) {
   if (mode == Mode::trace) request["environment"]["TRITON_CACHE_DIR"] = folder / "triton";
   if (request.contains("tool")) request["environment"]["CUDA_LAUNCH_BLOCKING"] = "1";
   if (task.watch.shares_libraries) request["libraries"] = libraries_;
+  if (task.watch.fixed_sizes) request["fixed_sizes"] = true;
   if (!task.watch.check.empty()) request["environment"]["TORCHTRIAGE_CHECK"] = task.watch.check;
   if (task.watch.sample_every > Seconds{}) request["sample_every"] = task.watch.sample_every.count();
   static const std::map<Mode, std::string> kTools{

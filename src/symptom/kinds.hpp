@@ -9,6 +9,7 @@ extern const SymptomKind kHang;
 extern const SymptomKind kMeasuredDifference;
 extern const SymptomKind kFailedAssertion;
 extern const SymptomKind kDeviceFault;
+extern const SymptomKind kFixedSize;
 extern const SymptomKind kSignature;
 
 /// How long the repro of a hang gives the compiler.

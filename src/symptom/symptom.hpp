@@ -77,6 +77,8 @@ struct Evidence {
   ClassifyOptions options;
   /// The repro gets to the failure by another way than the program did, so the stack cannot be compared.
   bool by_another_way = false;
+  /// See ops_that_fixed_sizes().
+  std::string fixed_by;
 };
 
 /// One row of the table in symptoms.cpp.

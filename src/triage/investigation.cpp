@@ -166,8 +166,12 @@ class Investigation {
   /// A saved model failed in AOTInductor and a C++ runner, and its repro may get there by another way.
   [[nodiscard]] Criterion criterion() const {
     const auto log = [this] { return read_file(in_.folder.log()); };
-    Criterion aim{
-        symptom_for({failure(), site_.process->samples, log, {in_.job.graph_breaks}, in_.job.model.has_value()})};
+    Criterion aim{symptom_for({failure(),
+                               site_.process->samples,
+                               log,
+                               {in_.job.graph_breaks},
+                               in_.job.model.has_value(),
+                               ops_that_fixed_sizes(first_site_, failure())})};
     if (finding_.blame != Blame::user) {
       aim.control = Control::passing(compiler_at(first_site_, failure()));
     } else if (traits_of(failure()).sign == Sign::lost_gradient && finding_.cause) {

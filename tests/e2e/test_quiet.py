@@ -152,3 +152,24 @@ def test_an_export_that_fails(tmp_path):
     result = triage(tmp_path, write_program(tmp_path, program))
     assert result.verdict == ("export_error", "compiler", "forward")
     assert "Sequential" not in result.code() and result.statements() <= 7
+
+
+@pytest.mark.oldest
+def test_a_size_that_export_fixes_is_kept_with_the_op_that_fixes_it(tmp_path):
+    program = """
+        import torch
+
+        class Tagger(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.convolution = torch.nn.Conv1d(3, 3, 3)
+
+            def forward(self, x):
+                return self.convolution(x).unbind(2)
+
+        frames = torch.export.Dim("frames", min=4, max=40)
+        torch.export.export(Tagger(), (torch.ones(2, 3, 7),), dynamic_shapes=({2: frames},))
+    """
+    result = triage(tmp_path, write_program(tmp_path, program))
+    assert result.verdict == ("export_error", "compiler", "forward")
+    assert "unbind" in result.code()

@@ -44,6 +44,12 @@ HOOKS = (
     Hook(
         "graph inputs", "torch._dynamo.variables.builder", "", "GraphArg.example GraphArg.__init__:pass_arg_as_tensor"
     ),
+    Hook(
+        "fixed sizes",
+        "torch.fx.experimental.symbolic_shapes",
+        "watch_sizes",
+        "ShapeEnv._add_target_expr ShapeEnv._set_replacement:_add_target_expr",
+    ),
     Hook("restarts of tracing", "torch._dynamo.exc", "", "RestartAnalysis SkipFrame"),
     Hook("ATen graphs", "torch._inductor.compile_fx", "watch_aten_graphs", "_recursive_post_grad_passes", event="aten"),
     Hook(

@@ -11,7 +11,7 @@ import traceback
 from types import FrameType, ModuleType
 from typing import Any, Callable, Sequence
 
-from . import compat, control, journal, notices, uncaught
+from . import compat, compat_sizes, control, journal, notices, uncaught
 from .journal import never_failing
 
 Function = Callable[..., Any]
@@ -86,6 +86,19 @@ def watch_frames(convert_frame: ModuleType) -> None:
         return watched(run, journal.COMPILING, 0)()
 
     compat.around_tracing(convert_frame, trace)
+
+
+def watch_sizes(symbolic_shapes: ModuleType) -> None:
+    told: set[tuple[int, int, str]] = set()
+
+    def record(op: str) -> None:
+        with never_failing("recording a fixed size"):
+            log = journal.current()
+            if (log.pid, log.calls, op) not in told:
+                told.add((log.pid, log.calls, op))
+                log.write("fixed", call=log.calls, op=op)
+
+    compat_sizes.on_fixed_size(symbolic_shapes, record)
 
 
 def run_instead_of_minifying(repro: Any) -> None:

@@ -7,6 +7,7 @@ import contextlib
 import faulthandler
 import functools
 import gc
+import importlib
 import json
 import os
 import runpy
@@ -23,6 +24,7 @@ from . import (
     checks,
     compat,
     compat_native,
+    compat_sizes,
     compat_toolchain,
     control,
     machine,
@@ -103,6 +105,9 @@ def prepare(request: dict[str, Any]) -> None:
     control.install()
     if "TORCHTRIAGE_CHECK" in os.environ:
         checks.check_in_trial()
+    if "fixed_sizes" in request:
+        symbolic_shapes = importlib.import_module("torch.fx.experimental.symbolic_shapes")
+        compat_sizes.on_fixed_size(symbolic_shapes, lambda op: print(f"\ntorchtriage fixed by: {op}", flush=True))
     if "libraries" in request:
         compat_toolchain.share_libraries(request["libraries"])
     if "sample_every" in request:

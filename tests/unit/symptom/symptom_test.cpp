@@ -36,6 +36,20 @@ TEST(MeasuredDifference, MayNotSlideIntoRoundingOrAnotherKind) {
   EXPECT_EQ(verdict_on(""), Verdict::other_failure);
 }
 
+TEST(FixedSize, HasToBeFixedByTheSameOp) {
+  const std::string error =
+      "Traceback (most recent call last):\n  File \"/lib/site-packages/torch/export/_trace.py\", line 1, in _export\n"
+      "torch._dynamo.exc.UserError: Constraints violated (frames)!\n";
+  const auto symptom = symptom_for({.failure = classify(error).at(0), .fixed_by = "gru lstm"});
+  const auto verdict_on = [&](const std::string& ops) {
+    return symptom->judge({}, {{.exit_code = 1}, ops + error}).verdict;
+  };
+  EXPECT_EQ(verdict_on("torchtriage fixed by: lstm\n"), Verdict::same);
+  EXPECT_EQ(verdict_on("torchtriage fixed by: conv1d\ntorchtriage fixed by: lstm\n"), Verdict::other_failure);
+  EXPECT_EQ(verdict_on(""), Verdict::other_failure);
+  EXPECT_EQ(symptom_from(symptom->when_alone({}))->judge({}, {{.exit_code = 1}, error}).verdict, Verdict::same);
+}
+
 TEST(FailedAssertion, IsAboutTheSameThingAndBeyondRounding) {
   const auto verdict_on = [](const std::string& kind, const std::string& words) {
     const auto alone = symptom_from(symptom_for({wrong_result(kind)})->when_alone({}));
