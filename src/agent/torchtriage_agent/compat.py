@@ -346,7 +346,11 @@ def backend_of(request: Request) -> tuple[Any, dict[str, Any]]:
 
 
 def as_call(value: Any) -> tuple[Function, dict[str, Any]] | None:
-    """The factory and keyword arguments that made a backend object."""
+    """The factory and keyword arguments that made a backend object or a dynamic dimension."""
+    if type(value).__module__ == "torch.export.dynamic_shapes" and type(value).__name__ in ("Dim", "_Dim"):
+        bounds = {"min": value.min, "max": value.max}
+        given = {key: bound for key, bound in bounds.items() if isinstance(bound, int) and 0 < bound < sys.maxsize - 1}
+        return torch.export.Dim, {"name": value.__name__, **given}
     if type(value).__name__ == "AotAutograd":
         from torch._dynamo.backends.common import aot_autograd
 

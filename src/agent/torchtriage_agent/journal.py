@@ -119,7 +119,7 @@ class Journal:
         STATUS.pack_into(self.status, 0, *self.activity, self.calls)
 
     def note_variables(self, line: bytes) -> None:
-        """A script can set a secret that torchtriage's own environment lacks. Only what a record holds anyway is told."""
+        """A script can set a secret that torchtriage never saw. Only values that a record holds anyway are told."""
         for name, value in list(os.environ.items()):
             if len(value) < SHORTEST_SECRET or name in self.told_variables:
                 continue
