@@ -1,5 +1,6 @@
 #include "batch/runner.hpp"
 
+#include <algorithm>
 #include <list>
 
 #include <fmt/format.h>

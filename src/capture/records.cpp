@@ -36,7 +36,7 @@ const json& field(const json& object, const char* key) {
 }
 
 template <class T>
-T field_or(const json& object, const char* key, T otherwise) {
+T field_or(const json& object, const char* key, const T& otherwise) {
   const json& value = field(object, key);
   return value.is_null() ? otherwise : value.get<T>();
 }

@@ -1,5 +1,7 @@
 #include "explain/releases.hpp"
 
+#include <algorithm>
+
 #include "classify/traits.hpp"
 #include "oracle/repeats.hpp"
 #include "support/errors.hpp"
@@ -29,7 +31,7 @@ Interpreter find_interpreter(Lab& lab, const std::string& python) {
 /// The first reports did not store it. What the repro printed when it was verified shows what it has to print again.
 Criterion criterion_in_format_1(const Finding& finding, const fs::path& folder) {
   const fs::path file = (folder / finding.repro.value().python).replace_extension(".log");
-  const std::string log = fs::exists(file) ? read_file(file) : "";
+  std::string log = fs::exists(file) ? read_file(file) : "";
   const ClassifyOptions options{.graph_breaks = true};
   Failure failure = finding.failure;
   const auto printed = classify(log, std::nullopt, options);

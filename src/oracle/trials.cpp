@@ -163,7 +163,7 @@ std::optional<Ruling> Trials::collect(Trial& trial) {
   if (trial.run->result() == nullptr) return std::nullopt;
   const RunResult result = trial.run->finish();
   trial.run.reset();
-  const std::optional<Ruling> ruling =
+  std::optional<Ruling> ruling =
       trial.compiled ? symptom().judge(trial.script, result) : rule_on_control(trial, result);
   if (ruling && ruling->is_unsure() && !trial.stretch && (trial.stretch = stretch_after(result))) return std::nullopt;
   if (trial.first_run == Seconds{}) trial.first_run = result.elapsed;

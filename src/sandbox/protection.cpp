@@ -93,7 +93,7 @@ void explain(Protection& found, const Obstacles& obstacles, bool has_bubblewrap)
 /// The experiments for a machine on which the full sandbox does not work. Each adds one mechanism to those that did.
 Survey survey_remains(const fs::path& bubblewrap) {
   Mechanisms kept;
-  const auto try_with = [&](auto member, auto value) {
+  const auto try_with = [&](auto member, const auto& value) {
     Mechanisms more = kept;
     more.*member = value;
     auto failure = failure_of(more);

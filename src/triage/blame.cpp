@@ -68,7 +68,7 @@ bool got_to(const Capture& capture, const Site& site) {
 Judgement judge_rerun(const Reran& rerun, const Site& site, const Failure& original) {
   static const RE2 kNoNetwork(
       "Network is unreachable|name resolution|Name or service not known|Connection(Refused)?Error");
-  if (const auto troubles = rerun.capture.troubles(); !troubles.empty())
+  if (const auto& troubles = rerun.capture.troubles(); !troubles.empty())
     return unknown({Why::agent, "the agent failed while " + troubles[0]});
   if (rerun.had_shown_enough)
     return {Blame::compiler, "with compilation off the program gets past the call that failed"};

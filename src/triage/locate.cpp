@@ -37,7 +37,7 @@ Cause agreement_in(const Capture& checked) {
 
 std::optional<Unsure> gap_in(const Capture& checked, const Site& site) {
   const auto got_there = [&](const ProcessLog& log) { return log.calls >= site.call; };
-  if (const auto troubles = checked.troubles(); !troubles.empty())
+  if (const auto& troubles = checked.troubles(); !troubles.empty())
     return Unsure{Why::agent, "the agent failed while " + troubles[0]};
   if (std::ranges::none_of(checked.processes(), got_there))
     return Unsure{Why::invalid, "the checked run ended before the call that failed"};

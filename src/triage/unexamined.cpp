@@ -41,7 +41,7 @@ std::optional<Finding> settle_without_experiments(Finding finding, const Job& jo
                    "no Python loaded the agent: the command starts none, or uses -I, -E or -S, or replaces PYTHONPATH");
   }
   // Then no call having been counted does not mean that none was made.
-  if (const auto troubles = capture.troubles(); !troubles.empty())
+  if (const auto& troubles = capture.troubles(); !troubles.empty())
     return settled(finding, Blame::unknown, "the agent failed while " + troubles[0], "no compiled call was recorded");
   const bool plain = traits.stage == Stage::program || traits.sign == Sign::lost_gradient;
   return settled(finding, plain ? Blame::user : Blame::unknown, "the program failed before it called anything compiled",
