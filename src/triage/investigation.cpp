@@ -109,7 +109,8 @@ class Investigation {
     const auto begin = [&] { return in_.reruns.begin_watched("checked", {{"TORCHTRIAGE_CHECK", check_rule()}}); };
     std::optional<Reruns::Begun> begun;
     // Two copies of a program may not fit on one GPU.
-    if (!in_.job.check_results && in_.lab.facilities().two_reruns && !uses_gpu(*site_.process)) begun = begin();
+    const bool fits_beside = in_.lab.facilities().two_reruns && !uses_gpu(*site_.process);
+    if (!in_.job.check_results && fits_beside && !in_.reruns.has_run_uncompiled()) begun = begin();
     settle_blame();
     if (finding_.blame == Blame::user) return;
     const Reran first{{}, in_.capture};

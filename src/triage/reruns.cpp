@@ -85,6 +85,10 @@ Seen<const Reran*> Reruns::uncompiled(const std::string& control,
       shows_enough);
 }
 
+bool Reruns::has_run_uncompiled() const {
+  return std::ranges::any_of(made_, [](const auto& entry) { return entry.first.starts_with("uncompiled"); });
+}
+
 Seen<const Reran*> Reruns::compiled() {
   return wait_for(begin("compiled", {}, 5 * first_took_ + std::chrono::minutes(1)), {});
 }

@@ -42,6 +42,9 @@ class Reruns {
   /// What is returned lives as long as this object. Throws Interrupted, as do the others that wait.
   Seen<const Reran*> uncompiled(const std::string& control, const std::function<bool(const Capture&)>& shows_enough);
 
+  /// Whether one with compilation off has run to its end, so that asking for another may well cost nothing.
+  [[nodiscard]] bool has_run_uncompiled() const;
+
   /// Compiled, as the first run was.
   Seen<const Reran*> compiled();
 

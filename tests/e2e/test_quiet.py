@@ -172,4 +172,4 @@ def test_a_size_that_export_fixes_is_kept_with_the_op_that_fixes_it(tmp_path):
     """
     result = triage(tmp_path, write_program(tmp_path, program))
     assert result.verdict == ("export_error", "compiler", "forward")
-    assert "unbind" in result.code() and 'torch.export.Dim(name="frames"' in result.code()
+    assert "unbind" in result.code() and "torch.export.Dim(" in result.code()

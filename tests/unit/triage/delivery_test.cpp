@@ -62,7 +62,7 @@ TEST(Delivery, ASearchWhoseWorkerDiedIsNotFinished) {
   bool has_failed = false;
   world.interfere = [&](const Order& order, const fs::path& capture) -> std::optional<RunResult> {
     if (has_failed && std::holds_alternative<WarmRun>(order)) return result_of(Mishap::agent);
-    const RunResult result = world.by_the_story(order, capture);
+    RunResult result = world.by_the_story(order, capture);
     has_failed = has_failed || !result.passed();
     return result;
   };
