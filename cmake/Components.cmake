@@ -10,7 +10,7 @@ function(add_precompiled_headers name optimization)
     <string> <unordered_map> <variant> <vector> <fmt/format.h> <re2/re2.h> ${ARGN})
 endfunction()
 
-foreach(optimization IN ITEMS -O0 -O1 -O2)
+foreach(optimization IN ITEMS -Og -O1 -O2)
   add_precompiled_headers(headers${optimization} ${optimization})
 endforeach()
 if(TORCHTRIAGE_TESTS)
@@ -19,8 +19,8 @@ if(TORCHTRIAGE_TESTS)
 endif()
 
 # add_component(NAME OPTIMIZATION [LIBRARY...]) builds the current folder's sources as the library tt_NAME, and
-# tests/unit/NAME as the test program NAME_test. Optimizing is most of a build's time, so -O0 is for all code that
-# neither reads whole logs nor walks whole graphs.
+# tests/unit/NAME as the test program NAME_test. Optimizing is most of a build's time, so -Og is for all code that
+# neither reads whole logs nor walks whole graphs. It builds faster than -O0, which emits each small template it uses.
 function(add_component name optimization)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")

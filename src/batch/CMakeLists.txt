@@ -1,1 +1,1 @@
-add_component(batch -O0 tt_triage)
+add_component(batch -Og tt_triage)

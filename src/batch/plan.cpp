@@ -12,7 +12,7 @@ namespace {
 constexpr int kPlanFormat = 1;
 
 Plan plan_from(const std::string& text) {
-  const Json stored = Json::parse(text);
+  const Json stored = parse_json(text);
   require_format(stored, kPlanFormat);
   Plan plan{.jobs = parse_manifest(stored.at("jobs").dump()),
             .common = job_from_json(stored.at("common")),

@@ -46,7 +46,7 @@ class RunCopy {
   /// Returns its remarks on the repros.
   std::vector<std::string> make() {
     const Report report = OutputFolder::read_report(from_);
-    Json json = Json::parse(read_file(from_ / "report.json"));
+    Json json = parse_json(read_file(from_ / "report.json"));
     // What one field shows to be a secret, another may hold in part or without its name.
     for_each_string(json, [&](const std::string& text, const std::string&) { redact_.learn(text); });
     const Redactor secrets = redact_;
@@ -136,7 +136,7 @@ std::vector<std::string> share(const Overview& overview, const fs::path& folder,
                                bool all_repros) {
   const Redactor& redact = overview.redact();
   if (holds_a_batch(folder)) {
-    Json plan = Json::parse(read_file(folder / "plan.json"));
+    Json plan = parse_json(read_file(folder / "plan.json"));
     // However short a password is, its variable gives it away.
     for_each_string(plan, [](std::string& text, const std::string& field) {
       if (is_secret_setting(field, text)) text = "REDACTED";

@@ -61,7 +61,7 @@ int command_classify(const std::vector<std::string>& logs, bool graph_breaks, co
   const Overview overview(std::move(jobs), {});
   Console out(stdout);
   if (format == "json") {
-    Json json = Json::parse(to_json_text(report));
+    Json json = parse_json(to_json_text(report));
     json["groups"] = groups_json(overview);
     out.relay(json_text(json));
   } else if (format != "text" || std::ranges::any_of(logs, is_folder)) {

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include "capture/mismatch.hpp"
 #include "cli/commands.hpp"
@@ -7,6 +6,7 @@
 #include "report/console.hpp"
 #include "sandbox/protection.hpp"
 #include "support/errors.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -74,7 +74,7 @@ void check_python(Checklist& list, const fs::path& python) {
   if (outcome.stop == Stop::requested) throw Interrupted();
   json facts = json::object();
   for (const std::string_view line : lines_of(printed)) {
-    if (const json fact = json::parse(line, nullptr, false); fact.is_object()) facts.update(fact);
+    if (const json fact = parse_answer(line); fact.is_object()) facts.update(fact);
   }
 
   if (!facts.contains("python")) {

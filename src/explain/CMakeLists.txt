@@ -1,4 +1,4 @@
-add_component(explain -O0 tt_triage)
+add_component(explain -Og tt_triage)
 
 # The fake lab lives with the tests of triage.
 if(TARGET triage_test)

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include "explain/experiments.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -14,8 +14,7 @@ std::vector<json> told_in(std::string_view output) {
   std::vector<json> told;
   for (const std::string_view line : lines_of(output)) {
     if (!line.starts_with(kMark)) continue;
-    if (json value = json::parse(line.substr(kMark.size()), nullptr, false); !value.is_discarded())
-      told.push_back(std::move(value));
+    if (json value = parse_answer(line.substr(kMark.size())); !value.is_discarded()) told.push_back(std::move(value));
   }
   return told;
 }

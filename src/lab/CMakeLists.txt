@@ -1,1 +1,1 @@
-add_component(lab -O0 tt_agent tt_capture tt_emit tt_sandbox)
+add_component(lab -Og tt_agent tt_capture tt_emit tt_sandbox)

@@ -2,9 +2,8 @@
 
 #include <csignal>
 
-#include <nlohmann/json.hpp>
-
 #include "lab/toolchain_cache.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -100,7 +99,7 @@ void Worker::pump(Seconds patience) {
 }
 
 void Worker::receive(std::string_view line) {
-  const json answer = json::parse(line, nullptr, false);
+  const json answer = parse_answer(line);
   if (answer.contains("ready")) {
     --warming_;
     // Only while nothing but our own code has run.

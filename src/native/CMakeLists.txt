@@ -1,1 +1,1 @@
-add_component(native -O0 tt_emit tt_support)
+add_component(native -Og tt_emit tt_support)

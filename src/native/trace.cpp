@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -65,7 +66,7 @@ std::string dtype_by_default(const json& step) {
 Trace read_trace(std::string_view report) {
   Trace trace;
   for (const std::string_view line : lines_of(report)) {
-    json event = json::parse(line, nullptr, false);
+    json event = parse_answer(line);
     const std::string kind = event.is_object() ? event.value("event", "") : "";
     if (kind == "start") {
       trace.install = std::move(event);

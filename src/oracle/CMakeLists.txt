@@ -1,1 +1,1 @@
-add_component(oracle -O0 tt_symptom)
+add_component(oracle -Og tt_symptom)

@@ -20,7 +20,7 @@ Json load(const fs::path& file) {
   static const RE2 kFingerprint("[0-9a-f]{12}");
   return read_users_file(file, [](const std::string& text) {
     if (text.find_first_not_of(" \r\n") == std::string::npos) return empty_list();
-    Json list = Json::parse(text);
+    Json list = parse_json(text);
     require_format(list, kKnownFormat);
     if (list.contains("target") || !list.at("failures").is_array())
       throw UsageError("it is no list of known failures. Make one with: torchtriage known add FILE DIR");

@@ -52,7 +52,7 @@ Explanation read_explanation(const Json& json) {
   return explanation;
 }
 
-Json embedded(const std::string& text) { return text.empty() ? Json() : Json::parse(text); }
+Json embedded(const std::string& text) { return text.empty() ? Json() : parse_json(text); }
 
 Json repro_json(const Repro& repro) {
   const NativeFile cpp = repro.cpp.value_or(NativeFile{});
@@ -287,7 +287,7 @@ std::string to_json_text(const Report& report) {
 
 Report report_from_json_text(std::string_view text) {
   try {
-    const Json json = Json::parse(text);
+    const Json json = parse_json(text);
     require_format(json, kReportFormat);
     const Json& target = json.at("target");
     Report report{{target.at("command"), optional_field<int>(target, "exit_code"),

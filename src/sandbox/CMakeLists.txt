@@ -1,1 +1,1 @@
-add_component(sandbox -O0 tt_support Boost::filesystem Threads::Threads)
+add_component(sandbox -Og tt_support Boost::filesystem Threads::Threads)

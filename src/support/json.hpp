@@ -43,9 +43,14 @@ inline std::string text_field(const Json& object, const char* key) {
 }
 
 /// Bytes that are not UTF-8 are replaced. GitHub's runner would take ##[ for a command, so it is escaped.
-inline std::string json_text(const Json& json) {
-  return replace_all(json.dump(2, ' ', false, Json::error_handler_t::replace), "##[", "#\\u0023[") + "\n";
-}
+std::string json_text(const Json& json);
+
+// These are compiled once, since the parser takes longer to compile than most of our files.
+
+/// Throws Json::exception.
+Json parse_json(std::string_view text);
+/// For what a child process printed. Text that is no JSON gives a discarded value.
+nlohmann::json parse_answer(std::string_view text);
 
 /// Hands the text of a file of the user's to `read`. Whatever is wrong with it becomes a UsageError that names it.
 template <class Read>

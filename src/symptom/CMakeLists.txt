@@ -1,1 +1,1 @@
-add_component(symptom -O0 tt_lab)
+add_component(symptom -Og tt_lab)

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include <nlohmann/json.hpp>
-
 #include "capture/questions.hpp"
 #include "classify/traits.hpp"
+#include "support/json.hpp"
 
 namespace torchtriage {
 
@@ -14,7 +13,7 @@ std::optional<GradientNote> gradient_note(std::string_view output) {
   const std::size_t at = output.rfind(kMark);
   if (at == std::string_view::npos) return std::nullopt;
   const std::string_view rest = output.substr(at + kMark.size());
-  const auto note = nlohmann::json::parse(rest.substr(0, rest.find('\n')), nullptr, false);
+  const auto note = parse_answer(rest.substr(0, rest.find('\n')));
   if (!note.is_object()) return std::nullopt;
   const auto& line = note.at("line");
   GradientNote found{.cause = note.at("cause"), .op = note.at("op")};

@@ -1,9 +1,8 @@
 #include "triage/drafting.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "report/issue.hpp"
 #include "support/errors.hpp"
+#include "support/json.hpp"
 
 namespace torchtriage {
 namespace {
@@ -21,7 +20,7 @@ void Drafter::collect_versions() {
   if (fs::exists(folder_.versions())) return;
   ask_for_versions();
   try {
-    const auto text = nlohmann::json::parse(versions_->finish().report, nullptr, false);
+    const auto text = parse_answer(versions_->finish().report);
     if (text.is_string()) write_file(folder_.versions(), redact_(text.get<std::string>()) + "\n");
   } catch (const Interrupted&) {
     // The draft then asks its reader for them.

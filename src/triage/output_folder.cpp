@@ -116,7 +116,7 @@ void OutputFolder::write_job(const Job& job) const { write_file(state() / "job.j
 
 Job OutputFolder::read_job() const {
   return read_users_file(name_ / "state" / "job.json",
-                         [](const std::string& text) { return job_from_json(Json::parse(text)); });
+                         [](const std::string& text) { return job_from_json(parse_json(text)); });
 }
 
 void OutputFolder::write_report(const Report& report) const {

@@ -9,6 +9,7 @@
 #include "native/build.hpp"
 #include "sandbox/protection.hpp"
 #include "support/errors.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -29,7 +30,7 @@ json inspect(Lab& lab, const SavedModel& model) {
                               shell_quote(fs::absolute(model.file).string());
   const RunResult run = run_to_end(lab, ShellRun{lab.new_folder("model"), command, kLimit});
   for (const std::string_view line : lines_of(run.output)) {
-    json found = json::parse(line, nullptr, false);
+    json found = parse_answer(line);
     if (found.contains("error")) refuse(model, found["error"]);
     if (found.contains("kind")) return found;
   }

@@ -1,9 +1,9 @@
 #include "triage/source_reduction.hpp"
 
-#include <nlohmann/json.hpp>
 #include <re2/re2.h>
 
 #include "minimizer/source/reduce.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage {
@@ -58,7 +58,7 @@ class WorkerTools final : public SourceTools {
     // Tracking gradients would only slow these runs down.
     const Control& own = trials_.criterion().control;
     const std::string control = own.blames_the_compiler() ? own.variable() : "";
-    return json::parse(trials_.run(script, {mode, control, last_call_}).report, nullptr, false);
+    return parse_answer(trials_.run(script, {mode, control, last_call_}).report);
   }
 
   Trials& trials_;
