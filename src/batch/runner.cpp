@@ -66,8 +66,8 @@ class Runner {
         return true;
       });
     }
-    // A job may want to save a checkpoint before it ends.
-    for (const Step& step : running) step.process.pass_on(interrupt_signal());
+    // Each passes it on to its job, which may want to save a checkpoint before it ends.
+    for (const Step& step : running) step.process.signal_command(interrupt_signal());
     while (!running.empty())
       std::erase_if(running, [&](Step& step) { return step.process.poll(Seconds(0.05) / running.size()).has_value(); });
   }

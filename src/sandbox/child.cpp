@@ -121,6 +121,8 @@ void Child::await_start(const Command& command) {
 // Unlike closing it, this is seen even while a fork of this program holds a copy of the socket.
 void Child::kill() const { shutdown(control(), SHUT_WR); }
 
+void Child::await_handlers(int signal) const { send(control(), &signal, sizeof signal, MSG_NOSIGNAL); }
+
 bool Child::gone() {
   Notice notice;
   ssize_t count = 0;

@@ -36,6 +36,9 @@ class Child {
   /// Asks the supervisor to kill the whole tree.
   void kill() const;
 
+  /// Tells the supervisor to spare the processes that handle this signal, even once the command itself has ended.
+  void await_handlers(int signal) const;
+
   /// Whether the whole tree has ended, without waiting.
   bool gone();
 

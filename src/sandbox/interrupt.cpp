@@ -13,10 +13,12 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kEchoWindow{50};
 
 std::atomic<int> first_signal{0};
+std::atomic<bool> was_typed{false};
 std::atomic<Clock::time_point> first_time;
 
-void on_interrupt(int number) {
+void on_interrupt(int number, siginfo_t* sender, void* /*context*/) {
   if (first_signal == 0) {
+    was_typed = number == SIGINT && sender->si_code == SI_KERNEL;
     first_signal = number;
     first_time = Clock::now();
   } else if (Clock::now() - first_time.load() > kEchoWindow) {
@@ -29,8 +31,8 @@ void on_interrupt(int number) {
 
 void catch_interrupts() {
   struct sigaction action {};
-  action.sa_handler = on_interrupt;
-  action.sa_flags = SA_RESTART;
+  action.sa_sigaction = on_interrupt;
+  action.sa_flags = SA_RESTART | SA_SIGINFO;
   sigfillset(&action.sa_mask);
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
@@ -42,5 +44,7 @@ void catch_interrupts() {
 }
 
 int interrupt_signal() { return first_signal; }
+
+bool interrupt_was_typed() { return was_typed; }
 
 }  // namespace torchtriage

@@ -171,9 +171,14 @@ void Process::signal_all(int signal) const {
 }
 
 void Process::pass_on(int signal) const {
-  if (state_->outcome || (signal == SIGINT && state_->child.shares_terminal())) return;
-  for (const pid_t child : sandbox::children_of(state_->child.supervisor()))
-    kill(getpgid(child) == child ? -child : child, signal);
+  if (state_->outcome) return;
+  state_->child.await_handlers(signal);
+  if (!interrupt_was_typed() || !state_->child.shares_terminal()) state_->signal_all(signal);
+}
+
+void Process::signal_command(int signal) const {
+  if (state_->outcome) return;
+  for (const pid_t child : sandbox::children_of(state_->child.supervisor())) kill(child, signal);
 }
 
 void Process::stop() { state_->stop(Stop::requested); }

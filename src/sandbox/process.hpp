@@ -92,7 +92,11 @@ class Process {
   /// Sends a signal to every process of the command.
   void signal_all(int signal) const;
 
-  /// Passes on a signal that asked this program to stop, unless the terminal has sent it to the command too.
+  /// Sends a signal to the command itself, and not to what it has started.
+  void signal_command(int signal) const;
+
+  /// Passes on a signal that asked this program to stop, unless the terminal has sent it to the command too. Those of
+  /// its processes that handle the signal are then left to end by themselves.
   void pass_on(int signal) const;
 
   /// Kills the whole tree; poll() then gives the outcome.

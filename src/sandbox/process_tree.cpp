@@ -56,6 +56,16 @@ std::vector<pid_t> descendants_of(pid_t root) {
   return found;
 }
 
+bool handles(pid_t process, int signal) {
+  // proc(5) calls this field sigcatch, and the name is the second.
+  constexpr int kField = 34;
+  const std::string stat = read_entry(process, "stat");
+  size_t at = stat.rfind(')');
+  if (at == std::string::npos || stat.compare(at, 3, ") Z") == 0) return false;
+  for (int field = 2; field < kField && at != std::string::npos; ++field) at = stat.find(' ', at + 1);
+  return (number_at(stat, at) >> (signal - 1) & 1U) != 0;
+}
+
 std::uint64_t resident_bytes(pid_t process) {
   const std::string pages = read_entry(process, "statm");
   return number_at(pages, pages.find(' ')) * static_cast<std::uint64_t>(getpagesize());

@@ -10,6 +10,9 @@ namespace torchtriage::sandbox {
 std::vector<pid_t> children_of(pid_t parent);
 std::vector<pid_t> descendants_of(pid_t root);
 
+/// Whether the process is alive and has a handler for the signal.
+bool handles(pid_t process, int signal);
+
 /// Cheap, but counts a shared page in full for each process that maps it. 0 for a process that is gone.
 std::uint64_t resident_bytes(pid_t process);
 

@@ -1,5 +1,6 @@
 #include "sandbox/supervisor.hpp"
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 
@@ -19,18 +20,23 @@ namespace {
 
 class Supervisor {
  public:
-  Supervisor(pid_t command, int control) : command_(command), control_(control) {}
-
-  void wait_for_end_or_hangup() {
+  Supervisor(pid_t command, int control) : command_(command), control_(control) {
     sigset_t child_signal{};
     sigaddset(&child_signal, SIGCHLD);
-    const Descriptor signals(signalfd(-1, &child_signal, 0));
-    std::array<pollfd, 2> events{{{control_, POLLIN, 0}, {signals.get(), POLLIN, 0}}};
-    while (reap() && !ended_ && events[0].revents == 0) {
-      poll(events.data(), events.size(), -1);
-      signalfd_siginfo consumed{};
-      if (events[1].revents != 0 && read(signals.get(), &consumed, sizeof consumed) < 0) return;
-    }
+    deaths_ = Descriptor(signalfd(-1, &child_signal, 0));
+  }
+
+  void wait_for_end_or_hangup() {
+    constexpr int kSoonMs = 50;
+    constexpr int kLateMs = 500;
+    while (reap() && !ended_ && !hung_up_) listen(-1);
+    // A Ctrl-C ends a shell before torchtriage can tell us of it.
+    const bool by_ctrl_c = WIFSIGNALED(status_) && WTERMSIG(status_) == SIGINT;
+    if (stop_signal_ == 0 && !hung_up_ && reap()) listen(by_ctrl_c ? kLateMs : 0, false);
+    // A shell ends at once, while the program below it may still be saving its work.
+    const auto is_busy = [&](pid_t process) { return handles(process, stop_signal_); };
+    while (stop_signal_ != 0 && !hung_up_ && reap() && std::ranges::any_of(descendants_of(getpid()), is_busy))
+      listen(kSoonMs);
   }
 
   /// Kills one generation at a time. The id of an unreaped child cannot be reused, so no stranger is hit, and each
@@ -49,6 +55,15 @@ class Supervisor {
   [[nodiscard]] int status() const { return status_; }
 
  private:
+  /// Waits for a child to end, or for torchtriage. That hangs up, or sends the signal which it has passed on.
+  void listen(int milliseconds, bool to_children = true) {
+    std::array<pollfd, 2> events{{{control_, POLLIN, 0}, {to_children ? deaths_.get() : -1, POLLIN, 0}}};
+    poll(events.data(), events.size(), milliseconds);
+    signalfd_siginfo consumed{};
+    if (events[1].revents != 0 && read(deaths_.get(), &consumed, sizeof consumed) < 0) hung_up_ = true;
+    if (events[0].revents != 0 && recv(control_, &stop_signal_, sizeof stop_signal_, 0) <= 0) hung_up_ = true;
+  }
+
   /// Collects the dead. False once there are no children.
   bool reap() {
     int status = 0;
@@ -63,7 +78,10 @@ class Supervisor {
 
   pid_t command_;
   int control_;
+  Descriptor deaths_;
   bool ended_ = false;
+  bool hung_up_ = false;
+  int stop_signal_ = 0;
   int status_ = W_EXITCODE(0, SIGKILL);
 };
 

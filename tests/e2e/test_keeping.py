@@ -69,7 +69,8 @@ def test_a_job_that_is_told_to_stop_gets_to_save_its_checkpoint(tmp_path: Path, 
         pathlib.Path("there").touch()
         time.sleep(600)
     """
-    command = write_program(tmp_path, program)
+    # The shell ends at once, and the helper that ignores the signal must not be waited for.
+    command = ["sh", "-c", "(trap '' TERM; sleep 600) & " + " ".join(write_program(tmp_path, program)) + " | cat"]
     (tmp_path / "jobs.json").write_text(json.dumps([{"command": command}]))
     arguments = ["batch", "jobs.json"] if in_a_batch else ["run", "--", *command]
     with subprocess.Popen([TOOL, *arguments], cwd=tmp_path) as process:

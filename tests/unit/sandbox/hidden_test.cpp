@@ -1,3 +1,5 @@
+#include <utime.h>
+
 #include "isolated.hpp"
 #include "sandbox/confinement.hpp"
 #include "sandbox/machine.hpp"
@@ -40,14 +42,16 @@ TEST_F(Isolated, AHiddenFolderMayAlsoBeDisposable) {
 
 TEST_F(Isolated, ReadsOfFilesFromTheWatchedTimeAreListed) {
   if (!sandbox::available_mechanisms().gate) GTEST_SKIP() << protection.missing;
-  const double now = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  // Long ago, so that none of the machine's own files is of that time.
+  constexpr time_t kThen = 123'456'789;
   for (const char* name : {"read", "older", "replaced", "unread"}) {
     write_file(project / name, name);
-    fs::last_write_time(project / name,
-                        fs::last_write_time(project / name) - std::chrono::hours(name[0] == 'o' ? 3 : 1));
+    const time_t time = name[0] == 'o' ? kThen - 100 : kThen;
+    const utimbuf times{time, time};
+    ASSERT_EQ(utime((project / name).c_str(), &times), 0);
   }
   Command rerun = command("cat read older && printf new > replaced && cat replaced");
-  rerun.isolation->reads = {now - 7200, now - 1800, shared / "reads"};
+  rerun.isolation->reads = {kThen - 10, kThen + 10, shared / "reads"};
   EXPECT_EQ(run(rerun).out, "readoldernew");
   EXPECT_EQ(read_file(shared / "reads"), fs::canonical(project / "read").string() + '\0');
 }
