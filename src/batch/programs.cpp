@@ -1,5 +1,6 @@
 #include "batch/programs.hpp"
 
+#include <map>
 #include <set>
 
 #include <re2/re2.h>
@@ -82,12 +83,14 @@ class Stamp {
 
   /// Unlike a folder of data or results, which a command may name too.
   bool has_scripts(const fs::path& folder) {
+    constexpr int kMostLookedAt = 1000;
+    const auto [answer, is_new] = has_scripts_.try_emplace(folder);
     std::error_code error;
-    for (fs::directory_iterator entry(folder, error), end; !error && entry != end && ++entries_ <= kMostEntries;
-         entry.increment(error)) {
-      if (entry->path().extension() == ".py" || entry->path().extension() == ".sh") return true;
-    }
-    return false;
+    fs::directory_iterator entry = is_new ? fs::directory_iterator(folder, error) : fs::directory_iterator();
+    for (int seen = 0; !error && entry != fs::directory_iterator() && seen < kMostLookedAt;
+         ++seen, entry.increment(error))
+      answer->second = answer->second || entry->path().extension() == ".py" || entry->path().extension() == ".sh";
+    return answer->second;
   }
 
   void add_tree(const fs::path& folder) {
@@ -113,6 +116,7 @@ class Stamp {
 
   std::set<std::string> files_;
   std::set<fs::path> visited_;
+  std::map<fs::path, bool> has_scripts_;
   std::size_t entries_ = 0;
   /// A file that cannot be looked at is left out.
   std::error_code error_;

@@ -59,7 +59,7 @@ void place_standstill(Failure& failure, const LastMoments& moments) {
 void place_fixed_size(Failure& failure, const Capture& capture) {
   const auto site = traits_of(failure).stage == Stage::exporting ? capture.locate(failure) : std::nullopt;
   if (const std::string ops = site ? ops_that_fixed_sizes(*site, failure) : ""; !ops.empty())
-    failure.spot += " by " + ops;
+    failure.spot += kFixedBy + ops;
 }
 
 bool may_agree(const std::string& one, const std::string& other) {

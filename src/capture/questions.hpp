@@ -21,6 +21,8 @@ bool follows_an_export(const Site& site);
 /// For an export that fails because a size which was to be dynamic became a constant: the ops that fixed sizes in it,
 /// with spaces between. Empty for any other failure.
 std::string ops_that_fixed_sizes(const Site& site, const Failure& failure);
+/// What comes before those ops in the spot of such a failure.
+inline constexpr const char* kFixedBy = " | fixed by ";
 /// For the sites of two wrong results, which may be of different runs.
 bool is_same_function(const Site& one, const Site& other);
 

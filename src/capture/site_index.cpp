@@ -6,6 +6,7 @@
 
 #include "capture/fallbacks.hpp"
 #include "capture/mismatch.hpp"
+#include "capture/questions.hpp"
 #include "capture/samples.hpp"
 #include "capture/uncaught.hpp"
 #include "classify/traits.hpp"
@@ -15,7 +16,9 @@ namespace {
 
 /// Most exact first. A failure's class can depend on frames that came after its record, and its wording cannot.
 std::array<std::string, 4> names_of(const Failure& failure) {
-  return {"key " + same_bug_key(failure), "detail " + failure.gist + "\n" + failure.detail,
+  const std::string key = same_bug_key(failure);
+  // The traceback in a record does not tell this part.
+  return {"key " + key.substr(0, key.find(kFixedBy)), "detail " + failure.gist + "\n" + failure.detail,
           "signature " + failure.signature, "gist " + failure.gist};
 }
 

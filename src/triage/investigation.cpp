@@ -35,6 +35,7 @@ class Investigation {
         first_site_(inquiry.capture.locate(finding_.failure).value()),
         site_(first_site_) {
     if (finding_.repro && finding_.reduction) ops_to_beat_ = finding_.reduction->ops_after;
+    was_unsure_ = finding_.unfinished == "unsure" && is_verified();
     finding_.obstacle.reset();
     finding_.also_known.clear();
     finding_.undecided.clear();
@@ -368,7 +369,9 @@ class Investigation {
       verify();
     }
     if (!is_verified()) return;
-    doubt_ = lasting_doubt_;
+    // What gives no answer twice and leads to no smaller repro, such as a trial that needs too much memory, never will.
+    const bool is_no_better = was_unsure_ && finding_.reduction && finding_.reduction->ops_after == ops_to_beat_;
+    doubt_ = is_no_better ? std::nullopt : lasting_doubt_;
     const Script script = read_repro(in_.folder.name(), finding_.repro.value());
     finding_ = examine_on_gpu(finding_, script, *trials_, in_.effort.no_cpp, in_.progress);
     finding_.repro = with_native_repro(in_, finding_, script, *trials_);
@@ -399,6 +402,7 @@ class Investigation {
   /// The first experiment that gave no answer and may give one another time.
   std::optional<Unsure> doubt_;
   std::optional<Unsure> lasting_doubt_;
+  bool was_unsure_ = false;
 
   Forms forms_;
   std::optional<Trials> trials_;

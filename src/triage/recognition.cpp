@@ -85,7 +85,7 @@ Recognition recognize(const Reducer& reducer, const Candidates& candidates, Redu
   Recognition result{.rest = std::move(first)};
   const auto& steps = result.rest.milestones;
   // Source tells its ops only when it is as small as it can be, and cannot be run without one of them.
-  if (result.rest.end == Reduced::End::finished && !steps.empty() && !result.rest.unproven) {
+  if (result.rest.end == Reduced::End::finished && !steps.empty()) {
     if (const auto entry = candidates.entry_at(steps.back())) return {{*entry}, std::move(result.rest), true};
   }
   if (result.rest.end != Reduced::End::enough) return result;

@@ -106,8 +106,8 @@ Seen<const Reran*> Reruns::finish(Begun begun) {
   const std::string name = begun.name;
   const fs::path kept = kept_in_ / name;
   Seen<const Reran*> seen = wait_for(std::move(begun), {});
-  // What was cut short is not kept, so that `resume` tries again.
-  if (!made_.contains(name) || fs::exists(kept)) return seen;
+  // What was cut short or badly recorded is not kept, so that `resume` tries again.
+  if (!made_.contains(name) || !made_.at(name)->capture.troubles().empty() || fs::exists(kept)) return seen;
   Reran& made = *all_.back();
   const fs::path partial = kept.string() + ".partial";
   remove_tree(partial);

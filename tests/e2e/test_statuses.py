@@ -22,6 +22,8 @@ def test_a_script_that_does_not_parse_is_no_pass_behind_a_pipe(tmp_path):
     (tmp_path / "train.py").write_text("def (")
     result = triage(tmp_path, ["sh", "-c", f"{sys.executable} train.py | cat"])
     assert result.process.returncode == 3 and "SyntaxError" in result.report["incomplete"][0]
+    probing = f"{sys.executable} train.py; {sys.executable} -c 'import torch'"
+    assert triage(tmp_path, ["sh", "-c", probing], out="probing").process.returncode == 0
 
 
 def test_a_full_stdout_is_an_error_and_a_closed_pipe_is_not(tmp_path):

@@ -108,9 +108,13 @@ def note_fatal_error(folder: str) -> None:
     """A program can die before it imports torch, or of a syntax error, which has no traceback. pytest leaves the errors
     that it catches in the same place, but those never got to the outermost frame."""
     error, trace = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
-    if error is not None and (trace is None or trace.tb_frame.f_back is None):
-        with contextlib.suppress(OSError), open(os.path.join(folder, "fatal"), "w", encoding="utf-8") as file:
-            file.write(type(error).__name__)
+    path = os.path.join(folder, "fatal")
+    with contextlib.suppress(OSError):
+        if error is not None and (trace is None or trace.tb_frame.f_back is None):
+            with open(path, "w", encoding="utf-8") as file:
+                file.write(type(error).__name__)
+        elif "torch" in sys.modules:  # then the job went on, and what failed before was a helper
+            os.remove(path)
 
 
 def install() -> None:

@@ -197,5 +197,13 @@ TEST(Floods, BeyondTheRoomTheCompilersErrorIsKeptAndTheLossIsReported) {
   EXPECT_TRUE(stands_for_unread(failures.back()));
 }
 
+TEST(Spot, OfAForwardMethodHasItsFileUnlessThatIsGenerated) {
+  const auto spot = [](const char* file, const char* function) { return spot_of({file, 1, function, "f(x)"}); };
+  EXPECT_NE(spot("/a/encoder.py", "forward"), spot("/a/decoder.py", "forward"));
+  EXPECT_EQ(spot("/a/encoder.py", "forward"), spot("/b/encoder.py", "forward"));
+  EXPECT_EQ(spot("/a/encoder.py", "clip"), spot("/a/decoder.py", "clip"));
+  EXPECT_EQ(spot("<eval_with_key>.7", "forward"), spot("<eval_with_key>.8", "forward"));
+}
+
 }  // namespace
 }  // namespace torchtriage::logs

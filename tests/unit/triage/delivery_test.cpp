@@ -76,6 +76,20 @@ TEST(Delivery, ASearchWhoseWorkerDiedIsNotFinished) {
   EXPECT_THAT(resumed.repro.value_or(Repro{}).ops, testing::ElementsAre("sin"));
 }
 
+TEST(Delivery, ATrialThatNeverGivesAnAnswerKeepsTheWorkOpenOnlyOnce) {
+  World world(Story::silent_wrong_result);
+  world.interfere = [](const Order& order, const fs::path&) -> std::optional<RunResult> {
+    const auto* warm = std::get_if<WarmRun>(&order);
+    const bool is_it = warm != nullptr && has(warm->script, "sin") && warm->script.ops == 1;
+    return is_it ? std::optional(result_of(Mishap::out_of_memory)) : std::nullopt;
+  };
+  const Finding finding = world.run().at(0);
+  EXPECT_EQ(finding.unfinished, "unsure");
+  const Finding resumed = world.resume({finding}).at(0);
+  EXPECT_TRUE(is_verified(resumed));
+  EXPECT_EQ(resumed.unfinished, "");
+}
+
 TEST(Releases, AStoredReproIsJudgedAsItWasInTheRun) {
   World world(Story::silent_wrong_result);
   const Finding finding = world.run().at(0);
