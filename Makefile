@@ -11,7 +11,7 @@ CXX_FILES = $(shell find src minimizer tests -name '*.cpp' -o -name '*.hpp')
 PYTEST := .venv/bin/python -m pytest --numprocesses 3 --dist loadfile -rs
 PIP_INSTALL := -m pip install --disable-pip-version-check
 
-.PHONY: build build-tests demo test test-oldest bench venv oldest-torch lint lint-format lint-python lint-cpp format clean
+.PHONY: build build-tests demo test test-oldest bench gauntlet venv oldest-torch lint lint-format lint-python lint-cpp format clean
 .PHONY: configure build-packages python-packages lint-packages
 
 build: configure
@@ -41,6 +41,14 @@ bench: build venv
 	cmake --build $(BUILD) --target search_bench
 	$(BUILD)/bin/search_bench
 	TORCHTRIAGE=$(abspath $(BUILD))/bin/torchtriage .venv/bin/python tests/bench/compare.py $(BENCH_FLAGS)
+
+# docs/gauntlet.md describes it.
+SEED ?= 0
+COUNT ?= 40
+gauntlet: build venv
+	.venv/bin/python $(PIP_INSTALL) --quiet -r requirements-torch.txt -r requirements-bench.txt
+	TORCHTRIAGE=$(abspath $(BUILD))/bin/torchtriage .venv/bin/python tests/bench/gauntlet/run.py \
+	  --seed $(SEED) --count $(COUNT) $(GAUNTLET_FLAGS)
 
 venv: .venv/installed
 

@@ -53,7 +53,8 @@ void round_elements(Value& tensor) {
 
 bool simplify_inputs(GraphSearch& search) {
   const bool plainer = change_inputs(
-      search, {[](Value& tensor) { tensor.parameter = false; }, [](Value& tensor) { tensor.alias.reset(); },
+      search, {[](Value& tensor) { tensor.wrapper.clear(); }, [](Value& tensor) { tensor.held = false; },
+               [](Value& tensor) { tensor.parameter = false; }, [](Value& tensor) { tensor.alias.reset(); },
                [](Value& tensor) {
                  if (tensor.alias) tensor.alias->offset = std::min<std::int64_t>(tensor.alias->offset, 1);
                },
@@ -85,8 +86,8 @@ bool merge_inputs(GraphSearch& search) {
   if (inputs.size() <= kFewInputs) return false;
   const auto alike = [](const Value& a, const Value& b) {
     return a.is_tensor() && b.is_tensor() && a.fill <= Fill::random && !a.alias && !b.alias &&
-           std::tie(a.dtype, a.device, a.dims, a.strides, a.requires_grad, a.fill) ==
-               std::tie(b.dtype, b.device, b.dims, b.strides, b.requires_grad, b.fill);
+           std::tie(a.dtype, a.device, a.dims, a.strides, a.requires_grad, a.fill, a.wrapper, a.held) ==
+               std::tie(b.dtype, b.device, b.dims, b.strides, b.requires_grad, b.fill, b.wrapper, b.held);
   };
   Edits edits;
   for (const ValueId id : inputs) {

@@ -13,12 +13,6 @@ std::optional<Program> without(const Program& program, const std::unordered_set<
   return smaller;
 }
 
-GraphSearch::Edit edit_op(std::int64_t id, std::function<void(Program&, Op&)> change) {
-  return [id, change = std::move(change)](Program& program) {
-    change(program, *std::ranges::find(program.ops, id, &Op::id));
-  };
-}
-
 /// Drops the operands of cond or checkpoint that its functions never read.
 void drop_unused_operands(Program& program, Op& op) {
   const auto bodies = refs_of(op, Expr::Kind::body);
@@ -56,6 +50,12 @@ void return_own_values(Program& program, BodyId id) {
 }
 
 }  // namespace
+
+GraphSearch::Edit edit_op(std::int64_t id, std::function<void(Program&, Op&)> change) {
+  return [id, change = std::move(change)](Program& program) {
+    change(program, *std::ranges::find(program.ops, id, &Op::id));
+  };
+}
 
 bool remove_ops(GraphSearch& search) {
   for (bool changed = false;; changed = true) {
@@ -114,10 +114,12 @@ bool drop_arguments(GraphSearch& search) {
   for (const Op& op : search.best().ops) {
     const bool checkpoint = short_name(op) == "checkpoint";
     if (checkpoint || op.target == "torch.cond") edits.push_back(edit_op(op.id, drop_unused_operands));
-    if (checkpoint) continue;
+    if (checkpoint || is_launch(op)) continue;
     for (const auto& kwarg : op.kwargs) {
-      edits.push_back(edit_op(op.id, [key = kwarg.first](Program&, Op& changed) {
-        std::erase_if(changed.kwargs, [&](const auto& other) { return other.first == key; });
+      edits.push_back(edit_op(op.id, [kwarg](Program& program, Op& changed) {
+        std::erase_if(changed.kwargs, [&](const auto& other) { return other.first == kwarg.first; });
+        if (kwarg.second.kind == Expr::Kind::body)
+          program = keep_ops(program, std::vector<bool>(program.ops.size(), true));
       }));
     }
   }

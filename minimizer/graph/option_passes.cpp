@@ -38,6 +38,7 @@ bool simplify_calls(GraphSearch& search) {
   };
   const auto make_all_dynamic = [](Program& program) {
     forget_earlier_calls(program);
+    if (!program.exporter.empty()) return;
     program.arguments["dynamic"] = "True";
     for (auto& [id, value] : program.values) {
       for (Dim& dim : value.dims) dim.marked = false;
@@ -83,6 +84,7 @@ bool drop_options(GraphSearch& search) {
   }
   for (const ValueId id : best.exposed) edits.emplace_back([id](Program& program) { std::erase(program.exposed, id); });
   if (best.backward && !best.comparison) edits.emplace_back([](Program& program) { program.backward = false; });
+  if (best.runs_result && !best.comparison) edits.emplace_back([](Program& program) { program.runs_result = false; });
   if (best.past != Past::none) edits.emplace_back([](Program& program) { program.past = Past::none; });
   if (best.comparison && best.comparison->keywords.contains("equal_nan")) {
     edits.emplace_back([](Program& program) {

@@ -21,6 +21,9 @@ bool guess_by_kind(GraphSearch& search);
 /// Tries the program with none but these kinds of op, for each list of which it has all.
 bool guess_known(GraphSearch& search, const std::vector<std::vector<std::string>>& kinds);
 
+/// An edit of the op with this id.
+GraphSearch::Edit edit_op(std::int64_t id, std::function<void(Program&, Op&)> change);
+
 // Each pass returns whether it changed the best program.
 
 /// Ends where no single op can be cut away.
@@ -43,5 +46,9 @@ bool shrink_sizes(GraphSearch& search);
 bool narrow_data(GraphSearch& search);
 /// Lets one input serve for several that are alike.
 bool merge_inputs(GraphSearch& search);
+/// Puts public functions and methods in the place of ATen's ops.
+bool use_public_names(GraphSearch& search);
+/// Passes by name the arguments of a call that has a bare True, False or None.
+bool name_arguments(GraphSearch& search);
 
 }  // namespace torchtriage

@@ -28,6 +28,44 @@ std::unordered_map<ValueId, BodyId> homes_of(const Program& program) {
   return homes;
 }
 
+using Nesting = std::unordered_map<BodyId, BodyId>;
+
+/// The function that calls each nested one.
+Nesting nesting_of(const Program& program) {
+  Nesting outer;
+  for (const Op& op : program.ops) {
+    for (const BodyId id : refs_of(op, Expr::Kind::body)) outer[id] = op.body;
+  }
+  return outer;
+}
+
+bool is_within(const Nesting& outer, BodyId inner, BodyId id) {
+  while (inner != id && outer.contains(inner)) inner = outer.at(inner);
+  return inner == id;
+}
+
+/// The tensors that a custom op or a kernel wrote to last, and that would be lost unless they were returned.
+std::unordered_set<ValueId> last_written(const Program& program) {
+  std::unordered_set<ValueId> written;
+  for (const Op& op : program.ops) {
+    for (const ValueId id : refs_of(op)) {
+      written.erase(id);
+      if (op.writes && op.results.empty()) written.insert(id);
+    }
+  }
+  return written;
+}
+
+bool mutates_by_name(const Op& op) {
+  const std::string name = short_name(op);
+  const bool in_place_name = name.ends_with('_') && !name.ends_with("__") && !op.target.starts_with("operator.");
+  const bool assigns = op.target.starts_with("operator.") &&
+                       (name == "setitem" || (name.starts_with('i') && op.args.size() == 2 && !name.starts_with("is")));
+  return in_place_name || assigns || std::ranges::any_of(op.kwargs, [](const auto& kwarg) {
+           return kwarg.first == "out" || (kwarg.first == "inplace" && kwarg.second.text == "True");
+         });
+}
+
 }  // namespace
 
 std::vector<std::int64_t> refs_of(const Op& op, Expr::Kind kind) {
@@ -55,7 +93,8 @@ std::vector<ValueId> inputs_of(const Program& program) {
 
 std::vector<ValueId> outputs_of(const Program& program) {
   const auto uses = count_uses(program);
-  std::unordered_set<ValueId> exposed(program.exposed.begin(), program.exposed.end());
+  std::unordered_set<ValueId> exposed = last_written(program);
+  exposed.insert(program.exposed.begin(), program.exposed.end());
   for (const auto& [input, result] : program.loop.value_or(Loop{}).carried) {
     if (uses.contains(input)) exposed.insert(result);
   }
@@ -63,7 +102,7 @@ std::vector<ValueId> outputs_of(const Program& program) {
   for (const Op& op : program.ops) {
     if (op.body != kMainBody) continue;
     const auto wanted = [&](ValueId id) { return uses.contains(id) || exposed.contains(id); };
-    const bool is_sink = !mutates(op) && std::ranges::none_of(op.results, wanted);
+    const bool is_sink = !mutates_by_name(op) && std::ranges::none_of(op.results, wanted);
     for (const ValueId id : op.results) {
       const Value& value = program.values.at(id);
       const bool returnable = value.kind != Value::Kind::opaque || !value.dtype.empty();
@@ -82,25 +121,55 @@ std::vector<ValueId> parameters_of(const Program& program) {
   std::vector<ValueId> parameters = inputs_of(program);
   std::erase_if(parameters, [&](ValueId id) {
     const Value& input = program.values.at(id);
-    return !passed.contains(id) || (!input.is_tensor() && !input.argument);
+    return !passed.contains(id) || input.held || (!input.is_tensor() && !input.argument);
   });
   return parameters;
 }
 
 std::string short_name(const Op& op) {
-  std::string_view name = op.target;
+  std::string_view name = std::string_view(op.target).substr(0, op.target.find('['));
   if (name.starts_with("torch.ops.") && std::ranges::count(name, '.') > 3) name = name.substr(0, name.rfind('.'));
   return std::string(name.substr(name.rfind('.') + 1));
 }
 
-bool mutates(const Op& op) {
+bool mutates(const Op& op) { return op.writes || mutates_by_name(op); }
+
+bool is_scaffolding(const Op& op) {
+  const auto begins = [&](std::string_view prefix) { return op.target.starts_with(prefix); };
+  return begins("torch._C._functorch") || begins("torch._functorch") || begins("torch._C._autograd") ||
+         begins("torch.ops.higher_order");
+}
+
+bool is_private(const Op& op) {
+  // Some names are documented although they begin with an underscore.
   const std::string name = short_name(op);
-  const bool in_place_name = name.ends_with('_') && !name.ends_with("__") && !op.target.starts_with("operator.");
-  const bool assigns = op.target.starts_with("operator.") &&
-                       (name == "setitem" || (name.starts_with('i') && op.args.size() == 2 && !name.starts_with("is")));
-  return in_place_name || assigns || std::ranges::any_of(op.kwargs, [](const auto& kwarg) {
-           return kwarg.first == "out" || (kwarg.first == "inplace" && kwarg.second.text == "True");
-         });
+  const bool hidden = name.starts_with('_') && !name.starts_with("_foreach") && !name.starts_with("_check");
+  return is_scaffolding(op) || op.target.starts_with("torch.ops.prims") ||
+         (hidden && op.target.starts_with("torch.") && !name.ends_with("__"));
+}
+
+std::int64_t new_op_id(const Program& program) {
+  return program.ops.empty() ? 0 : std::ranges::max_element(program.ops, {}, &Op::id)->id + 1;
+}
+
+bool is_closure(const Program& program, BodyId id) {
+  const auto homes = homes_of(program);
+  const Nesting outer = nesting_of(program);
+  const auto parameters = parameters_of(program);
+  bool found = false;
+  const auto check = [&](const Expr& expr) {
+    if (expr.kind != Expr::Kind::value) return;
+    const auto home = homes.find(expr.number);
+    found |=
+        home == homes.end() ? std::ranges::count(parameters, expr.number) > 0 : !is_within(outer, home->second, id);
+  };
+  for (const Op& op : program.ops) {
+    if (is_within(outer, op.body, id)) walk_args(op, check);
+  }
+  for (const auto& [inner, body] : program.bodies) {
+    if (is_within(outer, inner, id)) walk(body.result, check);
+  }
+  return found;
 }
 
 Program keep_ops(const Program& program, std::vector<bool> keep) {
@@ -115,7 +184,9 @@ Program keep_ops(const Program& program, std::vector<bool> keep) {
                .comparison = program.comparison,
                .past = program.past,
                .loop = program.loop,
-               .waits_for_gpu = program.waits_for_gpu};
+               .waits_for_gpu = program.waits_for_gpu,
+               .exporter = program.exporter,
+               .runs_result = program.runs_result};
   std::unordered_set<ValueId> needed;
   const auto take = [&](ValueId id) { return kept.values.try_emplace(id, program.values.at(id)).first; };
   const auto use = [&](const Expr& expr) {
@@ -161,6 +232,7 @@ void replace_uses(Program& program, ValueId from, const Expr& to) {
 
 bool is_valid(const Program& program) {
   const auto homes = homes_of(program);
+  const Nesting outer = nesting_of(program);
   std::unordered_set<ValueId> defined;
   for (const auto& [id, body] : program.bodies) defined.insert(body.params.begin(), body.params.end());
   bool valid = !program.ops.empty();
@@ -171,7 +243,7 @@ bool is_valid(const Program& program) {
     const auto home = homes.find(expr.number);
     valid = valid && value != program.values.end() &&
             (home == homes.end() ? value->second.kind != Value::Kind::opaque
-                                 : home->second == user && defined.contains(expr.number));
+                                 : is_within(outer, user, home->second) && defined.contains(expr.number));
   };
   for (const Op& op : program.ops) {
     walk_args(op, [&](const Expr& expr) { check(expr, op.body); });

@@ -45,11 +45,19 @@ struct Op {
   /// The `with` items around it, outermost first.
   std::vector<std::string> contexts;
   BodyId body = kMainBody;
+  /// It is a custom op or a kernel that writes to its arguments.
+  bool writes = false;
+  /// The names of its first parameters, and how many of those have no default.
+  std::vector<std::string> parameters;
+  std::size_t required = 0;
+  /// For an ATen op: the public function that does the same, or with a dot in front the method.
+  std::string public_name;
 
   bool operator==(const Op&) const = default;
 };
 
-/// A nested function: a branch of cond, a checkpointed region, a half of an autograd.Function.
+/// A nested function: a branch of cond, a checkpointed region, a half of an autograd.Function. It may read the values
+/// of the functions around it.
 struct Body {
   std::vector<ValueId> params;
   Expr result;
@@ -81,6 +89,8 @@ struct Comparison {
   bool of_requires_grad = false;
   /// The backward pass starts from random gradients, not from ones.
   bool weighted = false;
+  /// It writes to the outputs, and compares the inputs, which should not have changed.
+  bool of_memory = false;
 
   bool operator==(const Comparison&) const = default;
 };
@@ -126,6 +136,11 @@ struct Program {
   std::optional<Loop> loop;
   /// A fault in a kernel is only reported to a program that waits for it.
   bool waits_for_gpu = false;
+  /// What is done with it in place of torch.compile, by its name in emit/exporters.cpp. Then `arguments` and `options`
+  /// are that one's.
+  std::string exporter;
+  /// What the exporter made is loaded and called.
+  bool runs_result = false;
 
   bool operator==(const Program&) const = default;
 };
@@ -159,6 +174,17 @@ std::vector<ValueId> parameters_of(const Program& program);
 /// The target without its namespace and overload: "relu" for F.relu and for torch.ops.aten.relu.default.
 std::string short_name(const Op& op);
 bool mutates(const Op& op);
+/// Whether it launches one of the user's kernels, whose grid was made for the sizes that the program has.
+inline bool is_launch(const Op& op) { return op.target.ends_with(']'); }
+/// Whether it is one of the calls that vmap, grad or a higher-order op are traced into, which nobody writes by hand.
+bool is_scaffolding(const Op& op);
+/// The same for those and for every other op that is not public.
+bool is_private(const Op& op);
+
+/// An id that no op has.
+std::int64_t new_op_id(const Program& program);
+/// Whether a nested function reads a parameter or a result of a function around it.
+bool is_closure(const Program& program, BodyId id);
 
 /// Keeps the chosen ops (by position) and the producers of the opaque values that they need. An op whose nested
 /// function is no longer called moves to the main one.

@@ -15,6 +15,9 @@ struct Pass {
 constexpr Pass kRemoveOps{"remove_ops", remove_ops, true};
 constexpr Pass kBypassOps{"bypass_ops", bypass_ops};
 constexpr Pass kSimplifyData{"simplify_data", simplify_data, true};
+constexpr Pass kDropArguments{"drop_arguments", drop_arguments};
+constexpr Pass kUsePublicNames{"use_public_names", use_public_names};
+constexpr Pass kNameArguments{"name_arguments", name_arguments};
 constexpr Pass kNarrowData{"narrow_data", narrow_data};
 constexpr Pass kMergeInputs{"merge_inputs", merge_inputs};
 
@@ -26,7 +29,7 @@ constexpr auto kSimplifyingPasses = std::to_array<Pass>({
     {"leap_to_plain_inputs", leap_to_plain_inputs},
     kSimplifyData,
     {"simplify_inputs", simplify_inputs},
-    {"drop_arguments", drop_arguments},
+    kDropArguments,
     {"shrink_sizes", shrink_sizes, true},
     kSimplifyData,
 });
@@ -61,6 +64,9 @@ void reduce(GraphSearch& search, const Inspect& inspect) {
     }
   } while (cut());
   if (run(kMergeInputs)) cut();
+  run(kUsePublicNames);
+  // Once it has a name, an argument can go although a later one has to stay.
+  if (run(kNameArguments)) run(kDropArguments);
 }
 
 }  // namespace torchtriage

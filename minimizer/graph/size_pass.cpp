@@ -121,9 +121,13 @@ void round_elements(Value& tensor) {
   }
 }
 
+/// With smaller tensors a kernel would reach past their ends, and fail or not by chance.
+bool has_fixed_sizes(const Program& program) { return std::ranges::any_of(program.ops, is_launch); }
+
 }  // namespace
 
 bool narrow_data(GraphSearch& search) {
+  if (has_fixed_sizes(search.best())) return false;
   bool changed = false;
   Edits roundings;
   for (const ValueId id : inputs_of(search.best())) {
@@ -145,7 +149,8 @@ bool leap_to_plain_inputs(GraphSearch& search) {
       for (const ValueId id : inputs_of(program)) {
         Value& input = program.values.at(id);
         if (!input.is_tensor() || input.varies()) continue;
-        input.parameter = false;
+        input.parameter = input.held = false;
+        input.wrapper.clear();
         input.alias.reset();
         make_contiguous(input);
         if (input.fill > Fill::zeros) input.fill = Fill::ones;
@@ -154,11 +159,12 @@ bool leap_to_plain_inputs(GraphSearch& search) {
       if (flat) limit_rank(program, 1);
     };
   };
-  if (sizes_in(search.best()).empty()) return false;
+  if (sizes_in(search.best()).empty() || has_fixed_sizes(search.best())) return false;
   return search.first_of({leap(true), leap(false)}).has_value();
 }
 
 bool shrink_sizes(GraphSearch& search) {
+  if (has_fixed_sizes(search.best())) return false;
   bool changed = search.first_of({shrink_all}).has_value();
   for (const std::int64_t size : sizes_in(search.best())) changed |= shrink_size(search, size);
 

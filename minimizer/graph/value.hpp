@@ -45,6 +45,11 @@ struct Value {
   bool leaf = true;
   bool parameter = false;
   std::optional<Alias> alias;
+  /// Makes a DTensor, a nested tensor or the like of the plain one, for which `{plain}` stands in it, or `{grad}`
+  /// along with its need of a gradient.
+  std::string wrapper;
+  /// The function reads it from outside, as an exported module does its weights, and is not called with it.
+  bool held = false;
 
   Fill fill = Fill::ones;
   /// The bounds of an integer tensor's elements.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 
 #include "minimizer/source/passes.hpp"
@@ -125,7 +126,11 @@ Patches drop_items(const Scene& scene) {
         kLists.contains(node.field) && node.type != "arg" && (node.field != "values" || outer == "JoinedStr");
     const bool last_of_its_kind =
         syntax.children(node.parent, node.field).size() == 1 && outer != "Call" && outer != "ClassDef";
-    if ((listed && !backend && !last_of_its_kind) || node.type == "decorator" || node.type == "annotation") {
+    // The default size of a library's model may be billions of weights.
+    const bool size = node.type == "keyword" && syntax.callee(node.parent).ends_with("Config") &&
+                      std::isdigit(static_cast<unsigned char>(syntax.text[syntax[node.children.at(0)].begin])) != 0 &&
+                      syntax.text_of(id).find('.') == std::string::npos;
+    if ((listed && !backend && !size && !last_of_its_kind) || node.type == "decorator" || node.type == "annotation") {
       patches.push_back({{id, ""}});
     }
   }
@@ -169,6 +174,15 @@ Patch use_backend(const Syntax& syntax, const std::string& backend) {
     if (!backend.empty() || function != kNoNode)
       patch[id] = backend.empty() ? "(" + syntax.text_of(function) + ")" : text + ")";
   }
+  return patch;
+}
+
+Patch join_one_group(const Syntax& syntax) {
+  Patch patch;
+  for (const NodeId id : syntax.find(0, "Call")) {
+    if (syntax.callee(id).ends_with("init_process_group")) patch[id] = "None";
+  }
+  if (!patch.empty()) patch.erase(patch.begin());
   return patch;
 }
 

@@ -6,12 +6,8 @@
 namespace torchtriage {
 namespace {
 
-std::vector<NodeId> uses_of(const Syntax& syntax, NodeId scope, const std::string& name) {
-  return syntax.find(scope, [&](const Node& node) { return node.type == "Name" && node.name == name; });
-}
-
 bool is_assigned(const Syntax& syntax, NodeId scope, const std::string& name) {
-  return std::ranges::any_of(uses_of(syntax, scope, name), [&](NodeId id) { return syntax[id].stored; });
+  return std::ranges::any_of(syntax.uses(scope, name), [&](NodeId id) { return syntax[id].stored; });
 }
 
 /// The node that gives each parameter its value in this call. Empty if stars hide that.
@@ -46,7 +42,7 @@ void avoid_clashes(const Syntax& syntax, NodeId function, NodeId statement, Patc
       return use > statement && !syntax.contains(statement, use) && syntax.scope_of(use) == caller;
     };
     if (!names.contains(id) && is_assigned(syntax, function, name) && !is_assigned(syntax, statement, name) &&
-        std::ranges::any_of(uses_of(syntax, caller, name), read_later)) {
+        std::ranges::any_of(syntax.uses(caller, name), read_later)) {
       names[id] = name + "_";
     }
   }
@@ -67,7 +63,7 @@ std::optional<Patch> inline_call(const Syntax& syntax, NodeId call, NodeId funct
   std::string before;
   for (const auto& [parameter, value] : *bound) {
     const std::string& name = syntax[parameter].name;
-    const auto uses = uses_of(syntax, function, name);
+    const auto uses = syntax.uses(function, name);
     if (uses.empty()) continue;
     if (!is_assigned(syntax, function, name) && (uses.size() == 1 || syntax.find(value, "Call").empty())) {
       for (const NodeId use : uses) names[use] = "(" + syntax.text_of(value) + ")";
@@ -113,7 +109,7 @@ Patches flatten_modules(const Scene& scene) {
   const Syntax& syntax = scene.syntax;
   Patches patches;
   for (const NodeId id : syntax.find(0, "ClassDef")) {
-    const std::string name = uses_of(syntax, 0, "f").empty() ? "f" : syntax[id].name;
+    const std::string name = syntax.uses(0, "f").empty() ? "f" : syntax[id].name;
     Patch inner;
     drop_object(syntax, id, "self", inner);
     std::string text;
@@ -166,7 +162,7 @@ Patches inline_variables(const Scene& scene) {
     const auto is_parameter = [&](const Node& node) { return node.type == "arg" && node.name == name; };
     Patch patch{{id, ""}};
     std::size_t end = syntax.text.size();
-    for (const NodeId use : uses_of(syntax, scope, name)) {
+    for (const NodeId use : syntax.uses(scope, name)) {
       const NodeId home = syntax.scope_of(use);
       const bool shadowed =
           home != scope && (is_assigned(syntax, home, name) || !syntax.find(home, is_parameter).empty());
@@ -194,7 +190,7 @@ Patches drop_parameters(const Scene& scene) {
   for (const auto& [function, calls] : calls_by_function(scene)) {
     for (const NodeId parameter : syntax.children(function, "args")) {
       const std::string& name = syntax[parameter].name;
-      const auto uses = uses_of(syntax, function, name);
+      const auto uses = syntax.uses(function, name);
       if (name == "self" || (!uses.empty() && !syntax[uses[0]].stored)) continue;
       Patch patch{{parameter, ""}};
       for (const NodeId call : calls) {

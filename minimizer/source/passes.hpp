@@ -49,11 +49,23 @@ Patches flatten_modules(const Scene& scene);
 Patches inline_variables(const Scene& scene);
 /// Drops a parameter along with its arguments.
 Patches drop_parameters(const Scene& scene);
+/// The same for the module that is exported, along with its example input and dynamic shapes.
+Patches drop_exported_inputs(const Scene& scene);
+/// Puts the item in the place of a list, dict or container that has no other.
+Patches unwrap_single_items(const Scene& scene);
+/// Turns an object that only holds attributes into variables.
+Patches dissolve_objects(const Scene& scene);
+/// The same for the attributes of an object that has to stay, which then needs no setting up.
+Patches lift_attributes(const Scene& scene);
+/// Puts what a function or module hands all its arguments to in its place.
+Patches skip_wrappers(const Scene& scene);
 /// One patch: copies in the functions and classes of libraries that the program names.
 Patches pull_in_libraries(const Scene& scene);
 
 /// Sets the backend of every torch.compile. With an empty one, takes torch.compile away.
 Patch use_backend(const Syntax& syntax, const std::string& backend);
+/// Takes away every call that joins a process group but the first.
+Patch join_one_group(const Syntax& syntax);
 /// The arguments after the function in the first torch.compile, each with a comma before it.
 std::string compile_arguments(const Syntax& syntax);
 

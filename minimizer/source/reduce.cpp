@@ -1,5 +1,8 @@
 #include "minimizer/source/reduce.hpp"
 
+#include <algorithm>
+#include <array>
+
 namespace torchtriage {
 namespace {
 
@@ -26,11 +29,16 @@ const std::vector<std::vector<SourcePass>> kTiers{
         {"use_values", use_values, each},
         {"inline_calls", inline_calls, afresh},
         {"drop_parameters", drop_parameters, each},
+        {"drop_exported_inputs", drop_exported_inputs, afresh},
         {"use_parts", use_parts, each},
         {"flatten_modules", flatten_modules, afresh},
     },
     {
         {"drop_items", drop_items, each},
+        {"unwrap_single_items", unwrap_single_items, afresh},
+        {"dissolve_objects", dissolve_objects, afresh},
+        {"lift_attributes", lift_attributes, afresh},
+        {"skip_wrappers", skip_wrappers, afresh},
         {"inline_variables", inline_variables, each},
     },
 };
@@ -48,6 +56,17 @@ void add(Source& source, const Patch& patch) {
     if (!text.empty() && next != source.patch.end() && source.base->contains(id, next->first)) return;
   }
   source.patch.insert(patch.begin(), patch.end());
+}
+
+/// A script that forks its ranks waits for ever once they no longer meet, and each such trial would take its whole
+/// time.
+bool parts_the_ranks(const Syntax& syntax, const Patch& patch) {
+  if (syntax.text.find("os.fork()") == std::string::npos) return false;
+  return std::ranges::any_of(patch, [&](const auto& entry) {
+    const std::string statement = syntax.text_of(syntax.statement_of(entry.first));
+    return std::ranges::any_of(std::array{"os.fork()", "mktemp()", "init_process_group("},
+                               [&](const char* words) { return statement.find(words) != std::string::npos; });
+  });
 }
 
 std::vector<int> lines_with_code(const std::string& text) {
@@ -131,7 +150,8 @@ bool SourceReducer::apply_in_turn(const Patches& patches, bool first_only) {
 }
 
 bool SourceReducer::apply(const SourcePass& pass) {
-  const Patches patches = pass.list(scene());
+  Patches patches = pass.list(scene());
+  std::erase_if(patches, [&](const Patch& patch) { return parts_the_ranks(*search_.best().base, patch); });
   search_.begin_pass(pass.name);
   const auto with = [&](SourceSearch::Items items) { return changed_by(search_.best(), patches, items); };
   visited_.insert(search_.best().text());
@@ -201,6 +221,9 @@ bool SourceReducer::leave_libraries() {
   for (int depth = 0; depth < kDeepest && !search_.best().base->packages.empty(); ++depth) {
     if (!apply(kPullInLibraries)) break;
     apply(kCutWhatDidNotRun);
+    // That much would take thousands of trials, and would not end up shorter than a call of the library.
+    constexpr std::size_t kMostStatements = 150;
+    if (search_.best().base->statements().size() > kMostStatements) return false;
     reduce();
   }
   return search_.best().base->packages.empty();

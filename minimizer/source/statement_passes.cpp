@@ -72,7 +72,9 @@ class Liveness {
     const auto names = names_defined(syntax_, id);
     if (scene_.on_trail(id)) return true;
     if (!object.empty() && !read_.contains(object)) return false;
-    return names.empty() || std::ranges::any_of(names, [&](const std::string& name) { return read_.contains(name); });
+    // `torch.nn` is no use of an imported `nn`.
+    const auto& used = syntax_[id].type.starts_with("Import") ? variables_ : read_;
+    return names.empty() || std::ranges::any_of(names, [&](const std::string& name) { return used.contains(name); });
   }
 
   void read(NodeId statement, NodeId id) {
@@ -80,12 +82,15 @@ class Liveness {
     if (id != statement && node.statement) return;
     const bool reads = !node.stored || syntax_.is(statement, "AugAssign");
     if ((node.type == "Name" || node.type == "Attribute") && reads) read_.insert(node.name);
+    if (node.type == "Name" && reads) variables_.insert(node.name);
     for (const NodeId child : node.children) read(statement, child);
   }
 
   const Scene& scene_;
   const Syntax& syntax_;
   /// Values that stand in for expressions need torch, whatever the program uses.
+  std::set<std::string> variables_{"torch"};
+  /// Those and the attributes.
   std::set<std::string> read_{"torch"};
 };
 

@@ -42,6 +42,10 @@ std::vector<NodeId> Syntax::statements() const {
   return find(0, [](const Node& node) { return node.statement; });
 }
 
+std::vector<NodeId> Syntax::uses(NodeId scope, const std::string& name) const {
+  return find(scope, [&](const Node& node) { return node.type == "Name" && node.name == name; });
+}
+
 bool Syntax::contains(NodeId outer, NodeId inner) const {
   while (inner > outer) inner = (*this)[inner].parent;
   return inner == outer;

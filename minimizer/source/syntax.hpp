@@ -46,6 +46,8 @@ struct Syntax {
   [[nodiscard]] std::vector<NodeId> find(NodeId id, const std::function<bool(const Node&)>& test) const;
   [[nodiscard]] std::vector<NodeId> find(NodeId id, std::string_view type) const;
   [[nodiscard]] std::vector<NodeId> statements() const;
+  /// Where a variable of this name is read or assigned below `scope`.
+  [[nodiscard]] std::vector<NodeId> uses(NodeId scope, const std::string& name) const;
 
   [[nodiscard]] bool is(NodeId id, std::string_view type) const { return id != kNoNode && (*this)[id].type == type; }
   [[nodiscard]] bool contains(NodeId outer, NodeId inner) const;

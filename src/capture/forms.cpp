@@ -7,7 +7,6 @@
 #include "capture/suspects.hpp"
 #include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
-#include "emit/templates.hpp"
 #include "minimizer/graph/divergence.hpp"
 
 namespace torchtriage {
@@ -119,10 +118,7 @@ void finish(GraphForm& form, const ReadGraph& graph) {
   }
   form.program = keep_ops(graph.program, keep);
   if (!is_valid(form.program)) form.omissions.emplace_back("an input that is not a plain tensor or number");
-  form.readable = std::ranges::none_of(form.program.ops, [](const Op& op) {
-    return op.target.starts_with("torch._C._functorch") || op.target.starts_with("torch._functorch") ||
-           op.target.starts_with("torch.ops.higher_order");
-  });
+  form.readable = std::ranges::none_of(form.program.ops, is_scaffolding);
   // Whether a tensor is a leaf only matters to an op that writes to it.
   const bool writes = std::ranges::any_of(form.program.ops, mutates);
   for (auto& [id, value] : form.program.values) {
@@ -138,11 +134,14 @@ GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& 
       .name = "dynamo", .data = data, .omissions = apply_setup(graph.program, record.setup.value(), site, defaults)};
   graph.program.contexts = record.setup->contexts;
   graph.program.backward = site.activity == Activity::backward;
+  graph.program.exporter = record.exporter;
+  graph.program.runs_result = record.exporter == "aoti";
 
   const Descriptions* failing = failing_arguments(site, record);
   read_arguments(graph, failing != nullptr ? *failing : record.arguments, site.process->folder, data);
   apply_history(graph, calls_until(site, record, failing));
-  if (shows_while_running(failure) && site.call != record.call) graph.program.past = Past::call;
+  if (shows_while_running(failure) && site.call != record.call && record.exporter.empty())
+    graph.program.past = Past::call;
   if (shows_while_running(failure) && site.from_cache) graph.program.past = Past::cache;
   if (site.mismatch != nullptr) add_comparison(graph.program, *site.mismatch);
   form.suspects =
@@ -177,6 +176,43 @@ GraphForm aten_form(const Site& site, const Failure& failure, const Settings& de
   return form;
 }
 
+/// A fault beside vmap or a higher-order op shows without it.
+GraphForm without_scaffolding(GraphForm form) {
+  std::vector<bool> keep;
+  for (const Op& op : form.program.ops) keep.push_back(!is_scaffolding(op));
+  form.program = keep_ops(form.program, keep);
+  form.readable = std::ranges::none_of(form.program.ops, is_scaffolding);
+  form.partial = true;
+  return form;
+}
+
+bool has_wrappers(const GraphForm& form) {
+  return std::ranges::any_of(form.program.values, [](const auto& entry) { return !entry.second.wrapper.empty(); });
+}
+
+/// A tensor subclass that was rebuilt wrongly must not hide a fault that has nothing to do with it.
+GraphForm with_plain_tensors(GraphForm form) {
+  for (auto& [id, value] : form.program.values) value.wrapper.clear();
+  form.partial = true;
+  return form;
+}
+
+/// AOTInductor generates its kernels as torch.compile does, whose trials take a tenth of the time.
+GraphForm as_compiled(GraphForm form) {
+  form.program.exporter.clear();
+  form.program.runs_result = false;
+  form.program.contexts = {"torch.no_grad()"};
+  form.partial = true;
+  return form;
+}
+
+void add_variants(std::vector<GraphForm>& forms, const GraphForm& form) {
+  if (form.program.exporter == "aoti") add_variants(forms, as_compiled(form));
+  if (!form.readable) forms.push_back(without_scaffolding(form));
+  forms.push_back(form);
+  if (has_wrappers(form)) forms.push_back(with_plain_tensors(without_scaffolding(form)));
+}
+
 }  // namespace
 
 bool lacks_data(const Site& site, const Failure& failure) {
@@ -199,7 +235,7 @@ std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, con
   // A graph that cannot be read must not cost the others.
   const auto add = [&](const std::function<GraphForm()>& make) {
     try {
-      forms.push_back(make());
+      add_variants(forms, make());
     } catch (const std::exception& error) {
       forms.push_back({.omissions = {std::string("a graph that could not be read (") + error.what() + ")"}});
     }
@@ -212,14 +248,6 @@ std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, con
     add([&] { return aten_form(site, failure, defaults, dynamo == nullptr ? *aten : *dynamo, *aten); });
   // But made-up data may be invalid, as for a Cholesky factorization.
   if (!while_running) add_dynamo(Data::real);
-  // A saved model failed in AOTInductor, whose trials take ten times as long as those that share its code generation.
-  if (dynamo != nullptr && dynamo->exported) {
-    GraphForm& form = forms.emplace_back(GraphForm(forms.at(0)));
-    form.program.arguments["backend"] = "aot_inductor";
-    std::string backend = fill_template("aot_inductor.py.in");
-    backend.pop_back();
-    form.program.definitions.push_back({"aot_inductor", backend});
-  }
   return forms;
 }
 

@@ -22,8 +22,10 @@ struct GraphForm {
   std::map<std::int64_t, SourceLine> origins;
   /// For a fallback that a mutation caused.
   std::optional<Mutation> mutation;
-  /// False if it holds the private calls that vmap, flex_attention and the like are traced into.
+  /// False if it holds the private calls that vmap, grad and the like are traced into.
   bool readable = true;
+  /// It lacks something that the program had, so that its passing clears nothing.
+  bool partial = false;
   /// What could not be written as source and was left out.
   std::vector<std::string> omissions;
   /// The ops of known failures, which are tried first, and the kinds of op to cut away before all else.

@@ -1,6 +1,6 @@
 #include "capture/graph_reader.hpp"
 
-#include <stdexcept>
+#include "capture/higher_order.hpp"
 
 namespace torchtriage {
 namespace {
@@ -47,11 +47,13 @@ class Reader {
     const Body main = read_body(record.nodes, kMainBody);
     Program& program = graph_.program;
     graph_.placeholders = main.params;
-    const auto uses = count_uses(program);
-    walk(main.result, [&](const Expr& expr) {
-      if (expr.kind == Expr::Kind::value && uses.contains(expr.number)) program.exposed.push_back(expr.number);
-    });
     program.definitions = record.definitions;
+    walk(main.result, [&](const Expr& expr) {
+      if (expr.kind == Expr::Kind::value) program.exposed.push_back(expr.number);
+    });
+    rebuild_higher_order_ops(program);
+    const auto uses = count_uses(program);
+    std::erase_if(program.exposed, [&](ValueId id) { return !uses.contains(id); });
     return std::move(graph_);
   }
 
@@ -82,6 +84,8 @@ class Reader {
       } else if (node.kind == Kind::input || node.kind == Kind::attribute) {
         const Expr input = scope.names[node.name] = add_value(node.value);
         if (node.kind == Kind::attribute) continue;
+        value_of(input).held = node.held;
+        if (!node.constant.empty()) scope.names[node.name] = Expr::of_text(node.constant);
         body.params.push_back(input.number);
         if (id == kMainBody) graph_.sources.push_back(node.source);
         if (node.is_number) value_of(input) = {.kind = Value::Kind::scalar, .elements = {"0.0"}, .formula = node.name};
@@ -110,7 +114,13 @@ class Reader {
   }
 
   void read_call(const GraphNode& node, Scope& scope) {
-    Op op{.target = node.target, .method = node.kind == GraphNode::Kind::method, .body = scope.body};
+    Op op{.target = node.target,
+          .method = node.kind == GraphNode::Kind::method,
+          .body = scope.body,
+          .writes = node.writes,
+          .parameters = node.parameters,
+          .required = node.required,
+          .public_name = node.public_name};
     for (const Expr& argument : node.args) op.args.push_back(read_expr(argument, scope));
     for (const auto& [key, argument] : node.kwargs) op.kwargs.emplace_back(key, read_expr(argument, scope));
     Expr& result = scope.names[node.name] = Expr::of_text("None");
@@ -159,37 +169,6 @@ class Reader {
     if (const auto found = kInPlace.find(op.target); found != kInPlace.end()) {
       op.method = op.args.at(0).kind == Expr::Kind::value && value_of(op.args[0]).is_tensor();
       op.target = op.method ? found->second.first : found->second.second;
-    } else if (op.target == "torch.ops.higher_order.cond") {
-      op.target = "torch.cond";
-    } else if (op.target == "torch.ops.higher_order.tag_activation_checkpoint") {
-      op.target = "torch.utils.checkpoint.checkpoint";
-    } else if (op.target == "torch.ops.higher_order.autograd_function_apply") {
-      use_autograd_function(op);
-    }
-  }
-
-  /// Releases differ in whether the halves take a context, and in which arguments get a gradient.
-  void use_autograd_function(Op& op) {
-    Program& program = graph_.program;
-    op.target = "apply";
-    op.kwargs.clear();
-    Body& forward = program.bodies.at(op.args.at(0).number);
-    Body& backward = program.bodies.at(op.args.at(1).number);
-    const bool takes_context = forward.params.size() > op.args.size() - 2;
-    if (backward.params.size() < forward.result.items.at(1).items.size() + (takes_context ? 1 : 0)) {
-      throw std::runtime_error("an autograd.Function of an unknown layout");
-    }
-    if (takes_context) {
-      forward.params.erase(forward.params.begin());
-      backward.params.erase(backward.params.begin());
-    }
-    if (backward.result.kind == Expr::Kind::value) backward.result = {Expr::Kind::tuple, 0, "", {backward.result}};
-    backward.result.kind = Expr::Kind::tuple;
-    backward.result.items.resize(forward.params.size(), Expr::of_text("None"));
-    for (Op& inner : program.ops) {
-      if (inner.body == op.args[0].number || inner.body == op.args[1].number) {
-        std::erase(inner.contexts, "torch.no_grad()");
-      }
     }
   }
 

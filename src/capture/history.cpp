@@ -50,7 +50,7 @@ void read_sizes_from_tensors(ReadGraph& graph, const std::map<std::string, Place
   for (const ValueId id : graph.placeholders) {
     const auto place = places.find(program.values.at(id).formula);
     if (place == places.end() || !place->second.dim || !uses.contains(id)) continue;
-    const Op size{.id = std::ssize(program.ops),
+    const Op size{.id = new_op_id(program),
                   .target = "size",
                   .method = true,
                   .args = {Expr::of_value(graph.placeholders[place->second.placeholder]),

@@ -94,6 +94,8 @@ std::vector<Mismatch> mismatches_in(const Capture& capture) {
   return distinct;
 }
 
+bool needs_a_witness(const Mismatch& mismatch) { return mismatch.site.mismatch->found.at(0).kind == "memory"; }
+
 std::vector<std::string> unchecked_in(const Capture& capture) {
   std::vector<std::string> reasons;
   std::set<std::string> seen;
@@ -115,6 +117,7 @@ bool draws_random_numbers(const Capture& capture) {
 Comparison comparison_for(const MismatchRecord& mismatch) {
   const Difference& difference = mismatch.found.at(0);
   Comparison comparison{{{"equal_nan", "True"}}, difference.kind == "requires_grad"};
+  comparison.of_memory = difference.kind == "memory";
   if (difference.elements == 0 || difference.integer) return comparison;
   const double widest = mismatch.epsilon > 1e-4 ? 1e-2 : 1e-3;
   comparison.keywords["rtol"] = power_of_ten_below(std::min(widest, difference.relative.value_or(1) / 2));

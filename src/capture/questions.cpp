@@ -1,6 +1,7 @@
 #include "capture/questions.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "classify/traits.hpp"
 #include "support/text.hpp"
@@ -24,11 +25,31 @@ bool follows_an_export(const Site& site) {
   return call != nullptr && !call->compiled;
 }
 
+const GraphRecord* graph_at(const Site& site) {
+  return last_of(site.process->records.graphs, [&](const Record& one) { return one.graph == site.graph; });
+}
+
+bool is_in_an_exported_graph(const Site& site) {
+  const GraphRecord* graph = graph_at(site);
+  return graph != nullptr && !graph->exporter.empty();
+}
+
 std::string ops_that_fixed_sizes(const Site& site, const Failure& failure) {
-  const auto& by_call = site.process->records.fixed_sizes;
-  const auto ops = by_call.find(site.call);
-  if (traits_of(failure).stage != Stage::exporting || failure.detail != "constant" || ops == by_call.end()) return "";
-  return join({ops->second.begin(), ops->second.end()}, " ");
+  if (traits_of(failure).stage != Stage::exporting || failure.detail != "constant") return "";
+  std::set<std::string> ops;
+  for (const SizeRecord& size : site.process->records.sizes) {
+    if (size.call == site.call && !size.op.empty()) ops.insert(size.op);
+  }
+  return join({ops.begin(), ops.end()}, " ");
+}
+
+const SizeRecord* what_broke_a_constraint(const Site& site, const Failure& failure) {
+  if (failure.message.find("Constraints violated") == std::string::npos) return nullptr;
+  const auto& sizes = site.process->records.sizes;
+  const auto first = std::ranges::find_if(sizes, [&](const SizeRecord& size) {
+    return size.call == site.call && !size.lines.empty() && size.op.empty() == (failure.detail != "constant");
+  });
+  return first == sizes.end() ? nullptr : &*first;
 }
 
 bool is_same_function(const Site& one, const Site& other) { return one.mismatch->function == other.mismatch->function; }

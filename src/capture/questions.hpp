@@ -18,6 +18,11 @@ bool saved_arguments(const ProcessLog& process);
 
 /// Whether the site's call, or the last one before it, is an export rather than a call of a compiled function.
 bool follows_an_export(const Site& site);
+/// The Dynamo graph or exported graph that the site is in, or null.
+const GraphRecord* graph_at(const Site& site);
+bool is_in_an_exported_graph(const Site& site);
+/// For a failure that is a violated constraint on a dynamic size: the first step that narrowed a size in that way.
+const SizeRecord* what_broke_a_constraint(const Site& site, const Failure& failure);
 /// For an export that fails because a size which was to be dynamic became a constant: the ops that fixed sizes in it,
 /// with spaces between. Empty for any other failure.
 std::string ops_that_fixed_sizes(const Site& site, const Failure& failure);

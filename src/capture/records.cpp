@@ -103,6 +103,7 @@ Value read_value(const json& description) {
   value.requires_grad = flag_in(description, "requires_grad");
   value.leaf = field_or(description, "leaf", true);
   value.parameter = flag_in(description, "parameter");
+  value.wrapper = text_in(description, "wrapper");
   value.elements = texts_of(field(description, "elements"));
   require(value.elements.empty() || std::ssize(value.elements) == value.numel());
   if (description.contains("range")) {
@@ -157,7 +158,13 @@ GraphNode read_node(const json& entry) {
                  .lines = list_of(field(entry, "lines"), read_line),
                  .source = text_in(entry, "source"),
                  .is_number = flag_in(entry, "number"),
-                 .nodes = list_of(field(entry, "nodes"), read_node)};
+                 .nodes = list_of(field(entry, "nodes"), read_node),
+                 .constant = text_in(entry, "constant"),
+                 .held = flag_in(entry, "held"),
+                 .writes = flag_in(entry, "writes"),
+                 .parameters = texts_of(field(entry, "parameters")),
+                 .required = field_or<std::size_t>(entry, "required", 0),
+                 .public_name = text_in(entry, "public")};
   if (const auto kind = kKinds.find(text_of(entry.at("op"))); kind != kKinds.end()) node.kind = kind->second;
   if (entry.contains("nodes")) node.kind = Kind::nested_graph;
   if (node.kind == Kind::unnameable) return node;
@@ -223,7 +230,10 @@ CallRecord read_call(const json& event) {
           list_of(field(event, "definitions"), read_definition),
           list_of(field(event, "tensors"), read_description),
           !field(event, "options").is_null(),
-          read_setup(event)};
+          read_setup(event),
+          integer_in(event, "step"),
+          integer_in(event, "follows"),
+          text_in(event, "result")};
 }
 
 GraphRecord read_graph(const json& event) {
@@ -235,7 +245,7 @@ GraphRecord read_graph(const json& event) {
           arguments_in(event),
           integer_in(event, "frame"),
           texts_by_name(field(event, "scalars")),
-          flag_in(event, "exported")};
+          flag_in(event, "exported") ? "aoti" : text_in(event, "exporter")};
 }
 
 MismatchRecord read_mismatch(const json& event) {
@@ -270,15 +280,18 @@ void add_event(Records& records, const json& event) {
     records.exited = true;
   } else if (kind == "call" || kind == "caller") {
     (kind == "call" ? records.calls : records.callers).push_back(read_call(event));
+  } else if (kind == "configured") {
+    records.configured_calls.push_back(read_call(event));
   } else if (kind == "program") {
     records.programs.push_back({read_record(event), field(event, "modules").dump(), texts_of(field(event, "argv")),
-                                text_in(event, "folder"), flag_in(event, "ranked")});
+                                text_in(event, "folder"), flag_in(event, "ranked"), integer_in(event, "rank"),
+                                integer_in(event, "ranks"), text_in(event, "transport")});
   } else if (kind == "graph" || kind == "aten") {
     (kind == "graph" ? records.graphs : records.aten_graphs).push_back(read_graph(event));
   } else if (kind == "kernel") {
     records.kernels.push_back({read_record(event), text_in(event, "name"), origins()});
-  } else if (kind == "fixed") {
-    records.fixed_sizes[read_record(event).call].insert(text_in(event, "op"));
+  } else if (kind == "fixed" || kind == "branched") {
+    records.sizes.push_back({read_record(event), text_in(event, "op"), list_of(field(event, "lines"), read_line)});
   } else if (kind == "arguments") {
     records.saved_calls.push_back({read_record(event), arguments_in(event)});
   } else if (kind == "failed") {
@@ -349,6 +362,10 @@ std::optional<Interpreter> read_interpreter(const fs::path& file) {
 
 std::optional<std::vector<Difference>> read_differences(std::string_view text) {
   return unless_damaged([&] { return list_of(parse(text), read_difference); });
+}
+
+std::vector<CallRecord> read_calls(std::string_view text) {
+  return unless_damaged([&] { return list_of(parse(text), read_call); }).value_or(std::vector<CallRecord>{});
 }
 
 std::optional<std::pair<ValueId, Description>> read_probed(std::string_view line) {

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -60,6 +59,14 @@ struct GraphNode {
   std::string source;
   bool is_number = false;
   std::vector<GraphNode> nodes;
+  /// For an input that is no tensor and never changes, such as a device mesh: its source.
+  std::string constant;
+  /// These are as Value and Op have them.
+  bool held = false;
+  bool writes = false;
+  std::vector<std::string> parameters;
+  std::size_t required = 0;
+  std::string public_name;
 };
 
 /// Python source by name. It is missing where no source can recreate the value.
@@ -103,6 +110,19 @@ struct CallRecord : Record {
   /// False if the callee is called as it stands, as an export is.
   bool compiled = false;
   Setup setup;
+  /// Of an export or of what is done with its program: its number, that of the step whose result it takes, and the
+  /// name by which the next step knows its own.
+  std::int64_t step = 0;
+  std::int64_t follows = 0;
+  std::string result;
+};
+
+/// Where a dynamic size became a constant, or where Python code asked something of one.
+struct SizeRecord : Record {
+  /// "python" outside all ops, and empty if the size stayed dynamic.
+  std::string op;
+  /// Outermost first.
+  std::vector<SourceLine> lines;
 };
 
 struct ProgramRecord : Record {
@@ -112,6 +132,10 @@ struct ProgramRecord : Record {
   fs::path folder;
   /// It is one rank of a distributed job.
   bool ranked = false;
+  /// Of its process group, if it had one.
+  std::int64_t rank = 0;
+  std::int64_t ranks = 0;
+  std::string transport;
 };
 
 /// A Dynamo graph, or an ATen graph, which has only nodes, definitions and perhaps a setup.
@@ -125,8 +149,8 @@ struct GraphRecord : Record {
   std::int64_t frame = 0;
   /// The function's numeric arguments, by their Dynamo source.
   std::map<std::string, std::string> scalars;
-  /// It is that of a saved model.
-  bool exported = false;
+  /// For an exported program: what was done with it, as Program has it.
+  std::string exporter;
 
   /// The source of an argument of torch.compile, or "".
   [[nodiscard]] std::string compile_argument(const std::string& name) const {
@@ -198,14 +222,15 @@ struct Records {
   bool tests_stopped = false;
 
   std::vector<CallRecord> calls;
+  /// Some of those calls again, with each model of a library made by its constructor.
+  std::vector<CallRecord> configured_calls;
   /// Where a library is the main program: calls of the user's outermost function.
   std::vector<CallRecord> callers;
   std::vector<ProgramRecord> programs;
   std::vector<GraphRecord> graphs;
   std::vector<GraphRecord> aten_graphs;
   std::vector<KernelRecord> kernels;
-  /// By call, the ops that turned a dynamic size into a constant.
-  std::map<std::int64_t, std::set<std::string>> fixed_sizes;
+  std::vector<SizeRecord> sizes;
   std::vector<ArgumentsRecord> saved_calls;
   std::vector<FailedRecord> failed;
   /// The errors that ended the process, and those that ended one of its other threads.
@@ -239,6 +264,9 @@ std::optional<Interpreter> read_interpreter(const fs::path& file);
 
 /// The values that a trial found wrong in one call. Empty if the text is no such list.
 std::optional<std::vector<Difference>> read_differences(std::string_view text);
+
+/// The calls that the agent made of parts of a script. None if the text is no such list.
+std::vector<CallRecord> read_calls(std::string_view text);
 
 /// One line of a probe's report. Empty if it is cut short.
 std::optional<std::pair<ValueId, Description>> read_probed(std::string_view line);

@@ -89,7 +89,7 @@ void SiteIndex::add(const ProcessLog& process) {
     if (!test.retried) tests_[test.test] = {&process, 0, Activity::idle, test.compiled ? test.call : 0};
   }
   for (const GraphRecord& graph : records.graphs) {
-    if (graph.compile_argument("backend") == R"("inductor")" && !graph.exported)
+    if (graph.compile_argument("backend") == R"("inductor")" && graph.exporter.empty())
       cached_graphs_.emplace(&process, graph.graph);
   }
   for (const GraphRecord& lowered : records.aten_graphs) cached_graphs_.erase({&process, lowered.graph});

@@ -1,13 +1,11 @@
 #include "capture/source_forms.hpp"
 
-#include <functional>
+#include <algorithm>
 
-#include <re2/re2.h>
-
-#include "capture/mismatch.hpp"
-#include "capture/values.hpp"
+#include "capture/call_script.hpp"
+#include "capture/ranks.hpp"
+#include "capture/trail.hpp"
 #include "classify/traits.hpp"
-#include "emit/graph_script.hpp"
 #include "emit/layout.hpp"
 #include "emit/tensors.hpp"
 #include "support/text.hpp"
@@ -27,78 +25,62 @@ bool is_backward_after_call(const Failure& failure) {
   return failure.phase == Phase::backward && (first == failure.stack.end() || first->file.ends_with("__init__.py"));
 }
 
-std::string with_tensors(const std::string& text, const CallRecord& call, Data data) {
-  static const RE2 kMark(R"((?s)(.*?)(__torchtriage_(\d{1,9})__))");
-  re2::StringPiece rest(text);
-  std::string result;
-  std::string before;
-  std::string mark;
-  std::size_t number = 0;
-  while (RE2::Consume(&rest, kMark, &before, &mark, &number)) {
-    if (number < call.tensors.size()) {
-      Value tensor = call.tensors[number].value;
-      vary_data(tensor, data);
-      mark = tensor.is_tensor() ? tensor_source(tensor, "") : "None";
-    }
-    result += before + mark;
-  }
-  return result.append(rest.data(), rest.size());
+bool has_subclasses(const CallRecord& call) {
+  return std::ranges::any_of(call.tensors, [](const Description& one) { return !one.value.wrapper.empty(); });
 }
 
-/// Makes a statement of the arguments in their brackets.
-using Statement = std::function<Lines(const std::string& arguments)>;
+using Calls = std::vector<const CallRecord*>;
 
-Lines call_lines(const CallRecord& call, Data data, const Statement& statement) {
-  Lines lines = statement(with_tensors(join(call.arguments, ", "), call, data));
-  if (call.setup.contexts.empty()) return lines;
-  lines = indented(lines);
-  lines.insert(lines.begin(), "with " + join(call.setup.contexts, ", ") + ":");
-  return lines;
+/// The call, after the steps that made what it takes. Empty if one of them was not recorded.
+Calls steps_until(const Records& records, const CallRecord& call) {
+  Calls steps{&call};
+  while (steps[0] != nullptr && steps[0]->follows != 0) {
+    const std::int64_t wanted = steps[0]->follows;
+    steps.insert(steps.begin(), last_of(records.calls, [&](const CallRecord& one) {
+                   return one.step == wanted && one.follows < wanted;
+                 }));
+  }
+  return steps[0] == nullptr ? Calls{} : steps;
 }
 
-/// A script that builds what `call` needs and makes it, after the earlier calls of the same function.
-std::string call_script(const Site& site, const CallRecord& call, const Settings& defaults,
-                        const std::string& backward) {
-  const Data data = site.mismatch != nullptr ? Data::real : Data::synthetic;
-  Program setup;
-  apply_setup(setup, call.setup, site, defaults);
-  Lines lines = setup.settings;
-  lines.emplace_back("torch.manual_seed(0)");
-  std::vector<Definition> imports;
-  for (const auto& [name, text] : call.definitions) {
-    const Definition definition{name, with_tensors(text, call, data)};
-    if (is_import(definition)) {
-      imports.push_back(definition);
-    } else {
-      lines.push_back(definition.text);
-    }
-  }
-
-  const std::string plain = with_tensors(call.callee, call, data);
-  const std::string callee = call.compiled ? "compiled" : plain;
-  const auto calling = [&](const std::string& target) {
-    return [&, target](const std::string& arguments) { return Lines{target + callee + "(" + arguments + ")"}; };
+/// Makes a form of a script, which can also be narrowed to the calls that the agent makes of its parts.
+SourceForm narrowable(SourceForm form, const Site& site, const Failure& failure, const Settings& defaults,
+                      const std::string& backward) {
+  form.trail = trail_of(site, failure);
+  form.script_of = [site, defaults, backward](const CallRecord& part) {
+    return call_script(site, defaults, {&part}, {backward, true});
   };
-  if (call.compiled) {
-    lines.push_back("compiled = " + compile_call(plain, setup));
-    for (const CallRecord& earlier : site.process->records.calls) {
-      if (earlier.function == call.function && earlier.call < call.call) {
-        append(lines, call_lines(earlier, data, calling("")));
-      }
+  return form;
+}
+
+/// A backward pass that was no part of the call started from its result, usually the only or the first one.
+Lines backward_passes(const Failure& failure) {
+  if (!is_backward_after_call(failure)) return {""};
+  return {"out.sum().backward()", "out[0].sum().backward()", "next(iter(out.values())).sum().backward()"};
+}
+
+void add_frame_forms(std::vector<SourceForm>& forms, const Site& site, const Failure& failure, const Settings& defaults,
+                     const CallRecord& call) {
+  const Records& records = site.process->records;
+  const Calls steps = steps_until(records, call);
+  if (steps.empty()) return;
+  Calls earlier;
+  for (const CallRecord& one : records.calls) {
+    if (call.compiled && one.function == call.function && one.call < call.call) earlier.push_back(&one);
+  }
+  std::vector<std::pair<Calls, bool>> ways{{steps, false}};
+  if (has_subclasses(*steps[0])) ways.emplace_back(steps, true);
+  const auto is_same_call = [&](const CallRecord& one) {
+    return one.call == steps[0]->call && one.step == steps[0]->step;
+  };
+  if (const CallRecord* configured = last_of(records.configured_calls, is_same_call))
+    ways.emplace(ways.begin(), steps, false)->first[0] = configured;
+  for (const auto& [calls, subclasses] : ways) {
+    for (const std::string& backward : backward_passes(failure)) {
+      const SourceForm form{"frame", call_script(site, defaults, calls, {backward, subclasses}, earlier)};
+      forms.push_back(narrowable(form, site, failure, defaults, backward));
     }
   }
-  if (site.mismatch != nullptr) {
-    append(lines, call_lines(call, data, [&](const std::string& arguments) {
-             return Lines{"def run(fn):", "    torch.manual_seed(0)", "    return fn(" + arguments + ")",
-                          assertion("run(compiled)", "run(" + plain + ")", comparison_for(*site.mismatch))};
-           }));
-  } else {
-    append(lines, call_lines(call, data, calling(backward.empty() ? "" : "out = ")));
-  }
-  lines.push_back(backward);
-  const std::string code = join(lines, "\n");
-  std::ranges::move(definitions_for(code, {}), std::back_inserter(imports));
-  return import_block(imports, setup.environment) + "\n" + code;
 }
 
 std::map<std::string, std::string> files_named(const fs::path& folder, const std::string& text) {
@@ -116,20 +98,17 @@ std::map<std::string, std::string> files_named(const fs::path& folder, const std
   return files;
 }
 
-SourceForm program_form(const Site& site, const ProgramRecord& program) {
+SourceForm program_form(const Site& site, const ProgramRecord& program, const Launch& launch) {
   Program setup;
   apply_setup(setup, {}, site, {});
-  if (program.ranked) {
-    setup.environment.emplace_back(
-        R"(os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT="0"))");
-  }
-  Lines lines{import_block({}, setup.environment)};
+  Lines lines{import_block({}, setup.environment), launch.text};
   append(lines, setup.settings);
   std::vector<std::string> arguments = program.argv;
   std::ranges::transform(arguments, arguments.begin(), python_quote);
   if (arguments.size() > 1)
     lines.push_back("import sys\nsys.argv[1:] = [" + join({arguments.begin() + 1, arguments.end()}, ", ") + "]");
   SourceForm form{"program", join(lines, "\n") + "\n", program.modules, {}, site.call};
+  form.joins_a_group = launch.joins_a_group;
   form.files = files_named(program.folder, form.text + form.modules);
   return form;
 }
@@ -145,6 +124,7 @@ std::string stand_in(const ObservedValue& observed, bool with_gradient) {
     tensor.parameter = tensor.parameter && with_gradient;
     tensor.leaf = true;
     if (!with_gradient) make_contiguous(tensor);
+    if (!with_gradient) tensor.wrapper.clear();
     if (!with_gradient && tensor.fill >= Fill::random) tensor.fill = Fill::zeros;
     return tensor_source(tensor, "");
   }
@@ -165,22 +145,21 @@ std::vector<SourceForm> source_forms(const Site& site, const Failure& failure, c
   const bool is_wrong = traits_of(failure).sign == Sign::wrong_value;
   const Records& records = site.process->records;
   const CallRecord* call = last_before(site, records.calls);
-  if (call != nullptr && (!is_wrong || comparable)) {
-    // A backward pass that was no part of the call started from its result, usually the only or the first one.
-    const Lines endings = is_backward_after_call(failure) ? Lines{"out.sum().backward()", "out[0].sum().backward()",
-                                                                  "next(iter(out.values())).sum().backward()"}
-                                                          : Lines{""};
-    for (const std::string& ending : endings) forms.push_back({"frame", call_script(site, *call, defaults, ending)});
-  }
+  if (call != nullptr && (!is_wrong || (comparable && call->compiled)))
+    add_frame_forms(forms, site, failure, defaults, *call);
   if (is_wrong && !failure.fatal) return forms;
   // The program has its own comparison.
   Site whole = site;
   whole.mismatch = nullptr;
   if (site.mismatch != nullptr) whole.call = site.process->calls;
   if (const auto* caller = last_before(site, records.callers)) {
-    forms.push_back({.name = "program", .text = call_script(whole, *caller, defaults, "")});
+    forms.push_back({.name = "program", .text = call_script(whole, defaults, {caller}, {})});
   }
-  if (const auto* program = last_before(whole, records.programs)) forms.push_back(program_form(whole, *program));
+  const auto* program = last_before(whole, records.programs);
+  for (const Launch& launch : program == nullptr ? std::vector<Launch>{} : launches_for(*program)) {
+    const SourceForm form = program_form(whole, *program, launch);
+    forms.push_back(is_wrong ? form : narrowable(form, whole, failure, defaults, backward_passes(failure)[0]));
+  }
   return forms;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -21,6 +22,12 @@ struct SourceForm {
   std::map<std::string, std::string> files;
   /// The compiled call after which the rest of the program does not matter, or 0.
   std::int64_t last_call = 0;
+  /// `text` joins a process group, in place of the program.
+  bool joins_a_group = false;
+  /// The lines that the failure passed through, and how to write a call of the code around one as a script. The
+  /// second is empty for a form that only fails as a whole.
+  std::vector<SourceLine> trail;
+  std::function<std::string(const CallRecord&)> script_of;
 };
 
 /// The forms worth trying, smallest first.

@@ -19,6 +19,7 @@ void adopt_value(Value& value, const Description& description, const fs::path& f
     const bool matches = real.dims.size() == value.dims.size();
     real.dims[i] = {real.dims[i].size, matches ? value.dims[i].formula : "", matches && value.dims[i].marked};
   }
+  real.held = value.held;
   real.leaf = value.leaf || !real.requires_grad;
   if (real.is_tensor()) make_synthetic(real);
   if (data == Data::real && real.is_tensor() && !real.varies()) {

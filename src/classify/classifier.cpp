@@ -172,6 +172,12 @@ std::vector<Failure> Classifier::finish(const std::optional<Ending>& ending) {
 
 std::string next_step_for(FailureClass kind) { return rules().next_steps.at(kind); }
 
+Failure after_an_export(Failure failure) {
+  const auto step = rules().next_steps_after_export.find(failure.kind);
+  if (step != rules().next_steps_after_export.end()) failure.next_step = step->second;
+  return failure;
+}
+
 std::vector<Failure> classify(std::string_view log, const std::optional<Ending>& ending, ClassifyOptions options) {
   Classifier classifier(options);
   classifier.feed(log);

@@ -43,6 +43,8 @@ class Classifier {
 
 /// The usual advice for a class.
 std::string next_step_for(FailureClass kind);
+/// With the next step that suits an export, or what was done with an exported program.
+Failure after_an_export(Failure failure);
 
 std::vector<Failure> classify(std::string_view log, const std::optional<Ending>& ending = std::nullopt,
                               ClassifyOptions options = {});

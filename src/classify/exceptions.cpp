@@ -33,7 +33,7 @@ struct Candidate {
 
 std::string_view without_module(std::string_view type) { return type.substr(type.rfind('.') + 1); }
 
-Unwrapped unwrap(const Raised& raised) {
+Unwrapped unwrap(const Raised& raised, bool with_later_rules) {
   Unwrapped result{&raised, without_module(raised.type), raised.message, {}, false};
   while (true) {
     result.types.append(result.type).append("\n");
@@ -47,10 +47,18 @@ Unwrapped unwrap(const Raised& raised) {
     result.message.remove_prefix(inner[0].size());
   }
   result.hollow = result.hollow || rules().wrapper_message.found_in(first_line(result.message));
+  if (with_later_rules && rules().later_wrapper_message.found_in(first_line(result.message))) result.hollow = true;
   return result;
 }
 
-const ExceptionRule& first_rule_for(const Candidate& candidate, bool with_later_rules = true) {
+std::vector<Unwrapped> chain_of(const std::vector<Raised>& printed, bool with_later_rules) {
+  std::vector<Unwrapped> chain;
+  chain.reserve(printed.size());
+  for (const Raised& raised : printed) chain.push_back(unwrap(raised, with_later_rules));
+  return chain;
+}
+
+const ExceptionRule& first_rule_for(const Candidate& candidate, bool with_later_rules) {
   const Unwrapped& exception = *candidate.exception;
   const std::string_view printed = exception.raised->message;
   // The wrappers' words stay, since they name the backend.
@@ -72,7 +80,7 @@ const ExceptionRule& first_rule_for(const Candidate& candidate, bool with_later_
   return rules().exceptions.back();
 }
 
-Candidate assess(const Unwrapped& exception, const std::vector<Unwrapped>& chain) {
+Candidate assess(const Unwrapped& exception, const std::vector<Unwrapped>& chain, bool with_later_rules) {
   Candidate candidate{&exception, {}, {}, &exception.raised->stack, nullptr};
   const auto add = [&](const Unwrapped& link) {
     candidate.types += link.types;
@@ -87,12 +95,12 @@ Candidate assess(const Unwrapped& exception, const std::vector<Unwrapped>& chain
     const bool same = link->type == exception.type && first_line(link->message) == first_line(exception.message);
     if (&*link == &exception || (same && !link->hollow)) add(*link);
   }
-  candidate.rule = &first_rule_for(candidate);
+  candidate.rule = &first_rule_for(candidate, with_later_rules);
   return candidate;
 }
 
 /// The last exception of a chain is what stopped the program, unless an earlier one says more.
-std::optional<Candidate> most_useful(const std::vector<Unwrapped>& chain) {
+std::optional<Candidate> most_useful(const std::vector<Unwrapped>& chain, bool with_later_rules) {
   constexpr size_t kLongestChain = 32;
   const auto worth = [](const Candidate& candidate) {
     if (candidate.exception->hollow) return 0;
@@ -101,7 +109,7 @@ std::optional<Candidate> most_useful(const std::vector<Unwrapped>& chain) {
   std::optional<Candidate> best;
   for (size_t i = chain.size() - std::min(chain.size(), kLongestChain); i < chain.size(); ++i) {
     if (chain[i].type.empty()) continue;
-    Candidate candidate = assess(chain[i], chain);
+    Candidate candidate = assess(chain[i], chain, with_later_rules);
     if (!best || worth(candidate) >= worth(*best)) best = std::move(candidate);
   }
   return best;
@@ -153,10 +161,15 @@ Failure name_failure(const Candidate& candidate) {
   return failure;
 }
 
-std::string former_signature_of(Candidate candidate) {
-  if (!candidate.rule->added_later) return "";
-  candidate.rule = &first_rule_for(candidate, false);
-  return name_failure(candidate).signature;
+std::string former_signature_of(const std::vector<Raised>& printed, const Candidate& best,
+                                const std::string& signature) {
+  const auto is_later_wrapper = [](const Raised& one) {
+    return rules().later_wrapper_message.found_in(first_line(one.message));
+  };
+  if (!best.rule->added_later && std::ranges::none_of(printed, is_later_wrapper)) return "";
+  const std::vector<Unwrapped> chain = chain_of(printed, false);
+  const std::string former = name_failure(most_useful(chain, false).value_or(best)).signature;
+  return former == signature ? "" : former;
 }
 
 Finding cut_off(const Stack& stack) {
@@ -176,10 +189,8 @@ Finding cut_off(const Stack& stack) {
 
 std::optional<Finding> diagnose_traceback(std::string_view text, bool fragment) {
   const std::vector<Raised> printed = parse_traceback(text);
-  std::vector<Unwrapped> chain;
-  chain.reserve(printed.size());
-  for (const Raised& raised : printed) chain.push_back(unwrap(raised));
-  const std::optional<Candidate> best = most_useful(chain);
+  const std::vector<Unwrapped> chain = chain_of(printed, true);
+  const std::optional<Candidate> best = most_useful(chain, true);
   if (!best) {
     if (fragment) return std::nullopt;
     return cut_off(printed.empty() ? Stack() : printed.back().stack);
@@ -187,7 +198,7 @@ std::optional<Finding> diagnose_traceback(std::string_view text, bool fragment) 
 
   Finding finding{name_failure(*best), best->rule->victim ? Standing::victim : Standing::cause};
   Failure& failure = finding.failure;
-  failure.former_signature = former_signature_of(*best);
+  failure.former_signature = former_signature_of(printed, *best, failure.signature);
   Stack every_frame;
   Stack traced;
   for (auto raised = printed.rbegin(); raised != printed.rend(); ++raised) {
@@ -201,6 +212,9 @@ std::optional<Finding> diagnose_traceback(std::string_view text, bool fragment) 
   place(failure, line_outside_torch(traced, failure.user_line));
   failure.phase = failure.kind == FailureClass::missing_grad_fn ? Phase::backward : phase_of(every_frame);
   failure.kernels = kernels_in(text);
+  // What the backward pass reads was saved by the compiler, and not kept by the program.
+  failure.is_misuse = best->rule->misuse && failure.phase != Phase::backward;
+  if (rules().export_frame.found_in(describe(every_frame))) failure = after_an_export(std::move(failure));
   return finding;
 }
 

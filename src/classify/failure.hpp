@@ -55,7 +55,7 @@ struct Difference {
   std::int64_t index = 0;
   /// The input, as Dynamo names it.
   std::string name;
-  /// "values", "nonfinite", "shape", "dtype" or "requires_grad".
+  /// "values", "nonfinite", "shape", "dtype", "requires_grad" or "memory".
   std::string kind;
   /// The worst element, or the attribute.
   std::string got;
@@ -108,6 +108,8 @@ struct Failure {
   std::string spot;
   /// The signature that release b14eb89 gave it, where that differs.
   std::string former_signature;
+  /// PyTorch raised it because the program broke a documented rule of compiled code, which eager code does not have.
+  bool is_misuse = false;
 };
 
 /// Equal for two failures that nothing in their text tells apart.

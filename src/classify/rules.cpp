@@ -54,10 +54,14 @@ NoticeRole notice_role(const std::string& name) {
 void load_classes(Rules& all) {
   const json steps = read("rules/next_steps.json");
   for (const auto& [name, step] : steps.items()) all.next_steps[failure_class(name)] = step.get<std::string>();
+  const json after_export = read("rules/next_steps_after_export.json");
+  for (const auto& [name, step] : after_export.items())
+    all.next_steps_after_export[failure_class(name)] = step.get<std::string>();
   for (const json& rule : read("rules/exceptions.json")) {
     all.exceptions.push_back({failure_class(text(rule, "class")), pattern(rule, "type"), pattern(rule, "message"),
                               pattern(rule, "output"), pattern(rule, "stack"), pattern(rule, "stage"),
-                              rule.value("victim", false), rule.value("added_later", false), text(rule, "next_step")});
+                              rule.value("victim", false), rule.value("added_later", false), text(rule, "next_step"),
+                              rule.value("misuse", false)});
   }
   for (const json& rule : read("rules/notices.json")) {
     all.notices.push_back({text(rule, "keyword"), pattern(rule, "line"), notice_role(text(rule, "role")),
@@ -75,6 +79,8 @@ void load_frames(Rules& all) {
   all.toolchain_frame = pattern(frames, "toolchain");
   all.backward_frame = pattern(frames, "backward");
   all.joint_trace_frame = pattern(frames, "joint_trace");
+  all.export_frame = pattern(frames, "export");
+  all.steps = mappings(frames.at("steps"), "frame", "step");
   all.stages = mappings(frames.at("stages"), "frame", "stage");
 }
 
@@ -82,6 +88,7 @@ void load_messages(Rules& all) {
   const json messages = read("rules/messages.json");
   all.wrapper_type = pattern(messages, "wrapper_type");
   all.wrapper_message = pattern(messages, "wrapper_message");
+  all.later_wrapper_message = pattern(messages, "later_wrapper_message");
   all.wrapped_exception = pattern(messages, "wrapped_exception");
   all.mutation = pattern(messages, "mutation");
   all.non_tensor = pattern(messages, "non_tensor");

@@ -27,6 +27,8 @@ struct ExceptionRule {
   /// The first release lacked this rule, so the fingerprints that it stored were made as if the rule were not there.
   bool added_later = false;
   std::string next_step;
+  /// See Failure::is_misuse.
+  bool misuse = false;
 };
 
 enum class NoticeRole {
@@ -84,11 +86,15 @@ struct CauseRule {
 /// The contents of the JSON files in this folder, which docs/classes.md explains.
 struct Rules {
   std::map<FailureClass, std::string> next_steps;
+  /// Where there is no torch.compile to leave out and no graph break to allow.
+  std::map<FailureClass, std::string> next_steps_after_export;
   std::vector<ExceptionRule> exceptions;
   std::vector<NoticeRule> notices;
 
   Pattern wrapper_type;
   Pattern wrapper_message;
+  /// The same, for those that the first release took for the error itself.
+  Pattern later_wrapper_message;
   Pattern wrapped_exception;
   Pattern mutation;
   Pattern non_tensor;
@@ -101,6 +107,9 @@ struct Rules {
   Pattern toolchain_frame;
   Pattern backward_frame;
   Pattern joint_trace_frame;
+  Pattern export_frame;
+  /// Finer than `stages`, for where the time goes.
+  std::vector<Mapping> steps;
   std::vector<Mapping> stages;
 
   std::vector<DetailRule> details;

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "emit/exporters.hpp"
 #include "emit/statements.hpp"
 #include "emit/templates.hpp"
 #include "emit/tensors.hpp"
@@ -13,10 +14,14 @@ namespace torchtriage {
 namespace {
 
 std::set<std::string> reserved_names(const Program& program) {
-  std::set<std::string> names{"f", "compiled", "out", "run", "fn"};
+  std::set<std::string> names{"f", "compiled", "out", "run", "fn", "program", "package", "self"};
   for (const Definition& definition : program.definitions) names.insert(definition.name);
   for (const Symbol& symbol : program.symbols) names.insert(symbol.name);
   return names;
+}
+
+bool is_block(const std::string& text) {
+  return text.starts_with("def ") || text.starts_with("class ") || text.starts_with('@');
 }
 
 class ScriptWriter {
@@ -27,7 +32,7 @@ class ScriptWriter {
   Script write() {
     name_inputs();
     StatementWriter statements(program_, namer_, names_, probe_);
-    const std::string body = wrapped(indented(in_loop(statements.main_body())));
+    const std::string body = wrapped(indented(in_loop(statements.main_body()), exports() ? 2 : 1));
     const std::string calls = wrapped(all_calls());
 
     std::string above = join(statements.nested(), "\n\n\n");
@@ -35,23 +40,29 @@ class ScriptWriter {
     const auto used = definitions_for(join({body, calls, above, settings}, "\n"), program_.definitions);
     std::vector<std::string> blocks;
     for (const Definition& definition : used) {
-      if (!is_import(definition)) blocks.push_back(definition.text);
+      if (is_import(definition)) continue;
+      const bool goes_on = !blocks.empty() && !is_block(blocks.back()) && !is_block(definition.text);
+      (goes_on ? blocks.back() += "\n" : blocks.emplace_back()) += definition.text;
     }
     if (!settings.empty()) blocks.push_back(settings);
     if (!above.empty()) blocks.push_back(above);
     above = blocks.empty() ? "" : join(blocks, "\n\n\n") + "\n\n";
-    if (above.starts_with("def ") || above.starts_with("class ") || above.starts_with("@")) above.insert(0, "\n");
+    if (is_block(above)) above.insert(0, "\n");
 
-    script_.text = fill_template("graph.py.in", fmt::arg("imports", import_block(used, program_.environment)),
+    if (exports()) parameters_.insert(parameters_.begin(), "self");
+    script_.text = fill_template(exports() ? "module.py.in" : "graph.py.in",
+                                 fmt::arg("imports", import_block(used, program_.environment)),
                                  fmt::arg("definitions", above), fmt::arg("parameters", join(parameters_, ", ")),
                                  fmt::arg("body", body), fmt::arg("calls", calls));
-    script_.measurable = compares();
+    script_.measurable = compares() && !exports() && !program_.comparison->of_memory;
     script_.ops = std::ssize(program_.ops) * (program_.loop ? program_.loop->rounds : 1);
     return std::move(script_);
   }
 
  private:
   [[nodiscard]] bool compares() const { return program_.comparison && !probe_; }
+
+  [[nodiscard]] bool exports() const { return !program_.exporter.empty() && !probe_; }
 
   void name_inputs() {
     for (const ValueId id : inputs_) {
@@ -116,7 +127,7 @@ class ScriptWriter {
         lines.push_back(name + " = " + tensor_source(input, file));
       }
       if (probe_ && input.fill == Fill::saved) lines.push_back(fmt::format("_record({}, {})", id, name));
-      for (std::size_t dim = 0; dim < input.dims.size() && !probe_; ++dim) {
+      for (std::size_t dim = 0; dim < input.dims.size() && !probe_ && !exports(); ++dim) {
         if (input.dims[dim].marked) lines.push_back(fmt::format("torch._dynamo.maybe_mark_dynamic({}, {})", name, dim));
       }
     }
@@ -144,10 +155,14 @@ class ScriptWriter {
     return function + "(" + join(parameters_, ", ") + ")";
   }
 
-  [[nodiscard]] Lines in_contexts(const std::string& statement) const {
-    if (program_.contexts.empty()) return {statement};
-    return {"with " + join(program_.contexts, ", ") + ":", indented({statement})[0]};
+  [[nodiscard]] Lines in_contexts(const Lines& statements) const {
+    if (program_.contexts.empty()) return statements;
+    Lines lines{"with " + join(program_.contexts, ", ") + ":"};
+    append(lines, indented(statements));
+    return lines;
   }
+
+  [[nodiscard]] Lines in_contexts(const std::string& statement) const { return in_contexts(Lines{statement}); }
 
   [[nodiscard]] Lines one_call(const std::string& function) const {
     const std::string call = call_of(function);
@@ -183,6 +198,8 @@ class ScriptWriter {
                              leaves.size() == 1 ? leaves[0] : "[" + join(leaves, ", ") + "], allow_unused=True")};
     } else if (comparison.of_requires_grad) {
       results = {outputs == 1 ? "out.requires_grad" : "[o.requires_grad for o in out if torch.is_tensor(o)]"};
+    } else if (comparison.of_memory) {
+      results = tensors_where([](const Value&) { return true; });
     } else {
       if (writes()) results = tensors_where([](const Value&) { return true; });
       if (outputs > 0) results.insert(results.begin(), "out");
@@ -191,6 +208,9 @@ class ScriptWriter {
       append(body, in_contexts("return " + call));
     } else {
       append(body, in_contexts(outputs > 0 ? "out = " + call : call));
+      if (comparison.of_memory)
+        body.emplace_back(outputs == 1 ? "out.detach().fill_(7)"
+                                       : "[o.detach().fill_(7) for o in out if torch.is_tensor(o)]");
       body.push_back("return " + join(results, ", "));
     }
     Lines lines{"def run(fn" + (symbols.empty() ? "" : ", " + join(symbols, ", ")) + "):"};
@@ -228,6 +248,11 @@ class ScriptWriter {
     Lines lines;
     if (random || draws || weighted) lines.emplace_back("torch.manual_seed(0)");
     Lines step = make_inputs();
+    if (exports()) {
+      append(lines, step);
+      append(lines, in_contexts(export_steps(program_, parameters_)));
+      return lines;
+    }
     std::vector<std::string> symbols;
     Lines loops{loop_over(step, symbols)};
     if (symbols.empty()) loops.clear();
@@ -239,7 +264,7 @@ class ScriptWriter {
     if (probe_ || !program_.comparison) {
       append(step, one_call(function));
     } else if (const Comparison& comparison = *program_.comparison;
-               draws || writes() || program_.backward || comparison.of_requires_grad) {
+               draws || writes() || program_.backward || comparison.of_requires_grad || comparison.of_memory) {
       append(lines, step);
       lines = run_function(comparison, symbols, lines);
       const std::string rest = symbols.empty() ? ")" : ", " + join(symbols, ", ") + ")";
@@ -271,12 +296,16 @@ class ScriptWriter {
 
 }  // namespace
 
+std::string options_of(const Program& program, const std::string& keyword) {
+  std::vector<std::string> options;
+  for (const auto& [key, value] : program.options) options.push_back(python_quote(key) + ": " + value);
+  return options.empty() ? "" : ", " + keyword + "={" + join(options, ", ") + "}";
+}
+
 std::string compile_call(const std::string& function, const Program& program) {
   std::string text = "torch.compile(" + function;
   for (const auto& [key, value] : program.arguments) text += fmt::format(", {}={}", key, value);
-  std::vector<std::string> options;
-  for (const auto& [key, value] : program.options) options.push_back(python_quote(key) + ": " + value);
-  return text + (options.empty() ? ")" : ", options={" + join(options, ", ") + "})");
+  return text + options_of(program, "options") + ")";
 }
 
 std::string assertion(const std::string& got, const std::string& expected, const Comparison& comparison) {

@@ -5,6 +5,9 @@
 
 namespace torchtriage {
 
+/// The program's options as a keyword argument with a comma before it, or nothing if it has none.
+std::string options_of(const Program& program, const std::string& keyword);
+
 /// The call of torch.compile, with the program's arguments and options.
 std::string compile_call(const std::string& function, const Program& program);
 

@@ -40,6 +40,12 @@ std::string wrap(const std::string& line) {
   return text;
 }
 
+/// Several definitions for one name differ after a '#', and one for several names has a '|' between them.
+bool is_wanted(const Definition& definition, const std::string& code) {
+  const std::string names = replace_all(definition.name.substr(0, definition.name.find('#')), "|", "\n");
+  return std::ranges::any_of(lines_of(names), [&](std::string_view name) { return mentions(code, name); });
+}
+
 }  // namespace
 
 Lines indented(Lines lines, std::size_t levels) {
@@ -58,7 +64,7 @@ std::string wrapped(const Lines& lines) {
 std::vector<Definition> definitions_for(std::string code, std::vector<Definition> all) {
   all.push_back({"F", "import torch.nn.functional as F"});
   for (const std::string module :
-       {"math", "operator", "torch._functorch.config", "torch._inductor.config", "torch.compiler.config",
+       {"io", "math", "operator", "torch._functorch.config", "torch._inductor.config", "torch.compiler.config",
         "torch.fx.experimental._config", "torch.utils.checkpoint"}) {
     all.push_back({module, "import " + module});
   }
@@ -66,8 +72,7 @@ std::vector<Definition> definitions_for(std::string code, std::vector<Definition
   for (bool grew = true; grew;) {
     grew = false;
     for (std::size_t i = 0; i < all.size(); ++i) {
-      // Several definitions for one name differ after a '#'.
-      if (wanted[i] || !mentions(code, all[i].name.substr(0, all[i].name.find('#')))) continue;
+      if (wanted[i] || !is_wanted(all[i], code)) continue;
       wanted[i] = grew = true;
       if (!is_import(all[i])) code += "\n" + all[i].text;
     }

@@ -29,6 +29,19 @@ Script with_time_limit(Script script, int seconds) {
   return script;
 }
 
+std::vector<std::string> heavy_imports(const std::string& text) {
+  static const std::multimap<std::string, std::string> kLoadedBy{
+      {"onnx", "torch.onnx._internal.exporter._compat"},
+      {"onnx", "onnxscript.function_libs.torch_lib.ops"},
+      {"init_device_mesh", "torch.distributed.tensor"},
+      {"aoti_compile_and_package", "torch._inductor.package"}};
+  std::vector<std::string> imports;
+  for (const auto& [word, module] : kLoadedBy) {
+    if (text.find(word) != std::string::npos) imports.push_back("import " + module);
+  }
+  return imports;
+}
+
 std::string identity_of(const Script& script) {
   std::string all = script.text;
   for (const auto& [name, source] : script.files) all += "\n" + source.filename().string();

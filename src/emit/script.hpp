@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "minimizer/source/source.hpp"
 
@@ -27,6 +28,9 @@ Script render(const Source& source);
 
 /// The script with a timer that ends it, printing the stack, if compiling takes longer than this.
 Script with_time_limit(Script script, int seconds);
+
+/// Import statements for the large modules that PyTorch would load only as the script runs.
+std::vector<std::string> heavy_imports(const std::string& text);
 
 /// A hash of the text and of which data it loads. It does not depend on the folders that the data lies in.
 std::string identity_of(const Script& script);

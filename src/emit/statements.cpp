@@ -1,6 +1,7 @@
 #include "emit/statements.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -106,7 +107,11 @@ Lines StatementWriter::body(BodyId id, const Lines& prologue, const std::functio
   for (const Op& op : program_.ops) {
     if (op.body != id) continue;
     prepare(refs_of(op), op.contexts);
+    Lines outer_closures = std::exchange(closures_, {});
     Statement statement{&op, call(op)};
+    // No name is assigned twice, so a function may come before the values that it reads.
+    if (!closures_.empty()) open.clear();
+    append(lines, std::exchange(closures_, std::move(outer_closures)));
     std::ranges::copy_if(op.results, std::back_inserter(statement.results),
                          [&](ValueId value) { return probe_ || uses_.contains(value); });
     if (op.unpacks && statement.results.size() == 1) {
@@ -250,7 +255,13 @@ std::string StatementWriter::define_function(BodyId id) {
     for (const ValueId param : nested.params) parameters.push_back(name(param));
     const Lines lines = indented(body(id, {}, nullptr, nested.result));
     functions_[id] = namer_.take({"g", "h"}, "g");
-    nested_.push_back(fmt::format("def {}({}):\n{}", functions_[id], join(parameters, ", "), wrapped(lines)));
+    const std::string heading = fmt::format("def {}({}):", functions_[id], join(parameters, ", "));
+    if (is_closure(program_, id)) {
+      closures_.push_back(heading);
+      append(closures_, lines);
+    } else {
+      nested_.push_back(heading + "\n" + wrapped(lines));
+    }
   }
   return functions_[id];
 }

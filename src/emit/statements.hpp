@@ -59,6 +59,8 @@ class StatementWriter {
   std::map<ValueId, std::pair<std::string, int>> absorbed_;
   std::map<BodyId, std::string> functions_;
   std::vector<std::string> nested_;
+  /// The functions that have to be defined where the op that is being written stands.
+  Lines closures_;
 };
 
 }  // namespace torchtriage

@@ -138,9 +138,24 @@ std::string laid_out(const Value& tensor, const std::string& file) {
   return filled(tensor, {extent(tensor, 0)}, file) + ".as_strided(" + geometry(tensor) + ")";
 }
 
+std::string wrapped_source(const Value& tensor, const std::string& file) {
+  Value inner = tensor;
+  inner.wrapper.clear();
+  inner.parameter = false;
+  inner.leaf = true;
+  std::string source = replace_all(tensor.wrapper, "{grad}", tensor_source(inner, file));
+  source = replace_all(source, "{plain}", laid_out(tensor, file));
+  if (tensor.parameter) return "torch.nn.Parameter(" + source + (tensor.requires_grad ? ")" : ", requires_grad=False)");
+  // A wrapper that computes the tensor from one with a gradient gives no leaf in any case.
+  if (!tensor.requires_grad || mentions(tensor.wrapper, "from_local")) return source;
+  if (tensor.wrapper.find("{grad}") == std::string::npos) source += ".requires_grad_()";
+  return tensor.leaf ? source : source + ".clone()";
+}
+
 }  // namespace
 
 std::string tensor_source(const Value& tensor, const std::string& file) {
+  if (!tensor.wrapper.empty()) return wrapped_source(tensor, file);
   if (tensor.parameter) {
     return "torch.nn.Parameter(" + laid_out(tensor, file) + (tensor.requires_grad ? ")" : ", requires_grad=False)");
   }

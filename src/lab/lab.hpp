@@ -16,17 +16,31 @@ namespace torchtriage {
 using Variables = std::map<std::string, std::string>;
 
 /// All but the first two run without compilation. docs/protocol.md describes them.
-enum class Mode { compiled, trace, trace_uncompiled, uncompiled, probe, saving_probe, observe, parse, merge, versions };
+enum class Mode {
+  compiled,
+  trace,
+  trace_uncompiled,
+  uncompiled,
+  probe,
+  saving_probe,
+  observe,
+  narrow,
+  parse,
+  merge,
+  versions
+};
 
 struct Task {
   Mode mode = Mode::compiled;
   /// TORCHTRIAGE_CONTROL, for a run without compilation.
   std::string control;
-  /// For `observe`: the last compiled call to make.
+  /// For `observe` and `narrow`: the last compiled call to make.
   std::int64_t last_call = 0;
   Watch watch;
   /// Runs of one script get different random seeds.
   int attempt = 0;
+  /// For `narrow`: the lines to make calls of.
+  std::vector<SourceLine> places;
 };
 
 /// A script in a child of the worker, which is an interpreter that has paid for its start-up already.

@@ -140,19 +140,26 @@ Worker::RunId Worker::start(const WarmRun& order) {
   if (task.watch.fixed_sizes) request["fixed_sizes"] = true;
   if (!task.watch.check.empty()) request["environment"]["TORCHTRIAGE_CHECK"] = task.watch.check;
   if (task.watch.sample_every > Seconds{}) request["sample_every"] = task.watch.sample_every.count();
-  static const std::map<Mode, std::string> kTools{
-      {Mode::observe, "observe"}, {Mode::parse, "parse"}, {Mode::merge, "merge"}, {Mode::versions, "versions"}};
+  static const std::map<Mode, std::string> kTools{{Mode::observe, "observe"},
+                                                  {Mode::narrow, "narrow"},
+                                                  {Mode::parse, "parse"},
+                                                  {Mode::merge, "merge"},
+                                                  {Mode::versions, "versions"}};
   if (kTools.contains(mode)) request["tool"] = kTools.at(mode);
+  request["places"] = json::array();
+  for (const SourceLine& place : task.places)
+    request["places"].push_back(json::array({place.file, place.line, place.function, place.code}));
   // CUDA reads its variables as it starts.
   const bool starts_cuda_plainly = mentions(script.text, "cuda") && !mentions(script.text, "environ");
-  if (standby_ > 0 && starts_cuda_plainly && (mode == Mode::observe || !request.contains("tool")))
+  if (standby_ > 0 && starts_cuda_plainly &&
+      (mode == Mode::observe || mode == Mode::narrow || !request.contains("tool")))
     request["to_standby"] = true;
   if (mode == Mode::probe || mode == Mode::saving_probe) {
     request["probe"] = {
         {"folder", values_}, {"name", identity_of(script)}, {"room", mode == Mode::probe ? 0 : kMostSavedBytes}};
   }
   runs_[last_id_] = {folder, Clock::now(), limit};
-  process_->write(request.dump() + "\n");
+  process_->write(request.dump(-1, ' ', false, json::error_handler_t::replace) + "\n");
   return last_id_;
 }
 

@@ -118,7 +118,7 @@ Rate Trials::rate_of(const Script& script, int runs, int enough) {
 }
 
 RunResult Trials::run(const Script& script, const Task& task) {
-  counts_.probes += static_cast<int>(task.mode >= Mode::probe && task.mode <= Mode::observe);
+  counts_.probes += static_cast<int>(task.mode >= Mode::probe && task.mode <= Mode::narrow);
   const auto once = [&](Seconds limit) {
     check_deadline();
     Running running(lab_, WarmRun{script, task, limit});

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
+#include "classify/classifier.hpp"
 #include "classify/traits.hpp"
 #include "emit/templates.hpp"
 #include "report/labels.hpp"
@@ -53,29 +54,58 @@ std::string what_happens(const Failure& failure) {
   return failure.fatal ? "fails" + pass : "falls back";
 }
 
-std::string subject_of(const Failure& failure) {
-  return traits_of(failure).stage == Stage::exporting ? "torch.export" : "torch.compile";
+bool exports(const std::string& repro) { return repro.find(".export(") != std::string::npos; }
+
+/// What the repro calls, or else what the program did.
+std::string subject_of(const Failure& failure, const std::string& repro) {
+  if (mentions(repro, "torch.onnx") || failure.signature.find("torch/onnx/") != std::string::npos)
+    return "torch.onnx.export";
+  if (repro.find("aoti_compile") != std::string::npos) return "AOTInductor";
+  return exports(repro) || traits_of(failure).stage == Stage::exporting ? "torch.export" : "torch.compile";
 }
 
-std::string title_of(const Finding& finding, const std::string& message) {
+/// The program's message has the program's sizes and names, which the reader of the repro will not see.
+std::string message_of(const Finding& finding, const Attachments& files) {
+  if (!has_verified_repro(finding) || !finding.failure.fatal || !why_private(finding, files.repro).empty())
+    return finding.title;
+  const auto own = classify(without_local_folders(files.log), Ending{.exit_code = 1});
+  return own.empty() || own[0].exception.empty() ? finding.title : own[0].message;
+}
+
+std::string addressee_of(const Finding& finding, const Redactor& redact) {
+  const std::string backend = backend_at_fault(finding);
+  if (backend.empty()) {
+    return "A draft for https://github.com/pytorch/pytorch/issues/new?template=pt2-bug-report.yml. Read it before you "
+           "file it.\n     The first heading is the title, and each of the others is a field of the form.";
+  }
+  std::string name = one_line(redact(backend), 60);
+  RE2::GlobalReplace(&name, R"(--+|[<>])", " ");
+  return "A draft for the makers of the backend " + name + ", and not for PyTorch. Read it before you file it.";
+}
+
+std::string title_of(const Finding& finding, const std::string& message, const std::string& subject) {
   constexpr std::size_t kMostOps = 4;
   constexpr std::size_t kLongestMessage = 110;
   const Failure& failure = finding.failure;
-  std::string title = subject_of(failure) + " " + what_happens(failure);
+  std::string title = subject + " " + what_happens(failure);
   std::vector<std::string> ops = finding.repro ? finding.repro->ops : std::vector<std::string>{};
   for (std::string& op : ops) op = code_span(one_line(op, 30));
   if (!ops.empty() && ops.size() <= kMostOps) title += " on " + join(ops, ", ");
   return is_textless(failure) ? title : title + ": " + code_span(one_line(message, kLongestMessage));
 }
 
-std::string description_of(const Finding& finding, const Target& target, const std::string& message, bool rewritten) {
-  std::string text = fmt::format("With torch {}, `{}` {}: {}", code_span(target.torch), subject_of(finding.failure),
+std::string description_of(const Finding& finding, const Target& target, const std::string& message,
+                           const std::string& subject, bool rewritten) {
+  std::string text = fmt::format("With torch {}, `{}` {}: {}", code_span(target.torch), subject,
                                  what_happens(finding.failure), code_span(message));
+  if (const std::string backend = backend_at_fault(finding); !backend.empty())
+    text += "\n\nThe backend is " + code_span(one_line(backend, 60)) + ".";
   if (!finding.repro) {
     return text + "\n\nThere is no repro: " + code_span(finding.obstacle.value_or(Obstacle{}).reason);
   }
   text += "\n\n" + (finding.repro->verified && !rewritten ? kSeenToFail : kNotSeenToFail);
   if (const auto& flaky = finding.flaky) text += fmt::format(" It fails {} of {} runs.", flaky->failed, flaky->runs);
+  if (!finding.unfinished.empty()) text += " The search was cut short, so a shorter script may fail too.";
   if (!finding.repro->needs.empty()) text += " It needs " + code_span(join(finding.repro->needs, "; ")) + ".";
   return text;
 }
@@ -110,12 +140,10 @@ std::string row(const std::string& first, const std::string& outcome) {
   return "| " + first + " | " + (plain ? outcome : code_span(one_line(outcome, 120), true)) + " |\n";
 }
 
-std::string ablation_of(const Finding& finding) {
+std::string ablation_of(const Finding& finding, const std::string& repro) {
   if (!finding.repro || !finding.repro->verified) return "";
   std::string text = "**Ablation**\n\n| Change | The repro |\n|---|---|\n" + row("None", "fails");
-  text += row(
-      traits_of(finding.failure).stage == Stage::exporting ? "The module called eagerly" : "`TORCHDYNAMO_DISABLE=1`",
-      "passes");
+  text += row(exports(repro) ? "The module called eagerly" : "`TORCHDYNAMO_DISABLE=1`", "passes");
   for (const Experiment& one : finding.explanation.value_or(Explanation{}).ablation) {
     const std::string value = one.subject == "dynamic" ? one.value : python_quote(one.value);
     text += row(code_span(one.subject + "=" + value, true), one.outcome);
@@ -176,14 +204,17 @@ std::string issue_text(const Finding& finding, const Target& target, const Attac
   const bool rewritten = !is_private && redact(files.repro) != files.repro;
   std::vector<std::string> labels = labels_for(finding);
   for (std::string& label : labels) label = code_span(label);
-  const std::string message = redact(finding.title);
-  const std::string findings = ablation_of(finding) + explanation_of(finding.explanation.value_or(Explanation{})) +
-                               "Suggested labels: " + join(labels, ", ") + "\n";
+  const std::string message = redact(message_of(finding, files));
+  const std::string subject = subject_of(finding.failure, files.repro);
+  const std::string findings = ablation_of(finding, files.repro) +
+                               explanation_of(finding.explanation.value_or(Explanation{})) +
+                               (labels.empty() ? "" : "Suggested labels: " + join(labels, ", ") + "\n");
   // A repro's own traceback quotes its lines.
   const std::string error = redact(without_local_folders(is_private ? finding.failure.evidence : files.log));
   return fill_template(
-      "issue.md.in", fmt::arg("title", title_of(finding, message)),
-      fmt::arg("description", redact(description_of(finding, target, message, rewritten))),
+      "issue.md.in", fmt::arg("addressee", addressee_of(finding, redact)),
+      fmt::arg("title", title_of(finding, message, subject)),
+      fmt::arg("description", redact(description_of(finding, target, message, subject, rewritten))),
       fmt::arg("repro", repro_of(finding, files.repro, redact)), fmt::arg("findings", redact(findings)),
       fmt::arg("error", trimmed(error.empty() ? message : error, kErrorLines, kRoomForError)),
       fmt::arg("versions", files.versions.empty() ? "<!-- Paste the output of: python -m torch.utils.collect_env -->\n"

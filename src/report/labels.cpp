@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <re2/re2.h>
+
 #include "classify/traits.hpp"
 
 namespace torchtriage {
@@ -26,6 +28,7 @@ std::string module_of(const Finding& finding) {
   const Failure& failure = finding.failure;
   const auto says = [&](std::string_view words) { return failure.signature.find(words) != std::string::npos; };
   const Stage stage = traits_of(failure).stage;
+  if (says("torch/onnx/")) return "module: onnx";
   if (stage == Stage::exporting) return "oncall: export";
   if (outcome_of(finding, "dynamic", "False") == "passes") return "module: dynamic shapes";
   if (says("compiled_autograd") || says("ompiled autograd")) return "module: compiled autograd";
@@ -40,8 +43,17 @@ std::string module_of(const Finding& finding) {
 
 }  // namespace
 
+std::string backend_at_fault(const Finding& finding) {
+  static const RE2 kPyTorchs(R"(|eager(_\w+)?|pre_dispatch_eager|aot_(eager\w*|ts|inductor)|inductor|cudagraphs|ts)");
+  // A backend may hand its graphs on to Inductor.
+  const Stage stage = traits_of(finding.failure).stage;
+  const bool in_inductor = stage == Stage::lowering || stage == Stage::toolchain;
+  const std::string backend = first_failing_backend(finding);
+  return finding.blame != Blame::compiler || in_inductor || RE2::FullMatch(backend, kPyTorchs) ? "" : backend;
+}
+
 std::vector<std::string> labels_for(const Finding& finding) {
-  if (finding.blame != Blame::compiler) return {};
+  if (finding.blame != Blame::compiler || !backend_at_fault(finding).empty()) return {};
   const Failure& failure = finding.failure;
   std::vector<std::string> labels{module_of(finding)};
   const bool cpu_only = failure.exception == "CppCompileError" ||

@@ -5,6 +5,7 @@
 #include "capture/questions.hpp"
 #include "classify/traits.hpp"
 #include "support/json.hpp"
+#include "support/text.hpp"
 
 namespace torchtriage {
 
@@ -24,13 +25,15 @@ std::optional<GradientNote> gradient_note(std::string_view output) {
 Compiler compiler_at(const Site& site, const Failure& failure) {
   const Stage stage = traits_of(failure).stage;
   if (stage == Stage::exporting) return Compiler::exporter;
-  if (site.process == nullptr || !follows_an_export(site)) return Compiler::dynamo;
+  if (site.process == nullptr || !(follows_an_export(site) || is_in_an_exported_graph(site))) return Compiler::dynamo;
   const bool afterwards = stage == Stage::program || stage == Stage::running || is_unexplained(failure) ||
                           traits_of(failure).sign == Sign::lost_gradient;
   return afterwards ? Compiler::exported_program : Compiler::exporter;
 }
 
 std::string control_for_rerun(const Site& site, const Failure& failure) {
+  // A program that was exported before the run cannot be kept from it.
+  if (site.process != nullptr && is_in_an_exported_graph(site) && !follows_an_export(site)) return "";
   const Compiler compiler = compiler_at(site, failure);
   if (compiler == Compiler::exporter) return "export " + std::to_string(site.call);
   if (compiler == Compiler::exported_program) return "exported";
@@ -53,10 +56,10 @@ Seen<bool> Control::is_met_by(const RunResult& uncompiled) const {
   return note && note->cause == spec_.text("cause");
 }
 
-std::string Control::description() const {
+std::string Control::description(const Script& script) const {
   if (!blames_the_compiler()) return "The program fails without compilation too.";
-  return variable().empty() ? "Passes with compilation off (TORCHDYNAMO_DISABLE=1)."
-                            : "The module runs when it is called eagerly.";
+  return variable().empty() || !mentions(script.text, "export") ? "Passes with compilation off (TORCHDYNAMO_DISABLE=1)."
+                                                                : "The module runs when it is called eagerly.";
 }
 
 }  // namespace torchtriage

@@ -53,7 +53,7 @@ class Control {
   [[nodiscard]] std::string variable() const { return spec_.text("variable"); }
   [[nodiscard]] Seen<bool> is_met_by(const RunResult& uncompiled) const;
   /// For the header of a repro.
-  [[nodiscard]] std::string description() const;
+  [[nodiscard]] std::string description(const Script& script) const;
 
  private:
   Spec spec_;

@@ -40,6 +40,7 @@ std::string subject_of(const Failure& failure) {
 /// The same for the assert_close that a repro of this difference has.
 std::string subject_of(const Difference& difference) {
   if (difference.kind == "requires_grad") return "booleans";
+  if (difference.kind == "memory") return "numbers";
   if (difference.kind != "values" && difference.kind != "nonfinite") return difference.kind + " other";
   return difference.elements == 0 ? "numbers booleans other" : "numbers";
 }

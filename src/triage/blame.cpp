@@ -7,6 +7,7 @@
 #include "capture/questions.hpp"
 #include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
+#include "emit/layout.hpp"
 #include "symptom/revision.hpp"
 
 namespace torchtriage {
@@ -26,7 +27,9 @@ Program trivial_program(const Program& like) {
   };
   // A backend of the user's own is part of the compiler, not of the machine.
   if (const auto backend = like.arguments.find("backend"); backend != like.arguments.end()) {
-    program.arguments["backend"] = backend->second.starts_with('"') ? backend->second : R"("eager")";
+    const bool is_built_in =
+        backend->second.starts_with('"') && definitions_for(backend->second, like.definitions).empty();
+    program.arguments["backend"] = is_built_in ? backend->second : R"("eager")";
   }
   return program;
 }

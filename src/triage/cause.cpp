@@ -3,7 +3,9 @@
 #include <re2/re2.h>
 
 #include "capture/mismatch.hpp"
+#include "capture/questions.hpp"
 #include "capture/source_forms.hpp"
+#include "classify/stack.hpp"
 #include "classify/traits.hpp"
 
 namespace torchtriage {
@@ -24,7 +26,23 @@ std::optional<Cause> gradient_cause(const Judgement& judgement, const Site& site
                  created ? note->line : compiled_function(site), created ? note->op : ""};
   }
   if (judgement.blame != Blame::user || !note || !kTexts.contains(note->cause)) return std::nullopt;
+  if (note->op == "checkpoint") {
+    return Cause{
+        note->cause,
+        "reentrant checkpointing gives no gradient when none of its inputs needs one: pass use_reentrant=False",
+        note->line};
+  }
   return Cause{note->cause, kTexts.at(note->cause), note->line};
+}
+
+std::optional<Cause> constraint_cause(const Failure& failure, const Site& site) {
+  const SizeRecord* size = what_broke_a_constraint(site, failure);
+  if (size == nullptr) return std::nullopt;
+  const std::string subject = size->op.empty() || size->op == "python" ? "this line" : size->op + " on this line";
+  return Cause{"constraint",
+               subject + (size->op.empty() ? " depends on the value of a size that was to be dynamic"
+                                           : " makes a constant of a size that was to be dynamic"),
+               classification::user_line_of(size->lines)};
 }
 
 std::optional<Cause> fallback_cause(const Failure& failure, const std::vector<GraphForm>& forms) {

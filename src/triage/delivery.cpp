@@ -49,7 +49,7 @@ Script Delivery::dressed(const Finding& finding, const Milestone& step, const st
                 failure.phase && step.form != "aten" ? std::string(name_of(*failure.phase)) : "",
                 trials_.worker().torch,
                 redact_(trials_.symptom().expectation(printed)),
-                trials_.criterion().control.description(),
+                trials_.criterion().control.description(step.script),
                 needs};
   if (const auto& flaky = finding.flaky) header.rate = fmt::format("Fails {} of {} runs.", flaky->failed, flaky->runs);
   Script script = trials_.symptom().standing_alone(step.script);
@@ -67,7 +67,7 @@ Finding Delivery::publish(Finding finding, const Milestone& step, const std::vec
               step.origins};
   for (const auto& [name, source] : step.script.files) repro.files.push_back(name);
   repro.ops.assign(step.names.begin(), step.names.end());
-  repro.dtypes = dtypes_in(step.script.text);
+  repro.dtypes = step.dtypes();
   const Criterion criterion = criterion_for(step);
   repro.symptom = criterion.symptom->spec().json();
   repro.control = criterion.control.spec().json();

@@ -1,5 +1,6 @@
 #include "triage/drafting.hpp"
 
+#include "classify/traits.hpp"
 #include "report/issue.hpp"
 #include "support/errors.hpp"
 #include "support/json.hpp"
@@ -8,6 +9,11 @@ namespace torchtriage {
 namespace {
 
 std::string contents(const fs::path& file) { return fs::exists(file) ? read_file(file) : ""; }
+
+/// Without a repro, a maintainer can still learn from a traceback, but not from word that some result was wrong.
+bool has_something_to_show(const Finding& finding) {
+  return finding.repro || (traits_of(finding.failure).sign == Sign::error && !finding.failure.exception.empty());
+}
 
 }  // namespace
 
@@ -29,7 +35,7 @@ void Drafter::collect_versions() {
 }
 
 Finding Drafter::with_draft(Finding finding, std::size_t index, const Target& target) {
-  if (finding.blame != Blame::compiler || finding.known) return finding;
+  if (finding.blame != Blame::compiler || finding.known || !has_something_to_show(finding)) return finding;
   collect_versions();
   const fs::path repro = finding.repro ? fs::path(finding.repro->python) : OutputFolder::place_of(index) / "repro.py";
   const fs::path& folder = folder_.path();

@@ -25,7 +25,15 @@ std::vector<SourceLine> origins_of(const Program& program, const GraphForm& form
   return lines;
 }
 
+bool has_private_ops(const Program& program, const GraphForm& form) {
+  return std::ranges::any_of(program.ops, [&](const Op& op) {
+    const auto origin = form.origins.find(op.id);
+    return is_private(op) && (origin == form.origins.end() || !mentions(origin->second.code, short_name(op)));
+  });
+}
+
 std::string backend_of(const Program& program) {
+  if (!program.exporter.empty()) return "";
   const auto found = program.arguments.find("backend");
   if (found == program.arguments.end()) return "inductor";
   return found->second.starts_with('"') ? found->second.substr(1, found->second.size() - 2) : found->second;
@@ -33,6 +41,7 @@ std::string backend_of(const Program& program) {
 
 /// Each backend adds a stage to the one before it, so the first that fails is also the cheapest.
 void use_first_failing_backend(GraphSearch& search, const WorkerFacts& worker) {
+  if (!search.best().exporter.empty()) return;
   Edits edits;
   for (const std::string backend : {"eager", "aot_eager", "inductor"}) {
     if (backend == backend_of(search.best()) || (backend == "inductor" && !worker.has_inductor)) break;
@@ -101,9 +110,14 @@ std::string outgrow_the_limit(GraphSearch& search, Trials& trials) {
   }
   if (points.size() < 2 || points.front().seconds >= points.back().seconds) return "";
   const std::int64_t enough = rounds_for(kMargin * kHangLimit.count(), points.front(), points.back());
-  program.loop->rounds = std::clamp(enough, original, static_cast<std::int64_t>(kMargin) * original);
+  // Too many rounds can hold up an earlier stage of the compiler than the one that hung.
+  constexpr std::size_t kTries = 3;
+  const std::int64_t more = std::clamp(enough, original, static_cast<std::int64_t>(kMargin) * original) - original;
   search.begin_pass("outgrow_the_limit");
-  search.first(1, [&](std::size_t) { return program; });
+  search.first(kTries, [&](std::size_t i) {
+    program.loop->rounds = original + (more >> (2 * i));
+    return program;
+  });
   return fmt::format("compile time grows with the rounds of the loop: {} s for {}, and {} s or more for {}",
                      points.front().seconds, points.front().rounds, points.back().seconds, points.back().rounds);
 }
@@ -121,6 +135,7 @@ Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& fai
   };
   Program start = form.program;
   if (!is_valid(start)) return Unsure{Why::invalid, "the graph cannot be written as a script"};
+  if (const auto imports = heavy_imports(render(start).text); !imports.empty()) trials.lab().preload(imports);
   // The compiler's own descriptions do for a guess, unless data or the sizes of a later call are wanted.
   if (form.data == Data::real || !start.symbols.empty()) inspect(start);
   // Without the real values, a graph that passes says nothing about the program.
@@ -139,6 +154,7 @@ Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& fai
     Milestone milestone{render(best), form.name, static_cast<int>(form.program.ops.size()),
                         static_cast<int>(best.ops.size()), origins_of(best, form)};
     for (const Op& op : best.ops) milestone.names.insert(short_name(op));
+    milestone.has_private_ops = has_private_ops(best, form);
     milestone.growth = growth;
     listener(std::move(milestone));
   };
@@ -148,6 +164,7 @@ Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& fai
     // The last guess is the whole graph.
     const Seen<bool> passes = trials.last_ruling().passes();
     if (const Unsure* doubt = doubt_in(passes)) return *doubt;
+    if (form.partial) return Unsure{Why::invalid, "only a part of the graph can be written as a script"};
     return std::nullopt;
   }
   if (!needs_inductor(failure)) use_first_failing_backend(search, trials.worker());

@@ -12,6 +12,7 @@
 #include "support/errors.hpp"
 #include "support/text.hpp"
 #include "symptom/kinds.hpp"
+#include "triage/advice.hpp"
 #include "triage/blame.hpp"
 #include "triage/cause.hpp"
 #include "triage/delivery.hpp"
@@ -165,14 +166,14 @@ class Investigation {
                      [&] { forms_.sources = source_forms(site_, failure(), defaults); });
   }
 
-  /// A saved model failed in AOTInductor and a C++ runner, and its repro may get there by another way.
+  /// An exported program failed in AOTInductor or a C++ runner, and its repro may get there by another way.
   [[nodiscard]] Criterion criterion() const {
     const auto log = [this] { return read_file(in_.folder.log()); };
     Criterion aim{symptom_for({failure(),
                                site_.process->samples,
                                log,
                                {in_.job.graph_breaks},
-                               in_.job.model.has_value(),
+                               is_in_an_exported_graph(site_),
                                ops_that_fixed_sizes(first_site_, failure())})};
     if (finding_.blame != Blame::user) {
       aim.control = Control::passing(compiler_at(first_site_, failure()));
@@ -378,6 +379,7 @@ class Investigation {
   }
 
   void conclude() {
+    finding_ = advised(finding_, first_site_);
     if (!finding_.known && !out_of_budget_ && is_known_as_it_stands()) finding_.undecided.clear();
     finding_.unfinished = finding_.known ? "" : out_of_budget_ ? "budget" : doubt_ ? "unsure" : "";
     if (out_of_budget_ && !finding_.repro)

@@ -5,6 +5,7 @@
 
 #include "classify/failure.hpp"
 #include "emit/script.hpp"
+#include "report/fingerprint.hpp"
 
 namespace torchtriage {
 
@@ -21,7 +22,17 @@ struct Milestone {
   std::set<std::string> names;
   /// For a hang: how the compile time grows.
   std::string growth;
+  /// One of its ops is private, and the user did not write that one.
+  bool has_private_ops = false;
+  /// Where source was put in the place of a graph: that graph's script, which goes on naming the failure.
+  std::string named_by;
+
+  /// The dtypes that are part of its fingerprint.
+  [[nodiscard]] std::vector<std::string> dtypes() const { return dtypes_in(named_by.empty() ? script.text : named_by); }
 };
+
+/// The most statements that a repro is meant to have.
+inline constexpr int kShortRepro = 15;
 
 using MilestoneListener = std::function<void(Milestone)>;
 

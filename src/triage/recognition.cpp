@@ -70,10 +70,8 @@ std::optional<KnownFailure> Candidates::entry_at(const Milestone& step) const {
   Finding there = finding_;
   there.unfinished.clear();
   there.keeps_fingerprint = false;
-  there.repro = {.verified = true,
-                 .form = step.form,
-                 .ops = {step.names.begin(), step.names.end()},
-                 .dtypes = dtypes_in(step.script.text)};
+  there.repro = {
+      .verified = true, .form = step.form, .ops = {step.names.begin(), step.names.end()}, .dtypes = step.dtypes()};
   const KnownFailure* entry = find_known(entries_, there, target_);
   if (entry == nullptr) return std::nullopt;
   KnownFailure found = *entry;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
@@ -21,6 +22,22 @@ using End = Reduced::End;
 constexpr int kSteadyRuns = 4;
 constexpr int kRetries = 11;
 constexpr int kMeasuringRuns = 24;
+
+/// The user's lines behind the ops that the error points at first.
+std::vector<SourceLine> suspected_lines(const Forms& forms) {
+  std::vector<SourceLine> lines;
+  if (forms.graphs.empty() || forms.graphs[0].suspects.empty()) return lines;
+  const GraphForm& form = forms.graphs[0];
+  for (const std::int64_t id : form.suspects[0]) {
+    if (const auto origin = form.origins.find(id); origin != form.origins.end()) lines.push_back(origin->second);
+  }
+  return lines;
+}
+
+SourceForm with_lines(SourceForm form, const std::vector<SourceLine>& lines) {
+  form.trail.insert(form.trail.end(), lines.begin(), lines.end());
+  return form;
+}
 
 /// One call of a Reducer.
 class Attempt {
@@ -123,16 +140,60 @@ class Attempt {
   }
 
   bool try_forms(const Forms& forms) {
-    if (try_graphs(forms, true)) return true;
+    if (try_graphs(forms, true)) {
+      if (result_.milestones.back().has_private_ops) write_as_the_user_did(forms);
+      return true;
+    }
     if (deserves_retries(forms) && std::exchange(may_retry_, false) && try_again({forms.graphs, {}})) return true;
     const auto source = [&](const SourceForm& form) {
       const auto listener = [&](Milestone milestone) { improve(std::move(milestone), nullptr); };
-      return replay(form.name == "frame" ? "failing call" : "whole program",
-                    [&] { return reduce_source(trials_, reducer_.failure, form, listener); });
+      return replay(form.name == "frame" ? "failing call" : "whole program", [&] {
+        return reduce_source(trials_, reducer_.failure, with_lines(form, suspected_lines(forms)), listener);
+      });
     };
-    if (!std::ranges::any_of(forms.sources, source)) return try_graphs(forms, false);
+    const auto found = std::ranges::find_if(forms.sources, source);
+    if (found == forms.sources.end()) return try_graphs(forms, false);
+    if (found->name == "frame") prefer_a_shorter_program(forms);
     if (forms.in_a_graph) on_the_budget("replaying the reduced program's graph", [this] { hand_over_to_graphs(); });
     return true;
+  }
+
+  /// The last step of a search whose steps are not shown, if there was any.
+  std::optional<Milestone> reduce_aside(const SourceForm& form) {
+    std::optional<Milestone> last;
+    on_the_budget("replaying the source", [&] {
+      reduce_source(trials_, reducer_.failure, form, [&](Milestone step) { last = std::move(step); });
+    });
+    return last;
+  }
+
+  /// The user's source has the public call that a private op was traced from.
+  void write_as_the_user_did(const Forms& forms) {
+    const Milestone graph = result_.milestones.back();
+    for (const SourceForm& form : forms.sources) {
+      std::optional<Milestone> source = reduce_aside(with_lines(form, graph.origins));
+      if (!source) continue;
+      if (source->ops > std::max(kShortRepro, count_statements(graph.script))) return;
+      source->names = graph.names;
+      source->named_by = graph.script.text;
+      source->origins = graph.origins;
+      return improve(std::move(*source), nullptr);
+    }
+  }
+
+  /// Rebuilding a library's objects field by field can take more statements than the program that made them has.
+  void prefer_a_shorter_program(const Forms& forms) {
+    static const RE2 kDownload(R"(from_pretrained|pretrained=True|torch\.hub)");
+    const int statements = result_.milestones.back().ops;
+    const auto program = std::ranges::find(forms.sources, "program", &SourceForm::name);
+    if (statements <= kShortRepro || program == forms.sources.end()) return;
+    Script whole;
+    on_the_budget("reading the program", [&] { whole = whole_script(trials_, *program); });
+    if (whole.text.empty() || count_statements(whole) >= statements) return;
+    SourceForm unnarrowed = *program;
+    unnarrowed.trail.clear();
+    if (auto step = reduce_aside(unnarrowed); step && !RE2::PartialMatch(step->script.text, kDownload))
+      improve(std::move(*step), nullptr);
   }
 
   /// The graph of a reduced program can fail on its own where the original did not, and graph passes cut finer.
@@ -152,7 +213,7 @@ class Attempt {
       Milestone last;
       const auto backend = reduce_graph(trials_, failure, form, [&](Milestone step) { last = std::move(step); });
       if (last.script.text.empty()) continue;
-      if (count_statements(last.script) >= reduced.ops) return;
+      if (count_statements(last.script) >= reduced.ops || last.has_private_ops) return;
       last.ops_before = reduced.ops_before;
       last.origins.clear();
       result_.backend = std::get<0>(backend).value_or(result_.backend);

@@ -1,5 +1,8 @@
 #include "triage/source_reduction.hpp"
 
+#include <algorithm>
+#include <climits>
+
 #include <re2/re2.h>
 
 #include "minimizer/source/reduce.hpp"
@@ -51,14 +54,28 @@ class WorkerTools final : public SourceTools {
     return observation;
   }
 
+  /// The statements and functions along the trail, each as a program of its own. The innermost come first.
+  std::vector<Source> parts_of(const Source& source, const SourceForm& form) {
+    Task task{Mode::narrow, control(), last_call_};
+    task.places = form.trail;
+    std::vector<Source> parts;
+    for (const CallRecord& call : read_calls(trials_.run(render(source), task).report)) {
+      if (auto syntax = parse(form.script_of(call))) parts.push_back({std::move(syntax)});
+    }
+    return parts;
+  }
+
   std::vector<int> failing_lines(const Source& source) override { return trials_.ruling_on(render(source)).lines; }
 
  private:
-  json ask(const Script& script, Mode mode) {
-    // Tracking gradients would only slow these runs down.
+  /// Tracking gradients would only slow these runs down.
+  [[nodiscard]] std::string control() const {
     const Control& own = trials_.criterion().control;
-    const std::string control = own.blames_the_compiler() ? own.variable() : "";
-    return parse_answer(trials_.run(script, {mode, control, last_call_}).report);
+    return own.blames_the_compiler() ? own.variable() : "";
+  }
+
+  json ask(const Script& script, Mode mode) {
+    return parse_answer(trials_.run(script, {mode, control(), last_call_}).report);
   }
 
   Trials& trials_;
@@ -66,8 +83,8 @@ class WorkerTools final : public SourceTools {
 };
 
 void preload_libraries(Trials& trials, const Syntax& syntax) {
-  if (syntax.packages.empty()) return;
-  std::vector<std::string> imports;
+  std::vector<std::string> imports = heavy_imports(syntax.text);
+  if (syntax.packages.empty() && imports.empty()) return;
   for (const NodeId id : syntax.children(0, "body")) {
     if (syntax[id].type.starts_with("Import")) imports.push_back(syntax.text_of(id));
   }
@@ -75,14 +92,16 @@ void preload_libraries(Trials& trials, const Syntax& syntax) {
 }
 
 std::string backend_named_in(const Syntax& syntax) {
-  static const RE2 kBackend(R"(backend="?(\w+))");
+  static const RE2 kBackend(R"(backend="?([\w.-]+))");
   std::string name = use_backend(syntax, "eager").empty() ? "" : "inductor";
   RE2::PartialMatch(compile_arguments(syntax), kBackend, &name);
   return name;
 }
 
 Source read_form(WorkerTools& tools, const SourceForm& form) {
-  return {tools.parse(form.text + (form.modules.empty() ? "" : tools.merge(form.modules))), {}, form.files};
+  auto syntax = tools.parse(form.text + (form.modules.empty() ? "" : tools.merge(form.modules)));
+  if (syntax && form.joins_a_group) syntax = tools.parse(Source{syntax, join_one_group(*syntax)}.text());
+  return {syntax, {}, form.files};
 }
 
 /// The functions, methods and operators that it uses, but for those that every repro needs.
@@ -96,6 +115,68 @@ std::set<std::string> ops_called(const Script& script) {
   }
   return names;
 }
+
+/// One search, which may begin with a part of the program.
+class SourceAttempt {
+ public:
+  SourceAttempt(Trials& trials, WorkerTools& tools, const Source& whole, const SourceForm& form,
+                const MilestoneListener& listener)
+      : trials_(trials),
+        oracle_(trials),
+        search_(oracle_, whole, [this](const Source& best) { tell(best); }),
+        reducer_(search_, tools),
+        form_(form),
+        listener_(listener),
+        before_(count_statements(render(whole))) {
+    if (trials.symptom().takes_time()) reducer_.keep_numbers();
+  }
+
+  /// From now on, only what has fewer statements is progress.
+  void must_beat(int statements) { to_beat_ = statements; }
+  [[nodiscard]] int statements() const { return statements_; }
+
+  /// Moves to the first of the parts that fails.
+  bool narrow(const std::vector<Source>& parts) {
+    search_.begin_pass("narrow");
+    return search_.first(parts.size(), [&](std::size_t i) { return parts[i]; }).has_value();
+  }
+
+  std::optional<std::string> run(const Failure& failure) {
+    const bool needs_compiler = trials_.criterion().control.blames_the_compiler();
+    const std::vector<std::string> cheaper{needs_compiler ? "eager" : "", needs_compiler ? "aot_eager" : "eager"};
+    if (!reducer_.start(needs_inductor(failure) ? std::vector<std::string>{} : cheaper)) return std::nullopt;
+    std::string backend = backend_named_in(*search_.best().base);
+    reducer_.reduce();
+    if (search_.best().base->packages.empty()) return backend;
+
+    // The library's code makes the repro longer, which is worth it only if that stays short and needs no library.
+    const int longest = std::min(to_beat_ - 1, std::max(statements_, std::min(kShortRepro, before_)));
+    must_beat(0);
+    if (reducer_.leave_libraries()) {
+      must_beat(longest + 1);
+      tell(search_.best());
+    }
+    return backend;
+  }
+
+ private:
+  void tell(const Source& best) {
+    const Script script = render(best);
+    if (count_statements(script) >= to_beat_) return;
+    statements_ = count_statements(script);
+    listener_({script, form_.name, before_, statements_, {}, ops_called(script)});
+  }
+
+  Trials& trials_;
+  RenderingOracle<Source> oracle_;
+  SourceSearch search_;
+  SourceReducer reducer_;
+  const SourceForm& form_;
+  const MilestoneListener& listener_;
+  int before_;
+  int statements_ = INT_MAX;
+  int to_beat_ = INT_MAX;
+};
 
 }  // namespace
 
@@ -118,32 +199,22 @@ Script whole_script(Trials& trials, const SourceForm& form) {
 std::optional<std::string> reduce_source(Trials& trials, const Failure& failure, const SourceForm& form,
                                          const MilestoneListener& listener) {
   WorkerTools tools(trials, form.last_call);
-  const Source start = read_form(tools, form);
-  if (!start.base) return std::nullopt;
-  preload_libraries(trials, *start.base);
+  const Source whole = read_form(tools, form);
+  if (!whole.base) return std::nullopt;
+  preload_libraries(trials, *whole.base);
 
-  bool muted = false;
-  const auto tell = [&, before = count_statements(render(start))](const Source& best) {
-    const Script script = render(best);
-    if (!muted) listener({script, form.name, before, count_statements(script), {}, ops_called(script)});
-  };
-  RenderingOracle<Source> oracle(trials);
-  SourceSearch search(oracle, start, tell);
-  SourceReducer reducer(search, tools);
-  if (trials.symptom().takes_time()) reducer.keep_numbers();
-  const bool needs_compiler = trials.criterion().control.blames_the_compiler();
-  const std::vector<std::string> cheaper{needs_compiler ? "eager" : "", needs_compiler ? "aot_eager" : "eager"};
-  if (!reducer.start(needs_inductor(failure) ? std::vector<std::string>{} : cheaper)) return std::nullopt;
-  std::string name = backend_named_in(*search.best().base);
-  reducer.reduce();
-
-  // The library's code makes the repro longer, which is only worth it if the library is then not needed.
-  muted = !search.best().base->packages.empty();
-  if (muted && reducer.leave_libraries()) {
-    muted = false;
-    tell(search.best());
+  SourceAttempt first(trials, tools, whole, form, listener);
+  const bool can_be_narrowed = form.script_of && !form.trail.empty() && !trials.symptom().takes_time() &&
+                               trials.criterion().control.blames_the_compiler();
+  const bool is_narrowed = can_be_narrowed && first.narrow(tools.parts_of(whole, form));
+  auto backend = first.run(failure);
+  // What was copied out of a library can stay longer than the call that led there.
+  if (is_narrowed && first.statements() > std::max(kShortRepro, count_statements(render(whole)))) {
+    SourceAttempt second(trials, tools, whole, form, listener);
+    second.must_beat(first.statements());
+    second.run(failure);
   }
-  return name;
+  return backend;
 }
 
 }  // namespace torchtriage

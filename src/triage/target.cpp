@@ -69,6 +69,8 @@ FirstRun run_target(const Job& job, const OutputFolder& folder, MachineLab& lab,
     command.isolation->shared.push_back(folder.capture());
     command.input = Input::none;
     command.environment["TORCHINDUCTOR_CACHE_DIR"] = lab.workspace().new_folder("cache");
+    // The sandbox may not be able to write to the user's.
+    command.environment["TRITON_CACHE_DIR"] = lab.workspace().new_folder("triton");
     copy_toolchain_cache(stored_toolchain_cache(job.command.at(0)), command.environment["TORCHINDUCTOR_CACHE_DIR"]);
   }
   command.terminal = !job.model;

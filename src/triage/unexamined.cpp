@@ -29,6 +29,9 @@ std::optional<Finding> settle_without_experiments(Finding finding, const Job& jo
                    "a program that ran out of time, memory or room for output is not run again",
                    "the program was ended by a limit, not by an error");
   }
+  if (failure.is_misuse)
+    return settled(finding, Blame::user, "PyTorch documents that this is not allowed",
+                   "the program's own errors are not minimized");
   if (job.model && !job.check_results) {
     finding.failure = as_raised_by_a_package(failure);
     return settled(finding, Blame::unknown, "a compiled package holds no program to run eagerly",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import inspect
 import itertools
+import multiprocessing
 import os
 import sys
 import tokenize
@@ -19,11 +20,12 @@ from .recipes import Recipe
 
 MAX_CALLS_OF_A_FUNCTION, MAX_PROGRAM_BYTES = 64, 16 << 20
 _recorded: collections.Counter[int] = collections.Counter()
+_steps = itertools.count(1)
 _modules_seen: tuple[int, list[str]] = (0, [])
 
 
-def record_call(function: Any, args: Any, kwargs: Any, options: Callable[[Recipe], Any] | None) -> None:
-    """With `options`, for the arguments of torch.compile, it is a compiled call. Without, it is made as it stands."""
+def record_call(function: Any, args: Any, kwargs: Any, options: Callable[[Recipe], Any]) -> None:
+    """`options` gives the arguments of torch.compile."""
     function = compat.uncompiled(function)
     _recorded[id(function)] += 1
     if _recorded[id(function)] <= MAX_CALLS_OF_A_FUNCTION:
@@ -31,35 +33,68 @@ def record_call(function: Any, args: Any, kwargs: Any, options: Callable[[Recipe
     record_program()
 
 
-def _write_call(event: str, function: Any, args: Any, kwargs: Any, options: Callable[[Recipe], Any] | None) -> None:
-    log, recipe = journal.current(), Recipe()
+def record_step(function: Any, args: Any, kwargs: Any, result: str, subject: tuple[Any, int, str] | None) -> int:
+    """A call that is made as it stands, such as an export. A script calls what it returns `result`.
+
+    `subject` is a value that an earlier step made, with that step's number and its result. Returns this one's number.
+    """
+    step = next(_steps)
+    _recorded[id(function)] += 1
+    if _recorded[id(function)] <= MAX_CALLS_OF_A_FUNCTION:
+        fields = {"step": step, "result": result, "follows": subject[1] if subject else 0}
+        _write_call("call", function, args, kwargs, None, subject, **fields)
+    record_program()
+    return step
+
+
+def fields_of(recipe: Recipe, callee: str, arguments: list[str], options: Any) -> dict[str, Any]:
+    return {
+        "callee": callee,
+        "arguments": arguments,
+        "options": options,
+        "settings": settings.statements(recipe),
+        "contexts": settings.contexts(),
+        "definitions": list(recipe.definitions.items()),
+        "tensors": recipe.tensors,
+    }
+
+
+def _write_call(
+    event: str,
+    function: Any,
+    args: Any,
+    kwargs: Any,
+    options: Callable[[Recipe], Any] | None,
+    subject: tuple[Any, int, str] | None = None,
+    **more: Any,
+) -> None:
+    log = journal.current()
     body = inspect.unwrap(getattr(function, "forward", function))
     code = getattr(body, "__code__", None)
     names = code.co_varnames[inspect.ismethod(body) : code.co_argcount] if code else ()
-    with compat.unobserved():
-        callee = recipe.named(function, "model")
-        hints = itertools.chain(names, itertools.repeat("argument"))
-        repeated = collections.Counter(id(argument) for argument in args if isinstance(argument, torch.Tensor))
-        arguments = [
-            recipe.bind(hint, argument) if repeated[id(argument)] > 1 else recipe.named(argument, hint)
-            for argument, hint in zip(args, hints)
-        ]
-        arguments += [f"{key}={recipe.named(argument, key)}" for key, argument in kwargs.items()]
-        fields = {"options": options(recipe) if options else None, "settings": settings.statements(recipe)}
-    log.write(
-        event,
-        call=log.calls,
-        function=id(function),
-        place=[code.co_filename, code.co_firstlineno, code.co_name]
-        if code and not is_installed(body.__module__)
-        else None,
-        callee=callee,
-        arguments=arguments,
-        contexts=settings.contexts(),
-        definitions=list(recipe.definitions.items()),
-        tensors=recipe.tensors,
-        **fields,
-    )
+    if code and not is_installed(body.__module__):
+        more["place"] = [code.co_filename, code.co_firstlineno, code.co_name]
+    elif options is None:
+        names = ("model", *names[1:])
+
+    def write(event: str, recipe: Recipe) -> None:
+        if subject:
+            recipe.stand_for(subject[0], subject[2])
+        with compat.unobserved():
+            callee = recipe.named(function, "model")
+            hints = itertools.chain(names, itertools.repeat("argument"))
+            repeated = collections.Counter(id(argument) for argument in args if isinstance(argument, torch.Tensor))
+            arguments = [
+                recipe.bind(hint, argument) if repeated[id(argument)] > 1 else recipe.named(argument, hint)
+                for argument, hint in zip(args, hints)
+            ]
+            arguments += [f"{key}={recipe.named(argument, key)}" for key, argument in kwargs.items()]
+            fields = fields_of(recipe, callee, arguments, options(recipe) if options else None)
+        log.write(event, call=log.calls, function=id(function), **fields, **more)
+
+    write(event, whole := Recipe())
+    if whole.has_configurable and event == "call":
+        write("configured", Recipe(by_configuration=True))
 
 
 def _file_of(name: str) -> str:
@@ -88,7 +123,18 @@ def record_program() -> None:
         if os.path.isfile(_file_of(name)) and (room := room - os.path.getsize(_file_of(name))) > 0:
             with tokenize.open(_file_of(name)) as file:
                 modules[name] = {"text": file.read(), "package": sys.modules[name].__package__ or ""}
-    journal.current().write("program", modules=modules, argv=sys.argv, folder=os.getcwd(), ranked="RANK" in os.environ)
+    journal.current().write("program", modules=modules, argv=sys.argv, folder=os.getcwd(), **_ranks())
+
+
+def _ranks() -> dict[str, Any]:
+    """A program that starts its ranks itself needs nobody else to."""
+    distributed = torch.distributed
+    if "RANK" not in os.environ or multiprocessing.parent_process():
+        return {}
+    if not distributed.is_available() or not distributed.is_initialized():
+        return {"ranked": True}
+    size, backend = distributed.get_world_size(), str(distributed.get_backend())
+    return {"ranked": True, "rank": distributed.get_rank(), "ranks": size, "transport": backend}
 
 
 def _record_caller() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import json
@@ -14,7 +15,7 @@ from typing import Any, Callable, Iterator, Sequence
 import torch
 import torch.nn.functional as F
 
-from . import calls, comparison, compat, compat_checks, journal, references, settings, shadows, values
+from . import aliasing, calls, comparison, compat, compat_checks, journal, references, settings, shadows, values
 from .comparison import Comparison
 from .names import is_installed
 from .shadows import Moment, Outcome, Uncheckable
@@ -36,7 +37,7 @@ def _record(number: int, found: list[dict[str, Any]], **fields: Any) -> None:
     line = [list(frame) for frame in traceback.StackSummary.extract(iter(callers[:1]))]
     activity = journal.BACKWARD if found[0]["what"] == "gradient" else journal.FORWARD
     log = journal.current()
-    log.write("mismatch", graph=number, activity=activity, call=log.calls, found=found, line=line, **fields)
+    log.write("mismatch", graph=number, activity=activity, found=found, line=line, **{"call": log.calls, **fields})
 
 
 def record_wrong_call(number: int, found: list[dict[str, Any]], arguments: Sequence[Any], **fields: Any) -> None:
@@ -105,6 +106,8 @@ class GraphCheck:
     def __init__(self, output: Any, module: torch.fx.GraphModule, number: int) -> None:
         self.number, self.active, self.twin, self.ledger = number, True, None, Ledger(number)
         self.takes_gradients = True
+        self.alias: aliasing.Alias | None = None
+        self.has_aliased = False
         self.pure = compat_checks.traced_whole_without_effects(output)
         self.function, self.request = compat_checks.place_of(output), compat.request_of(output)
         placeholders = [node for node in module.graph.nodes if node.op == "placeholder"]
@@ -164,6 +167,7 @@ class GraphCheck:
     def around(self, compiled: Function, watched: Function) -> Function:
         def checked(*arguments: Any) -> Any:
             getattr(_current, "graphs", []).append(self)
+            self._settle_alias()
             with contextlib.ExitStack() as stack:
                 if self.active:
                     with self._or_give_up(), compat.unobserved():
@@ -239,7 +243,20 @@ class GraphCheck:
                 difference["name"] = "" if difference["what"] == "output" else names[difference["index"]]
             fields = {"function": self.function, "random": eager.drew, "epsilon": epsilon}
             record_wrong_call(self.number, result.found, before[: len(self.sources)], **fields)
+        elif not self.has_aliased and (alias := aliasing.find(real, eager)):
+            self.alias, self.aliased_call = alias, (journal.current().calls, before[: len(self.sources)], epsilon)
+            atexit.unregister(self._settle_alias)
+            atexit.register(self._settle_alias)
         self.ledger.compared(result, eager.drew)
+
+    def _settle_alias(self) -> None:
+        """A result in the memory of an input is wrong only once one of the two has been written to."""
+        alias, self.alias = self.alias, None
+        with self._or_give_up() if alias else contextlib.nullcontext():
+            if alias and alias.was_written():
+                call, arguments, epsilon = self.aliased_call
+                found, self.has_aliased = [alias.difference(self.sources)], True
+                record_wrong_call(self.number, found, arguments, function=self.function, epsilon=epsilon, call=call)
 
     def _draws_alike(self, compiled: Function, before: list[Any], moment: Moment) -> bool:
         with contextlib.suppress(Exception):

@@ -286,6 +286,15 @@ def hint_of(number: Any) -> tuple[Any, str]:
     return hint if type(hint) in (int, float, bool) else None, "" if formula.is_number else str(formula)
 
 
+def real_object(example: Any) -> Any:
+    """What one of Dynamo's stand-ins for an opaque object stands for."""
+    return example.real_obj if type(example).__name__ == "FakeScriptObject" else example
+
+
+def jagged_rows(tensor: Any) -> Any:
+    return tensor._values.size(0)
+
+
 def view_root(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if tensor._base is None else tensor._base
 
@@ -313,9 +322,19 @@ def _inductor_arguments(wrapper: Any) -> dict[str, Any]:
     return {} if not options else {"mode": modes[0]} if modes else {"options": options}
 
 
-def _name_if_builtin(backend: Any, name: Any) -> Any:
+def registered_backend(name: str) -> Any:
+    return importlib.import_module("torch._dynamo.backends.registry").lookup_backend(name)
+
+
+def module_of_entry_point(name: str) -> str:
+    entry = importlib.import_module("torch._dynamo.backends.registry")._BACKENDS.get(name)
+    return entry.value.partition(":")[0] if hasattr(entry, "value") else ""  # type: ignore[union-attr]
+
+
+def _name_if_registered(backend: Any, name: Any) -> Any:
+    known = name in torch._dynamo.list_backends(exclude_tags=())
     ours = (getattr(backend, "__module__", None) or "").startswith("torch.")
-    return name if ours and name in torch._dynamo.list_backends(exclude_tags=()) else backend
+    return name if known and (ours or registered_backend(name) is backend) else backend
 
 
 def backend_of(request: Request) -> tuple[Any, dict[str, Any]]:
@@ -328,7 +347,7 @@ def backend_of(request: Request) -> tuple[Any, dict[str, Any]]:
             break
         if kind == "_TorchCompileWrapper":
             arguments = {**backend.kwargs, "dynamic": backend.dynamic}
-            backend = _name_if_builtin(backend.compiler_fn, backend.compiler_name)
+            backend = _name_if_registered(backend.compiler_fn, backend.compiler_name)
             break
         holder = getattr(backend, "__self__", backend)
         names = ("backend_compile_fn", "_torchdynamo_orig_backend", "_torchdynamo_orig_callable")
@@ -336,7 +355,7 @@ def backend_of(request: Request) -> tuple[Any, dict[str, Any]]:
         if inner is None:
             break
         if type(holder).__name__ == "WrapBackendDebug" and not type(inner).__name__.startswith("_TorchCompile"):
-            inner = _name_if_builtin(inner, holder._compiler_name)  # it did not come through torch.compile
+            inner = _name_if_registered(inner, holder._compiler_name)  # it did not come through torch.compile
         backend = inner
     if request.guard_filter is not None:
         implied = torch._inductor.list_mode_options(arguments.pop("mode", "default")) if backend == "inductor" else {}
@@ -367,6 +386,42 @@ def operator_name(target: Any) -> str:
     """Its name below torch.ops."""
     higher = isinstance(target, torch._ops.HigherOrderOperator)
     return "higher_order." + target.__name__ if higher else str(target)
+
+
+def schemas_of(target: Any) -> list[Any]:
+    """Those of an operator, or of the ATen operator behind a built-in function or behind the name of a method."""
+    if isinstance(target, torch._ops.OpOverload):
+        return [target._schema]
+    if inspect.isbuiltin(target) and getattr(target, "__module__", None) in ("_operator", "math", "builtins"):
+        return []
+    if not isinstance(target, torch._ops.OpOverloadPacket):
+        name = target if isinstance(target, str) else getattr(target, "__name__", "")
+        target = None if is_operator(target) or name.startswith("__") else getattr(torch.ops.aten, name, None)
+    found = target.overloads() if isinstance(target, torch._ops.OpOverloadPacket) else ()
+    return [getattr(target, overload)._schema for overload in found]
+
+
+def kernel_launch(node: Any) -> tuple[Any, Any, dict[str, Any]] | None:
+    """The kernel, grid and arguments of a node that launches one of the user's Triton kernels."""
+    if getattr(node.target, "__name__", "") != "triton_kernel_wrapper_mutation":
+        return None
+    table, given = importlib.import_module("torch._higher_order_ops.triton_kernel_wrap").kernel_side_table, node.kwargs
+    grid = torch.fx.node.map_arg(given["grid"][0], lambda size: size.meta.get("example_value", size.meta.get("val")))
+    constants = table.get_constant_args(given["constant_args_idx"])
+    sizes = [hint_of(size)[0] for size in grid]
+    while len(sizes) > 1 and sizes[-1] == 1:
+        sizes.pop()
+    return table.get_kernel(given["kernel_idx"]), tuple(sizes), {**given["kwargs"], **constants}
+
+
+def distributed_call(node: Any) -> tuple[Any, list[Any], dict[str, Any]] | None:
+    """The function or method, arguments and keywords of a DTensor call, which Dynamo may keep in a closure."""
+    name = getattr(node.target, "__name__", "")
+    if name not in ("prim redistribute", "prim to_local", "prim from_local"):
+        return None
+    held = inspect.getclosurevars(node.target).nonlocals
+    target = held["self"].value if name == "prim from_local" else name.partition(" ")[2]
+    return target, [node.args[0], *held["args_as_value"]], held["kwargs_as_value"]
 
 
 def is_custom_operator(value: Any) -> bool:

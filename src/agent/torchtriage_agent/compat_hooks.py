@@ -19,7 +19,9 @@ class Hook:
 
 
 HOOKS = (
-    Hook("exports and warnings", "torch", "watch_torch", "export.export"),
+    Hook("exports and warnings", "torch", "watch_torch", "export.export export.save"),
+    Hook("exports to ONNX", "torch.onnx", "watch_onnx", "export"),
+    Hook("AOTInductor", "torch._inductor", "watch_packaging", ""),
     Hook("Dynamo's settings", "torch._dynamo", "", "config._config"),
     Hook(
         "compiled calls",
@@ -48,7 +50,7 @@ HOOKS = (
         "fixed sizes",
         "torch.fx.experimental.symbolic_shapes",
         "watch_sizes",
-        "ShapeEnv._add_target_expr ShapeEnv._set_replacement:_add_target_expr",
+        "ShapeEnv._add_target_expr ShapeEnv._set_replacement:_add_target_expr ShapeEnv._check_frozen",
     ),
     Hook("restarts of tracing", "torch._dynamo.exc", "", "RestartAnalysis SkipFrame"),
     Hook("ATen graphs", "torch._inductor.compile_fx", "watch_aten_graphs", "_recursive_post_grad_passes", event="aten"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import runpy
@@ -9,6 +10,8 @@ import sys
 from typing import Any, Callable
 
 import torch
+
+from . import compat
 
 
 class Finished(SystemExit):
@@ -28,16 +31,49 @@ class EagerProgram:
         return self
 
 
-def _stop_at_export(notify: Callable[[], int], first: int) -> None:
+class _Plan:
+    """`notify` counts a call and returns its number. The run ends at the export with the number `first`."""
+
+    def __init__(self) -> None:
+        self.notify: Callable[[], int] = lambda: 0
+        self.first = sys.maxsize
+
+
+_plan = _Plan()
+
+
+def _stop_at_export() -> None:
     original = torch.export.export
 
+    @functools.wraps(original)
     def export(mod: Any, args: Any = (), kwargs: Any = None, **options: Any) -> Any:
-        if notify() < first:
+        if _plan.notify() < _plan.first:
             return original(mod, args, kwargs, **options)
         mod(*args, **(kwargs or {}))
         raise Finished(0)
 
     torch.export.export = export
+
+
+def stop_at_onnx(onnx: Any) -> None:
+    """Whichever exporter it uses, an export to ONNX counts as one call, and has no result that eager code could use."""
+    original = onnx.export
+
+    @functools.wraps(original)
+    def export(model: Any, args: Any = (), *rest: Any, **options: Any) -> Any:
+        if _plan.notify() < _plan.first:
+            notify, _plan.notify = _plan.notify, lambda: 0
+            try:
+                return original(model, args, *rest, **options)
+            finally:
+                _plan.notify = notify
+        if isinstance(model, torch.export.ExportedProgram):
+            model, (args, options["kwargs"]) = model.module(), model.example_inputs
+        if not isinstance(model, EagerProgram):
+            model(*(args if isinstance(args, (tuple, list)) else (args,)), **(options.get("kwargs") or {}))
+        raise Finished(0)
+
+    onnx.export = export
 
 
 def _keep_exports_eager(notify: Callable[[], int]) -> None:
@@ -67,22 +103,45 @@ def _keep_exports_eager(notify: Callable[[], int]) -> None:
     )
 
 
+def end_after(last_call: int) -> Callable[[], bool]:
+    """Ends the run as the compiled call after that one begins, unless it is 0. Returns a test for whether it has."""
+    calls = 0
+
+    def count() -> None:
+        nonlocal calls
+        calls += 1
+        if 0 < last_call < calls:
+            raise Finished(0)
+
+    compat.on_uncompiled_call(compat.eval_frame(), count)
+    return lambda: 0 < last_call < calls
+
+
 def install(notify: Callable[[], int] = lambda: 0) -> None:
     """docs/protocol.md lists the values of TORCHTRIAGE_CONTROL. `notify` counts a call, and returns its number."""
     if "TORCHTRIAGE_CONTROL" not in os.environ:
         return
     kind, _, first = os.environ["TORCHTRIAGE_CONTROL"].partition(" ")
+    _plan.notify, _plan.first = notify, int(first) if kind == "export" else sys.maxsize
     if kind == "exported":
         _keep_exports_eager(notify)
     else:
         # An export counts as a call in any case, as it did in the first run.
-        _stop_at_export(notify, int(first) if kind == "export" else sys.maxsize)
+        _stop_at_export()
     if kind == "gradients":
         from .gradients import Tracker
 
         Tracker().__enter__()
 
 
-def main() -> None:
+def install_in_trial() -> None:
+    """A trial has no hooks that would wait for the exporter to be imported."""
     install()
+    with open("repro.py", encoding="utf-8") as file:
+        if "TORCHTRIAGE_CONTROL" in os.environ and "onnx" in file.read():
+            stop_at_onnx(importlib.import_module("torch.onnx"))
+
+
+def main() -> None:
+    install_in_trial()
     runpy.run_path("repro.py", run_name="__main__")

@@ -8,6 +8,7 @@ import linecache
 import os
 import sys
 import traceback
+from types import FrameType
 from typing import Any, Iterator
 
 import torch
@@ -29,8 +30,16 @@ def _tensors(value: Any) -> Iterator[torch.Tensor]:
             yield from _tensors(item)
 
 
-def _users_line() -> list[Any] | None:
-    for frame, line in traceback.walk_stack(sys._getframe()):
+def _reentrant_checkpoint() -> FrameType | None:
+    """Its frame, if the code runs in one. It turns gradients off, and on again only for inputs that need one."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__") == "torch.utils.checkpoint" and frame.f_code.co_name == "forward":
+            return None if any(tensor.requires_grad for tensor in _tensors(frame.f_locals["args"])) else frame
+    return None
+
+
+def _users_line(innermost: FrameType | None = None) -> list[Any] | None:
+    for frame, line in traceback.walk_stack(innermost or sys._getframe()):
         module, code = frame.f_globals.get("__name__", ""), frame.f_code
         if not module.startswith("torchtriage_agent") and not is_installed(module):
             return [code.co_filename, line, code.co_name, linecache.getline(code.co_filename, line).strip()]
@@ -74,10 +83,12 @@ class Tracker(torch.overrides.TorchFunctionMode):
                 self.lost[output] = inherited
         return result
 
-    def _cause(self, name: str, output: torch.Tensor) -> tuple[str, Any]:
+    def _cause(self, name: str, output: torch.Tensor) -> tuple[Any, ...]:
         if name in ("requires_grad_", "__set__"):
             return "frozen", _users_line()
         if not torch.is_grad_enabled():
+            if caller := _reentrant_checkpoint():
+                return "no_grad", _users_line(caller), "checkpoint"
             return "no_grad", _users_line() if torch.is_inference_mode_enabled() else self.switched_off
         return "detach" if output.is_floating_point() or output.is_complex() else "integer", _users_line()
 

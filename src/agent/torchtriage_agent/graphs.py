@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import inspect
 import operator
@@ -10,7 +11,7 @@ from typing import Any, Callable
 
 import torch
 
-from . import compat, values
+from . import compat, compat_objects, spelling, values
 from .names import Names, Unnameable
 
 FRAME = re.compile(r'File "([^"]+)", line (\d+), in (.*)(?:\n {4}(.*))?')
@@ -29,26 +30,46 @@ class GraphWriter:
         for node in module.graph.nodes:
             entry: dict[str, Any] = {"name": node.name, "op": node.op}
             known = [node.meta[key] for key in ("example_value", "val") if key in node.meta]
-            entry["value"] = values.describe(known[0]) if known else {}
+            entry["value"] = values.describe(known[0], self.names) if known else {}
             entry["lines"] = FRAME.findall(node.meta.get("stack_trace") or "")
             if node.op == "placeholder":
                 entry["source"], entry["number"] = compat.source_of(node)
+                entry.update(self._as_constant(known[0] if known else None))
             elif node.op == "get_attr":
                 target = operator.attrgetter(node.target)(module)
                 if isinstance(target, torch.fx.GraphModule):
                     entry["nodes"] = self._nodes(target)
                 else:
-                    entry["value"] = values.describe_with_data(target, 0, None)
+                    entry["value"] = values.describe_with_data(target, 0, None, names=self.names)
             else:
                 try:
                     if node.op == "call_module":
                         nodes += _ModuleCall(self, node, entry).expand(module.get_submodule(node.target))
                         continue
-                    self.fill_call(entry, node.target, node.args, node.kwargs, _reference)
+                    self._fill_node(entry, node)
                 except Exception as error:
                     entry.update(op="unnameable", target=str(error if isinstance(error, Unnameable) else node.target))
             nodes.append(entry)
         return nodes
+
+    def _as_constant(self, example: Any) -> dict[str, str]:
+        """Newer releases pass a device mesh or a placement to the graph, where a person would name it."""
+        real = compat.real_object(example)
+        with contextlib.suppress(Exception):
+            if compat_objects.maker_of(real):
+                return {"constant": self.names.of(real)}
+        return {}
+
+    def _fill_node(self, entry: dict[str, Any], node: torch.fx.Node) -> None:
+        if launch := compat.kernel_launch(node):
+            kernel, grid, arguments = launch
+            self.fill_call(entry, f"{self.names.of(kernel)}[{self.names.of(grid)}]", (), arguments, _reference)
+            entry.update(writes=True, value={"none": True})
+        elif call := compat.distributed_call(node):
+            self.fill_call(entry, *call, _reference)
+            entry["op"] = "call_method" if isinstance(call[0], str) else "call_function"
+        else:
+            self.fill_call(entry, node.target, node.args, node.kwargs, _reference)
 
     def fill_call(self, entry: dict[str, Any], target: Any, args: Any, kwargs: Any, refer: Callable[..., Any]) -> None:
         def encode(value: Any) -> Any:
@@ -67,6 +88,9 @@ class GraphWriter:
             first = names.index("inplace")
             args, kwargs = args[:first], {**dict(zip(names[first:], args[first:])), **kwargs}
         entry["target"] = target if isinstance(target, str) else self.names.of(target)
+        if entry["op"] != "output":
+            with contextlib.suppress(TypeError, ValueError, RuntimeError):  # not every callable has a signature
+                entry.update(spelling.facts_of(target, len(args)))
         entry["args"] = [encode(argument) for argument in args]
         entry["kwargs"] = [[key, encode(argument)] for key, argument in kwargs.items()]
 
@@ -127,10 +151,10 @@ class _ModuleCall(torch.overrides.TorchFunctionMode):
         result = func(*args, **(kwargs or {}))
         several = isinstance(result, (list, tuple)) and any(isinstance(item, torch.Tensor) for item in result)
         if several or isinstance(result, torch.Tensor):
-            call: dict[str, Any] = {}
             method = getattr(torch.Tensor, func.__name__, None) is func
+            call: dict[str, Any] = {"op": "call_method" if method else "call_function"}
             self.writer.fill_call(call, func.__name__ if method else func, args, kwargs or {}, self._refer)
-            whole = self._add("call_method" if method else "call_function", result)
+            whole = self._add(call["op"], result)
             whole.update(call)
             for index, item in enumerate(result if several else ()):
                 part = {"target": "operator.getitem", "args": [{"ref": whole["name"]}, index], "kwargs": []}

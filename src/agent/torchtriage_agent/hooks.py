@@ -22,7 +22,7 @@ SAVED_CALL = int(os.environ.get("TORCHTRIAGE_SAVE", "0"))
 _graph_numbers, _saves = itertools.count(1), itertools.count(1)
 
 
-def _count_call() -> int:
+def count_call() -> int:
     with contextlib.suppress(OSError):
         log = journal.current()
         log.calls += 1
@@ -31,29 +31,40 @@ def _count_call() -> int:
     return 0
 
 
+def next_graph() -> int:
+    return next(_graph_numbers)
+
+
 def watch_torch(torch: ModuleType) -> None:
     if RERUN:
-        control.install(_count_call)
+        control.install(count_call)
         uncaught.install()
         return
-    export = torch.export.export
+    from . import exports
 
-    @functools.wraps(export)
-    def watched_export(*args: Any, **kwargs: Any) -> Any:
-        _count_call()
-        with never_failing("recording an export"):
-            from . import calls
-
-            calls.record_call(watched_export, args, kwargs, None)
-        return export(*args, **kwargs)
-
-    torch.export.export = watched_export
+    exports.watch_torch(torch)
     notices.install()
+
+
+def watch_onnx(onnx: ModuleType) -> None:
+    from . import exports
+
+    if RERUN:
+        control.stop_at_onnx(onnx)
+    else:
+        exports.watch_onnx(onnx)
+
+
+def watch_packaging(inductor: ModuleType) -> None:
+    from . import exports
+
+    if not RERUN:
+        exports.watch_packaging(inductor)
 
 
 def watch_calls(eval_frame: ModuleType) -> None:
     """Counts calls of compiled functions, so that a rerun without compilation can be stopped past the failing one."""
-    (compat.on_uncompiled_call if RERUN else compat.on_compiled_call)(eval_frame, _count_call)
+    (compat.on_uncompiled_call if RERUN else compat.on_compiled_call)(eval_frame, count_call)
     # A compiled function that logs a tensor reaches this one, which Dynamo would take for the user's.
     compat.hide_from_dynamo(eval_frame, notices.make_record)
 
@@ -91,14 +102,15 @@ def watch_frames(convert_frame: ModuleType) -> None:
 def watch_sizes(symbolic_shapes: ModuleType) -> None:
     told: set[tuple[int, int, str]] = set()
 
-    def record(op: str) -> None:
+    def record(op: str, lines: list[Any]) -> None:
         with never_failing("recording a fixed size"):
             log = journal.current()
             if (log.pid, log.calls, op) not in told:
                 told.add((log.pid, log.calls, op))
-                log.write("fixed", call=log.calls, op=op)
+                log.write("fixed" if op else "branched", call=log.calls, op=op, lines=lines)
 
     compat_sizes.on_fixed_size(symbolic_shapes, record)
+    compat_sizes.on_branch(symbolic_shapes, functools.partial(record, ""))
 
 
 def run_instead_of_minifying(repro: Any) -> None:
@@ -131,14 +143,15 @@ def watch_graphs(output_graph: ModuleType) -> None:
 def watch_aten_graphs(compile_fx: ModuleType) -> None:
     def record(module: Any) -> None:
         with never_failing("recording an ATen graph"):
-            from . import settings
+            from . import exports, settings
             from .graphs import GraphWriter
 
             log, writer, fields = journal.current(), GraphWriter(), {}
             log.create_marker("inductor")
-            if not log.calls:  # Inductor was called directly, as by PyTorch's own repro scripts
+            # Inductor was called directly, as by PyTorch's own repro scripts.
+            if not log.calls and not exports.in_step():
                 log.activities.clear()
-                log.begin((journal.COMPILING, next(_graph_numbers)))
+                log.begin((journal.COMPILING, next_graph()))
                 fields = {"settings": settings.statements(writer.names), "options": {}}
             activity, number = log.activity
             backward = activity == journal.BACKWARD or compat.is_backward(module)
@@ -161,7 +174,7 @@ def _record_graph(output: Any, module: Any) -> int:
     from . import settings, values
     from .graphs import GraphWriter
 
-    log, number, writer = journal.current(), next(_graph_numbers), GraphWriter()
+    log, number, writer = journal.current(), next_graph(), GraphWriter()
     with compat.unobserved():
         store = values.Store(log.folder, f"graph{number}", FIRST_CALL_BYTES)
         arguments = values.describe_arguments(compat.example_arguments(output), store, weights=False)
@@ -186,7 +199,7 @@ def _record_graph(output: Any, module: Any) -> int:
     return number
 
 
-def _record_failure(activity: int, number: int, error: BaseException, arguments: Sequence[Any]) -> None:
+def record_failure(activity: int, number: int, error: BaseException, arguments: Sequence[Any]) -> None:
     from . import values
 
     log, fields = journal.current(), {}
@@ -243,7 +256,7 @@ def watched(function: Function, activity: int, number: int) -> Function:
         except Exception as error:
             with never_failing("recording a failure"):
                 if not compat.is_control_flow(error):
-                    _record_failure(activity, number, error, args)
+                    record_failure(activity, number, error, args)
             raise
         finally:
             if log:

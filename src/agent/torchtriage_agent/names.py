@@ -9,7 +9,7 @@ import functools
 import inspect
 import itertools
 import math
-import operator
+import operator as operators
 import os
 import sys
 import sysconfig
@@ -19,7 +19,7 @@ from typing import Any
 
 import torch
 
-from . import compat
+from . import compat, compat_objects
 
 BUILTIN_OPERATORS = ("aten", "prims", "higher_order", "quantized", "mkldnn", "onednn", "mkl", "inductor")
 
@@ -36,7 +36,7 @@ def _public_functions() -> dict[int, str]:
         "torch.linalg.": torch.linalg,
         "torch.fft.": torch.fft,
         "torch.special.": torch.special,
-        "operator.": operator,
+        "operator.": operators,
         "math.": math,
         "": builtins,
     }
@@ -88,25 +88,38 @@ class Names:
             return "{" + ", ".join(sorted(map(self.of, value))) + "}" if value else "set()"
         if isinstance(value, dict):
             return "{" + ", ".join(f"{self.of(k)}: {self.of(v)}" for k, v in value.items()) + "}"
+        if maker := compat_objects.maker_of(value):
+            return maker(value, self)
         if isinstance(value, enum.Enum):
             return f"{self.of(type(value))}.{value.name}"
         if isinstance(value, functools.partial):
             return self._call(functools.partial, (value.func, *value.args), value.keywords)
         if compat.is_custom_operator(value):
-            return self._operator(compat.custom_operator_name(value))
+            return self.operator(compat.custom_operator_name(value))
         if compat.is_operator(value):
-            return self._operator(compat.operator_name(value))
+            return self.operator(compat.operator_name(value))
         if call := compat.as_call(value):
             return self._call(call[0], (), call[1])
         return _public_functions().get(id(value)) or self._global(value)
+
+    def import_from(self, module: str, name: str) -> str:
+        self.definitions[name] = f"from {module} import {name}"
+        return name
+
+    def of_decorated(self, function: Any) -> str:
+        """What a function's decorators made of it."""
+        module = function.__module__
+        return self.import_from(module, function.__name__) if is_installed(module) else self._define(function)
 
     def _call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         arguments = [*map(self.of, args), *(f"{key}={self.of(value)}" for key, value in kwargs.items())]
         return f"{self.of(function)}({', '.join(arguments)})"
 
-    def _operator(self, name: str) -> str:
+    def operator(self, name: str) -> str:
         space = name.partition(".")[0]
-        if space in BUILTIN_OPERATORS:
+        if space.startswith("_c10d_functional"):
+            compat_objects.join_group(self)
+        if space in BUILTIN_OPERATORS or space.startswith("_c10d_functional"):
             return "torch.ops." + name
         parts = compat.custom_operator(name)
         if parts and not is_installed(parts["body"].__module__):

@@ -15,8 +15,7 @@ from typing import Any
 
 import torch
 
-from . import compat, values
-from .control import Finished
+from . import compat, control, values
 from .names import Names, Unnameable, is_installed
 from .syntax import Tree, imported_packages
 
@@ -146,15 +145,7 @@ def observe(text: str, last_call: int) -> dict[str, Any]:
     tree = Tree(text)
     packages = imported_packages(tree.root) if text.count("\n") < SHORT_PROGRAM else []
     observer = vars(builtins)["_observer"] = Observer(tree)
-    calls = 0
-
-    def count() -> None:
-        nonlocal calls
-        calls += 1
-        if 0 < last_call < calls:
-            raise Finished(0)
-
-    compat.on_uncompiled_call(compat.eval_frame(), count)
+    was_ended = control.end_after(last_call)
     code = compile(
         ast.fix_missing_locations(_Instrument(tree.ids).visit(tree.root)), "repro.py", "exec", dont_inherit=True
     )
@@ -168,6 +159,6 @@ def observe(text: str, last_call: int) -> dict[str, Any]:
         "ran": sorted(observer.ran),
         "values": list(observer.values.items()),
         "callees": list(observer.callees.items()),
-        "loops": list(observer.loops.items()) if 0 < last_call < calls else [],
+        "loops": list(observer.loops.items()) if was_ended() else [],
         "library": list(observer.library(packages).items()),
     }

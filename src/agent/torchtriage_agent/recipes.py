@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import collections
+import contextlib
 import enum
 import functools
 import inspect
@@ -15,7 +16,7 @@ from typing import Any
 
 import torch
 
-from . import compat, values
+from . import compat, compat_objects, layers, subclasses, values
 from .definitions import COMPILES, Globals, as_written, scope_of, tree_of, without_bodies
 from .names import Names, Unnameable, is_installed
 from .unparsing import unparse
@@ -26,11 +27,13 @@ MODULE_FIELDS = frozenset(vars(torch.nn.Module())) | {"_compiled_call_impl"}
 
 
 class Recipe(Names):
-    def __init__(self) -> None:
+    def __init__(self, by_configuration: bool = False) -> None:
+        """With `by_configuration`, a library's model is made anew by its constructor, and so loses later changes."""
         super().__init__()
+        self.by_configuration, self.has_configurable = by_configuration, False
         self.tensors: list[dict[str, Any]] = []
         self.variables: dict[int, tuple[Any, str]] = {}  # holds each object, so that its id stays its own
-        self.taken = {"torch", "compiled", "out", "F", "math", "operator"}
+        self.taken = {"torch", "compiled", "out", "F", "math", "operator", "program", "package", "runner"}
         self.hint = "value"
         self.room = MAX_VALUES
         self.depth = 0  # of modules within modules
@@ -57,8 +60,9 @@ class Recipe(Names):
         if isinstance(value, torch.optim.Optimizer):
             return self._optimizer(value)
         if isinstance(value, torch.Tensor):
-            self.tensors.append(values.describe_with_data(value, 0, None, floats=False))
-            return f"__torchtriage_{len(self.tensors) - 1}__"
+            return self._tensor(value)
+        if compat_objects.maker_of(value):
+            return super().of(value)
         if (inner := compat.uncompiled(value)) is not value:
             return self.of(inner)
         if isinstance(value, torch.nn.Module):
@@ -85,6 +89,16 @@ class Recipe(Names):
         has_fields = hasattr(value, "__dict__") or getattr(type(value), "__slots__", None)
         return self._object(value) if has_fields else super().of(value)
 
+    def _tensor(self, tensor: torch.Tensor) -> str:
+        hint = self.hint
+        described = values.describe_with_data(tensor, 0, None, floats=False, names=self)
+        if type(tensor) not in (torch.Tensor, torch.nn.Parameter) and not subclasses.is_special(tensor):
+            with contextlib.suppress(Unnameable):
+                described["wrapper"] = f"{{grad}}.as_subclass({self.of(type(tensor))})"
+        self.tensors.append(described)
+        self.hint = hint
+        return f"__torchtriage_{len(self.tensors) - 1}__"
+
     def _optimizer(self, optimizer: torch.optim.Optimizer) -> str:
         """A new one for the same module, without the state that its steps have gathered."""
         hint, tensors = self.hint, [tensor for group in optimizer.param_groups for tensor in group["params"]]
@@ -99,7 +113,13 @@ class Recipe(Names):
         source = f"{self.of(type(optimizer))}({', '.join([parameters, *unusual])})"
         name = self._reserve(optimizer, hint)
         self._state(f"{name} = {source}")
+        if any(tensor.grad is not None for tensor in tensors):
+            self._state(f'for weight in {name}.param_groups[0]["params"]:\n    weight.grad = torch.ones_like(weight)')
         return name
+
+    def stand_for(self, value: Any, name: str) -> None:
+        """For a value that an earlier statement of the script has made."""
+        self.variables[id(value)] = value, name
 
     def _reserve(self, value: Any, hint: str) -> str:
         stem = re.sub(r"\W|^(?=\d)", "_", hint)
@@ -143,12 +163,14 @@ class Recipe(Names):
     def _module(self, module: torch.nn.Module) -> str:
         hint = self.hint
         if isinstance(module, torch.nn.parallel.DistributedDataParallel):
-            self._join_group()
+            compat_objects.join_group(self, alone=True)
             self.hint = hint
             return f"torch.nn.parallel.DistributedDataParallel({self.of(module.module)})"
         kind, sharded = compat.unsharded_class(module)
         hooks = [] if sharded else compat.hooks_of(module)
-        source = self._builtin_module(module, kind)
+        source = self._builtin_module(module, kind) or self._configured(module)
+        # A constructor makes plain weights.
+        special = {k: v for k, v in module.named_parameters(recurse=False) if subclasses.is_special(v) and not sharded}
         if source is None:
             self.hint = hint
             name = self._blank(module, kind)
@@ -160,16 +182,17 @@ class Recipe(Names):
                 self._state(f"{name}.register_buffer({field!r}, {self.named(buffer, field)})")
             if not module.training:
                 self._state(f"{name}.training = False")
-        elif sharded or hooks or self.depth == 1:
+        elif sharded or hooks or special or self.depth == 1:
             name = self._reserve(module, hint)
             self._state(f"{name} = {source}")
+            self._assign(name, special)
         else:
             return source
         for method, hook in hooks:
             if (function := self.named(hook, "hook")) != "None":
                 self._state(f"{name}.{method}({function})")
         if sharded:
-            self._join_group()
+            compat_objects.join_group(self, alone=True)
             self._state(f"{self.of(compat.fully_shard())}({name})")
         return name
 
@@ -183,6 +206,8 @@ class Recipe(Names):
         if kind in CONTAINERS:
             items = ", ".join(self.named(item, hint) for item in module)
             return f"{maker}({items})" if kind is torch.nn.Sequential else f"{maker}([{items}])"
+        if composite := layers.constructor_call(module, kind):
+            return self._call(kind, *composite) + self._placing(module)
         signature = inspect.signature(kind)
         try:
             call: Any = ast.parse(f"{maker}({module.extra_repr()})", mode="eval").body
@@ -196,17 +221,28 @@ class Recipe(Names):
             value = vars(module).get(key)
             if key not in given and type(value) in (bool, int, float, str) and value != parameter.default:
                 call.keywords.append(ast.keyword(key, ast.Constant(value)))
-        source = unparse(call)
+        return unparse(call) + self._placing(module)
+
+    def _configured(self, module: Any) -> str | None:
+        keywords = layers.configuration(module)
+        self.has_configurable |= keywords is not None
+        if keywords is None or not self.by_configuration:
+            return None
+        return f"{self.of(type(module))}({self._call(type(module.config), (), keywords)}){self._placing(module)}"
+
+    @staticmethod
+    def _placing(module: Any) -> str:
+        """The calls that give a new module the dtype, device and mode of this one."""
+        source = ""
         for weight in list(module.parameters())[:1]:
             source += "" if weight.dtype == torch.float32 else f".to({weight.dtype})"
             source += "" if weight.device.type == "cpu" else f'.to("{weight.device.type}")'
             source += "" if weight.requires_grad else ".requires_grad_(False)"
         return source + ("" if module.training else ".eval()")
 
-    def _join_group(self) -> None:
-        self.definitions["#group"] = (
-            'torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)'
-        )
+    def import_from(self, module: str, name: str) -> str:
+        self.taken.add(name)
+        return super().import_from(module, name)
 
     def _define(self, value: Any, operator_part: str = "") -> str:
         """Carries over one of the user's functions or classes, renamed if another module has taken its name."""
@@ -224,7 +260,7 @@ class Recipe(Names):
         for default, given in zip(tree.args.defaults, value.__defaults__ or ()) if inspect.isfunction(value) else ():
             if isinstance(default, ast.Name):
                 scope[default.id] = given
-        rewriter = Globals(scope, self.bind, self._operator)
+        rewriter = Globals(scope, self.bind, self.operator)
         # What the bodies need comes after the definition, since it may in turn need the definition.
         rewriter.visit(without_bodies(tree))
         self.definitions[name] = ""

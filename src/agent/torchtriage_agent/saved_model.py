@@ -14,12 +14,10 @@ from typing import Any, NoReturn, Sequence
 
 import torch
 
-from . import checks, comparison, compat_native, hooks, journal, settings, shadows, values
-from .graphs import GraphWriter
-from .shadows import Moment, Outcome
+from . import compat_native, exported, exports, hooks, journal, shadows
+from .shadows import Moment
 
 DYNAMIC_SIZE = 8
-OTHER_NUMBERS = "a compiled package draws other random numbers than eager"
 
 
 def refuse(reason: str) -> NoReturn:
@@ -68,28 +66,6 @@ def inputs_in_wrapper(package: str) -> list[torch.Tensor]:
     return inputs
 
 
-def record_graph(module: torch.fx.GraphModule, arguments: Sequence[Any]) -> None:
-    log, writer = journal.current(), GraphWriter()
-    graph = writer.describe(module)
-    for node in graph["nodes"]:
-        if node["op"] == "placeholder":
-            node["source"] = node["name"]
-    log.create_marker("inductor")
-    store = values.Store(log.folder, "graph1", hooks.FAILED_CALL_BYTES)
-    saved = values.describe_arguments(arguments, store, weights=True)
-    fields = {"frame": 0, "scalars": {}, "options": {"backend": '"inductor"'}, "contexts": ["torch.no_grad()"]}
-    log.write(
-        "graph",
-        graph=1,
-        call=1,
-        arguments=saved,
-        settings=settings.statements(writer.names),
-        exported=True,
-        **fields,
-        **graph,
-    )
-
-
 def check_program(runner: str, model: str, given: Any) -> None:
     try:
         program = torch.export.load(model)
@@ -104,33 +80,19 @@ def check_program(runner: str, model: str, given: Any) -> None:
         arguments = compat_native.lifted_inputs(program, *program.example_inputs)
     except Exception as error:
         refuse(f"the inputs do not fit it: {error}")
-    signature, moment = program.graph_signature, Moment()
-
-    def eager(*inputs: Any) -> list[Any]:
-        outputs = zip(program.graph_module(*inputs), signature.output_specs)
-        return [output for output, spec in outputs if spec.kind.name == "USER_OUTPUT"]
-
-    expected = shadows.run(eager, arguments, moment, backward=False)
+    moment = Moment()
+    shadows.run(exported.eager_form(program), arguments, moment, backward=False)
     if os.environ.get("TORCHDYNAMO_DISABLE") == "1":
         return
-    record_graph(program.graph_module, arguments)
-    inputs = [value for value, spec in zip(arguments, signature.input_specs) if spec.kind.name == "USER_INPUT"]
+    number = exported.record_graph(program, "aoti", {}, weights=True)
+    specs = program.graph_signature.input_specs
+    inputs = [value for value, spec in zip(arguments, specs) if spec.kind.name == "USER_INPUT"]
     with tempfile.TemporaryDirectory() as folder:
-        compile_it = hooks.watched(compat_native.compile_ahead_of_time, journal.COMPILING, 1)
-        package = compile_it(program, os.path.join(folder, "model.pt2"))
-        got = hooks.watched(lambda *_: run_package(runner, package, inputs), journal.FORWARD, 1)(*arguments)
-    # A package returns a number as a tensor.
-    if len(got) == len(expected.outputs):
-        got = [a if torch.is_tensor(b) else None if b is None else a.item() for a, b in zip(got, expected.outputs)]
-    examples = shadows.flat([node.meta.get("val") for node in program.graph.nodes])
-    epsilon = comparison.epsilon_of(comparison.dtypes_of(examples))
-    if expected.drew:
-        result = comparison.without_values(Outcome(got, ()), expected, OTHER_NUMBERS)
-    else:
-        result = comparison.beyond_rounding(Outcome(got, ()), expected, eager, arguments, moment, epsilon)
-    if result.found:
-        checks.record_wrong_call(1, result.found, arguments, function=model, random=False, epsilon=epsilon)
-    checks.Ledger(1).compared(result, expected.drew)
+        compile_it = hooks.watched(compat_native.compile_ahead_of_time, journal.COMPILING, number)
+        with exports.own_step():
+            package = compile_it(program, os.path.join(folder, "model.pt2"))
+        got = hooks.watched(lambda *_: run_package(runner, package, inputs), journal.FORWARD, number)(*arguments)
+    exported.check(program, number, arguments, got, moment, model)
 
 
 def main() -> None:

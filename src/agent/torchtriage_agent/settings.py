@@ -9,7 +9,7 @@ from typing import Any, Iterator
 
 import torch
 
-from . import compat
+from . import backends, compat
 from .names import Names
 
 # Below `torch`: each setter with its getter, then the attributes. A release that lacks one has no such setting.
@@ -41,7 +41,7 @@ ATTRIBUTES = {
 REDUCTIONS = ("allow_fp16_reduced_precision_reduction", "allow_bf16_reduced_precision_reduction")
 
 
-def _source(value: Any, names: Names) -> str | None:
+def source_of(value: Any, names: Names) -> str | None:
     try:
         return names.of(value)
     except Exception:  # looking at one of the user's objects can run any code of theirs
@@ -80,7 +80,7 @@ def _calls(names: Names) -> Iterator[tuple[str, str | None]]:
 
 def statements(names: Names) -> dict[str, str | None]:
     """A statement for every setting, changed or not: torchtriage compares them with a fresh interpreter's."""
-    sources = {key: _source(value, names) for key, value in _assignments()}
+    sources = {key: source_of(value, names) for key, value in _assignments()}
     found = {key: source and f"{key} = {source}" for key, source in sources.items()}
     for setter, arguments in _calls(names):
         found["torch." + setter] = arguments and f"torch.{setter}({arguments})"
@@ -99,11 +99,20 @@ def contexts() -> list[str]:
     return found
 
 
+def option_source(value: Any, names: Names) -> Any:
+    return (
+        {k: option_source(v, names) for k, v in value.items()} if isinstance(value, dict) else source_of(value, names)
+    )
+
+
+def backend_source(backend: Any, names: Names) -> str | None:
+    try:
+        return backends.registered(backend, names) if isinstance(backend, str) else names.of(backend)
+    except Exception:
+        return None
+
+
 def compile_options(request: compat.Request, names: Names) -> dict[str, Any]:
     """The arguments of torch.compile, as source. One that no source can recreate is null."""
-
-    def name(value: Any) -> Any:
-        return {k: name(v) for k, v in value.items()} if isinstance(value, dict) else _source(value, names)
-
     backend, arguments = compat.backend_of(request)
-    return {key: name(value) for key, value in {"backend": backend, **arguments}.items()}
+    return {"backend": backend_source(backend, names), **option_source(arguments, names)}

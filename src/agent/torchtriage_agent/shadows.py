@@ -73,8 +73,8 @@ def copies(arguments: Sequence[Any], change: Function | None = None) -> list[Any
     for value in arguments:
         if isinstance(value, PLAIN):
             continue
-        plain = type(value) in (torch.Tensor, torch.nn.Parameter) and "dtype" in values.describe(value)
-        if not plain or value.is_meta or value.is_conj() or value.is_neg() or not compat.has_storage(value):
+        plain = values.is_plain(value) and not value.is_meta
+        if not plain or value.is_conj() or value.is_neg() or not compat.has_storage(value):
             raise Uncheckable(f"it takes a {type(value).__name__} that cannot be copied")
         sharers[compat.storage_id(value), value.dtype, value.numel() > 0].append(value)
     made = {}

@@ -179,11 +179,11 @@ def _is_standard(name: str) -> bool:
 
 
 def imported_packages(tree: ast.AST) -> list[str]:
-    """What it imports besides torch and the standard library."""
+    """What it imports besides the standard library, torch, and the Triton that comes with torch."""
     names = {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}
     names |= {node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
     found = []
-    for name in sorted({name.partition(".")[0] for name in names} - {"torch", ""}):
+    for name in sorted({name.partition(".")[0] for name in names} - {"torch", "triton", ""}):
         if not _is_standard(name) and importlib.util.find_spec(name):
             try:
                 found.append(f"{name}=={importlib.metadata.version(name)}")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
 from typing import Any, Sequence
 
 import torch
 
-from . import compat
+from . import compat, subclasses
 from .names import Names
 
 MAX_ELEMENTS = 64
@@ -33,19 +34,32 @@ class Store:
         return file
 
 
-def describe(value: Any) -> dict[str, Any]:
-    """What can be known without reading data, so it serves fake tensors too."""
+def _jagged_sizes(tensor: Any) -> list[tuple[Any, str]]:
+    """As if all its sequences had their mean length."""
+    count, total = (compat.hint_of(size)[0] for size in (tensor.size(0), compat.jagged_rows(tensor)))
+    return [(count, ""), (max(total // count, 2), ""), *map(compat.hint_of, tensor.shape[2:])]
+
+
+def describe(value: Any, names: Names | None = None) -> dict[str, Any]:
+    """What can be known without reading data, so it serves fake tensors too. `names` gets what a wrapper needs."""
     if value is None:
         return {"none": True}
     if isinstance(value, (list, tuple)):
-        return {"items": [describe(item) for item in value]}
+        return {"items": [describe(item, names) for item in value]}
     if isinstance(value, (bool, int, float, torch.SymBool, torch.SymInt, torch.SymFloat)):
         hint, formula = compat.hint_of(value)
         return {"scalar": None if hint is None else Names().of(hint), "formula": formula}
-    if not isinstance(value, torch.Tensor) or value.layout != torch.strided or value.is_nested or value.is_quantized:
+    if not isinstance(value, torch.Tensor) or value.is_quantized:
         return {}
-    sizes = [compat.hint_of(size) for size in value.shape]
-    strides = [compat.hint_of(stride)[0] for stride in value.stride()]
+    wrapper = subclasses.wrapper_of(value, names or Names()) if subclasses.is_special(value) else None
+    if value.layout == torch.strided and not value.is_nested:
+        sizes = [compat.hint_of(size) for size in value.shape]
+        strides = [compat.hint_of(stride)[0] for stride in value.stride()]
+    elif wrapper:
+        sizes = _jagged_sizes(value) if value.is_nested else [compat.hint_of(size) for size in value.shape]
+        strides = [math.prod(size or 1 for size, _ in sizes[dim + 1 :]) for dim in range(len(sizes))]
+    else:
+        sizes, strides = [(None, "")], [None]
     return {
         "dtype": str(value.dtype).replace("torch.", ""),
         "device": value.device.type,
@@ -55,20 +69,28 @@ def describe(value: Any) -> dict[str, Any]:
         "requires_grad": value.requires_grad,
         "leaf": value.is_leaf,
         "parameter": isinstance(value, torch.nn.Parameter),
+        **({"wrapper": wrapper} if wrapper else {}),
     }
 
 
+def is_plain(value: Any) -> bool:
+    """Whether it is a tensor that is no more than its memory, sizes and strides."""
+    ordinary = type(value) in (torch.Tensor, torch.nn.Parameter)
+    return ordinary and not subclasses.is_special(value) and not value.is_quantized
+
+
 def has_data(value: Any) -> bool:
-    plain = type(value) in (torch.Tensor, torch.nn.Parameter) and "dtype" in describe(value)
-    return plain and not value.is_meta and value.numel() > 0 and compat.has_storage(value)
+    return is_plain(value) and not value.is_meta and value.numel() > 0 and compat.has_storage(value)
 
 
 def is_weight(value: Any) -> bool:
     return isinstance(value, torch.nn.Parameter) and has_data(value)
 
 
-def describe_with_data(value: Any, key: int, store: Store | None, floats: bool = True) -> dict[str, Any]:
-    described = describe(value)
+def describe_with_data(
+    value: Any, key: int, store: Store | None, floats: bool = True, names: Names | None = None
+) -> dict[str, Any]:
+    described = describe(value, names)
     if not has_data(value) or (not floats and value.is_floating_point()):
         return described
     try:

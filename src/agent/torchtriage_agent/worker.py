@@ -29,6 +29,7 @@ from . import (
     control,
     machine,
     merger,
+    narrowing,
     observer,
     sampling,
     settings,
@@ -90,6 +91,11 @@ def survives_fork() -> bool:
     return os.waitpid(pid, 0)[1] == 0
 
 
+def print_fixed_size(op: str, lines: list[Any]) -> None:
+    frames = [f'torchtriage traced: File "{file}", line {line}, in {function}' for file, line, function, _ in lines]
+    print(f"\ntorchtriage fixed by: {op}", *frames, sep="\n", flush=True)
+
+
 def prepare(request: dict[str, Any]) -> None:
     os.setsid()
     os.chdir(request["folder"])
@@ -102,12 +108,12 @@ def prepare(request: dict[str, Any]) -> None:
     # The same for all trials but repeated ones, and not the seed that a repro sets if it needs one.
     torch.manual_seed(1 + request["attempt"])
     sys.argv = ["repro.py"]
-    control.install()
+    control.install_in_trial()
     if "TORCHTRIAGE_CHECK" in os.environ:
         checks.check_in_trial()
     if "fixed_sizes" in request:
         symbolic_shapes = importlib.import_module("torch.fx.experimental.symbolic_shapes")
-        compat_sizes.on_fixed_size(symbolic_shapes, lambda op: print(f"\ntorchtriage fixed by: {op}", flush=True))
+        compat_sizes.on_fixed_size(symbolic_shapes, print_fixed_size)
     if "libraries" in request:
         compat_toolchain.share_libraries(request["libraries"])
     if "sample_every" in request:
@@ -148,16 +154,20 @@ def run_trial(request: dict[str, Any]) -> NoReturn:
 def run_tool(request: dict[str, Any]) -> None:
     with open("repro.py", encoding="utf-8") as file:
         text = file.read()
+    pid = os.getpid()
     if request["tool"] == "merge":
         result: Any = merger.merge(json.loads(text))
     elif request["tool"] == "versions":
         result = machine.versions()
     elif request["tool"] == "parse":
         result = syntax.parse(text)
+    elif request["tool"] == "narrow":
+        result = narrowing.narrow(text, request["places"], request["last_call"])
     else:
         result = observer.observe(text, request["last_call"])
-    with open(request["report"], "w") as file:
-        json.dump(result, file)
+    if os.getpid() == pid:  # and not in a rank that the script forked
+        with open(request["report"], "w") as file:
+            json.dump(result, file)
 
 
 def install_probe(probe: dict[str, Any], report_file: str) -> None:
