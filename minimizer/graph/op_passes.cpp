@@ -1,4 +1,5 @@
 #include <unordered_set>
+#include <utility>
 
 #include "minimizer/graph/passes.hpp"
 
@@ -34,6 +35,7 @@ void drop_unused_operands(Program& program, Op& op) {
 
 /// Makes a nested function return something of its own in place of an input that was cut from it.
 void return_own_values(Program& program, BodyId id) {
+  if (!program.bodies.contains(id)) return;
   Body& body = program.bodies.at(id);
   std::vector<ValueId> own = body.params;
   for (const Op& op : program.ops) {
@@ -47,6 +49,29 @@ void return_own_values(Program& program, BodyId id) {
     });
     if (alike != own.rend()) expr.number = *alike;
   });
+}
+
+/// That of the op's first list of values, as foreach ops, cat and stack take, or 0.
+std::size_t length_of_lists(const Op& op) {
+  const auto list = std::ranges::find_if(op.args, [](const Expr& arg) {
+    return (arg.kind == Expr::Kind::list || arg.kind == Expr::Kind::tuple) && !arg.items.empty() &&
+           arg.items[0].kind == Expr::Kind::value;
+  });
+  return list == op.args.end() || !refs_of(op, Expr::Kind::body).empty() ? 0 : list->items.size();
+}
+
+/// Takes the same places out of all the op's lists of that length, and out of its results if there is one for each.
+std::optional<Program> without_items(Program program, std::size_t place, std::size_t from, std::size_t to) {
+  Op& op = program.ops[place];
+  const std::size_t length = length_of_lists(op);
+  const auto shorten = [&](auto& items) {
+    if (items.size() == length)
+      items.erase(items.begin() + static_cast<std::ptrdiff_t>(from), items.begin() + static_cast<std::ptrdiff_t>(to));
+  };
+  for (Expr& arg : op.args) shorten(arg.items);
+  shorten(op.results);
+  program = keep_ops(program, std::vector<bool>(program.ops.size(), true));
+  return is_valid(program) ? std::optional(std::move(program)) : std::nullopt;
 }
 
 }  // namespace
@@ -79,6 +104,24 @@ bool remove_ops(GraphSearch& search) {
   }
 }
 
+bool remove_nested(GraphSearch& search) {
+  const auto remove = [&](std::size_t place) -> std::optional<Program> {
+    const Program& program = search.best();
+    auto bodies = refs_of(program.ops[place], Expr::Kind::body);
+    if (bodies.empty()) return std::nullopt;
+    std::unordered_set<std::int64_t> ids{program.ops[place].id};
+    for (std::size_t i = place; i-- > 0;) {
+      if (std::ranges::count(bodies, program.ops[i].body) == 0) continue;
+      ids.insert(program.ops[i].id);
+      std::ranges::copy(refs_of(program.ops[i], Expr::Kind::body), std::back_inserter(bodies));
+    }
+    return without(program, ids);
+  };
+  bool changed = false;
+  while (search.first(search.best().ops.size(), remove)) changed = true;
+  return changed;
+}
+
 bool bypass_ops(GraphSearch& search) {
   for (bool changed = false;; changed = true) {
     const Program& program = search.best();
@@ -106,6 +149,22 @@ bool bypass_ops(GraphSearch& search) {
   }
 }
 
+bool shorten_lists(GraphSearch& search) {
+  bool changed = false;
+  for (std::size_t place = 0; place < search.best().ops.size(); ++place) {
+    for (std::size_t chunk = length_of_lists(search.best().ops[place]) / 2; chunk > 0;) {
+      const std::size_t length = length_of_lists(search.best().ops[place]);
+      const auto cut = [&](std::size_t i) {
+        return without_items(search.best(), place, i * chunk, std::min(length, (i + 1) * chunk));
+      };
+      const bool shorter = length > chunk && search.first((length + chunk - 1) / chunk, cut).has_value();
+      changed |= shorter;
+      if (!shorter) chunk /= 2;
+    }
+  }
+  return changed;
+}
+
 bool drop_arguments(GraphSearch& search) {
   Edits edits;
   for (const auto& body : search.best().bodies) {
@@ -116,6 +175,8 @@ bool drop_arguments(GraphSearch& search) {
     if (checkpoint || op.target == "torch.cond") edits.push_back(edit_op(op.id, drop_unused_operands));
     if (checkpoint || is_launch(op)) continue;
     for (const auto& kwarg : op.kwargs) {
+      const auto place = std::ranges::find(op.parameters, kwarg.first) - op.parameters.begin();
+      if (std::cmp_less(place, op.required)) continue;
       edits.push_back(edit_op(op.id, [kwarg](Program& program, Op& changed) {
         std::erase_if(changed.kwargs, [&](const auto& other) { return other.first == kwarg.first; });
         if (kwarg.second.kind == Expr::Kind::body)
@@ -131,8 +192,10 @@ bool drop_arguments(GraphSearch& search) {
     const Op& op = search.best().ops[i];
     if (op.target.starts_with("operator.") || !refs_of(op, Expr::Kind::body).empty()) continue;
     Edits shorter;
-    for (std::size_t count = std::max(op.args.size(), kMostDropped + 1) - kMostDropped; count < op.args.size();
-         ++count) {
+    // A function may have another overload with fewer parameters, but an ATen op is one overload.
+    const std::size_t fewest = std::max(std::max(op.args.size(), kMostDropped + 1) - kMostDropped,
+                                        op.target.starts_with("torch.ops.") ? op.required : 0);
+    for (std::size_t count = fewest; count < op.args.size(); ++count) {
       shorter.push_back(edit_op(op.id, [count](Program&, Op& call) { call.args.resize(count); }));
     }
     changed = search.first_of(shorter).has_value() || changed;

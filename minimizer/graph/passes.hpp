@@ -28,8 +28,12 @@ GraphSearch::Edit edit_op(std::int64_t id, std::function<void(Program&, Op&)> ch
 
 /// Ends where no single op can be cut away.
 bool remove_ops(GraphSearch& search);
+/// Removes a higher-order op along with all that its functions do.
+bool remove_nested(GraphSearch& search);
 /// Connects an op's users to one of its arguments.
 bool bypass_ops(GraphSearch& search);
+/// Takes items out of the lists of tensors that foreach ops, cat and the like are given.
+bool shorten_lists(GraphSearch& search);
 /// Drops optional arguments, and the inputs and operands that a nested function can do without.
 bool drop_arguments(GraphSearch& search);
 /// Prefers one call to several, and static shapes to dynamic ones.

@@ -141,6 +141,8 @@ struct Program {
   std::string exporter;
   /// What the exporter made is loaded and called.
   bool runs_result = false;
+  /// The backward pass starts from the first output alone.
+  bool ignores_outputs = false;
 
   bool operator==(const Program&) const = default;
 };

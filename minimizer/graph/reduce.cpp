@@ -13,6 +13,7 @@ struct Pass {
 };
 
 constexpr Pass kRemoveOps{"remove_ops", remove_ops, true};
+constexpr Pass kRemoveNested{"remove_nested", remove_nested};
 constexpr Pass kBypassOps{"bypass_ops", bypass_ops};
 constexpr Pass kSimplifyData{"simplify_data", simplify_data, true};
 constexpr Pass kDropArguments{"drop_arguments", drop_arguments};
@@ -26,6 +27,7 @@ constexpr Pass kMergeInputs{"merge_inputs", merge_inputs};
 constexpr auto kSimplifyingPasses = std::to_array<Pass>({
     {"simplify_calls", simplify_calls},
     {"drop_options", drop_options},
+    {"shorten_lists", shorten_lists},
     {"leap_to_plain_inputs", leap_to_plain_inputs},
     kSimplifyData,
     {"simplify_inputs", simplify_inputs},
@@ -50,7 +52,7 @@ void reduce(GraphSearch& search, const Inspect& inspect) {
     bool changed = false;
     while (search.best().ops.size() > 1) {
       changed |= run(kRemoveOps);
-      if (!run(kBypassOps)) break;
+      if (!run(kRemoveNested) && !run(kBypassOps)) break;
       changed = true;
     }
     return changed;

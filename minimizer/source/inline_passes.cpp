@@ -205,6 +205,25 @@ Patches drop_parameters(const Scene& scene) {
   return patches;
 }
 
+Patches drop_wrapped_parameters(const Scene& scene) {
+  const Syntax& syntax = scene.syntax;
+  const auto called = calls_by_function(scene);
+  Patches patches;
+  for (const NodeId function : syntax.children(0, "body")) {
+    if (!syntax.is(function, "FunctionDef") || called.contains(function)) continue;
+    const auto parameters = syntax.children(function, "args");
+    for (const NodeId call : syntax.find(0, "Call")) {
+      const auto arguments = syntax.children(call, "args");
+      if (arguments.size() != parameters.size() || !scene.on_trail(syntax.statement_of(call))) continue;
+      for (std::size_t i = 0; i < parameters.size(); ++i) {
+        if (syntax.uses(function, syntax[parameters[i]].name).empty())
+          patches.push_back({{parameters[i], ""}, {arguments[i], ""}});
+      }
+    }
+  }
+  return patches;
+}
+
 Patches pull_in_libraries(const Scene& scene) {
   const Syntax& syntax = scene.syntax;
   Patch patch;

@@ -57,7 +57,7 @@ Patches isolate_failing_statement(const Scene& scene) {
   Patch patch;
   const auto top = syntax.children(0, "body");
   for (const NodeId id : top) {
-    if (!prepares(scene, id)) patch[id] = "";
+    if (!prepares(scene, id) || (syntax.is(id, "FunctionDef") && syntax[id].name == "f")) patch[id] = "";
   }
   Patches patches;
   for (const bool plainest : {true, false}) {

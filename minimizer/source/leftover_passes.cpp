@@ -130,12 +130,15 @@ Patches lift_attributes(const Scene& scene) {
   Patches patches;
   for (const NodeId id : syntax.find(0, "Assign")) {
     const NodeId value = syntax.child(id, "value");
-    if (variable_of(syntax, id).empty() || !syntax.callee(value).ends_with(".__new__")) continue;
-    const std::string kind = syntax.text_of(syntax.child(value, "args"));
+    const std::string kind = syntax.callee(value).substr(0, syntax.callee(value).find(".__new__"));
+    const auto is_its_class = [&](const Node& node) { return node.type == "ClassDef" && node.name == kind; };
+    const bool is_blank = kind != syntax.callee(value);
+    if (variable_of(syntax, id).empty() ||
+        (!is_blank && (syntax.find(0, is_its_class).empty() || syntax[value].children.size() > 1)))
+      continue;
     Patch patch{{value, kind + "()"}};
     for (const NodeId use : syntax.uses(0, variable_of(syntax, id))) drop_owner(syntax, use, patch);
-    for (const NodeId owner :
-         syntax.find(0, [&](const Node& node) { return node.type == "ClassDef" && node.name == kind; })) {
+    for (const NodeId owner : syntax.find(0, is_its_class)) {
       for (const NodeId use : syntax.uses(owner, "self")) drop_owner(syntax, use, patch);
     }
     patches.push_back(std::move(patch));
@@ -167,6 +170,24 @@ Patches skip_wrappers(const Scene& scene) {
     for (const NodeId use : syntax.uses(0, syntax[wrapper].name))
       patch[is_method ? syntax[use].parent : use] = "(" + syntax.text_of(callee) + ")";
     patches.push_back(std::move(patch));
+  }
+  return patches;
+}
+
+Patches call_directly(const Scene& scene) {
+  const Syntax& syntax = scene.syntax;
+  Patches patches;
+  for (const NodeId call : syntax.find(0, "Call")) {
+    const auto arguments = syntax.children(call, "args");
+    // What has a value is a tensor or a constant, and cannot be called.
+    if (arguments.size() < 2 || scene.observed().values.contains(arguments[0]) || syntax.is(arguments[0], "Starred") ||
+        syntax.find(arguments[0], "Name").empty() || syntax.callee(call).ends_with(".export"))
+      continue;
+    const bool is_packed = syntax.is(arguments.back(), "Tuple");
+    std::string text = "(" + syntax.text_of(arguments[0]) + ")(" + (is_packed ? "*" : "");
+    for (std::size_t i = is_packed ? arguments.size() - 1 : 1; i < arguments.size(); ++i)
+      text += syntax.text_of(arguments[i]) + ", ";
+    patches.push_back({{call, text + ")"}});
   }
   return patches;
 }

@@ -49,6 +49,8 @@ Patches flatten_modules(const Scene& scene);
 Patches inline_variables(const Scene& scene);
 /// Drops a parameter along with its arguments.
 Patches drop_parameters(const Scene& scene);
+/// The same for a function that is called through vmap or another wrapper, by any call with as many arguments.
+Patches drop_wrapped_parameters(const Scene& scene);
 /// The same for the module that is exported, along with its example input and dynamic shapes.
 Patches drop_exported_inputs(const Scene& scene);
 /// Puts the item in the place of a list, dict or container that has no other.
@@ -57,6 +59,8 @@ Patches unwrap_single_items(const Scene& scene);
 Patches dissolve_objects(const Scene& scene);
 /// The same for the attributes of an object that has to stay, which then needs no setting up.
 Patches lift_attributes(const Scene& scene);
+/// Calls the function that `functional_call`, `checkpoint` or the like was given to call.
+Patches call_directly(const Scene& scene);
 /// Puts what a function or module hands all its arguments to in its place.
 Patches skip_wrappers(const Scene& scene);
 /// One patch: copies in the functions and classes of libraries that the program names.

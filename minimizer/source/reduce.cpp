@@ -27,8 +27,10 @@ const std::vector<std::vector<SourcePass>> kTiers{
     },
     {
         {"use_values", use_values, each},
+        {"call_directly", call_directly, each},
         {"inline_calls", inline_calls, afresh},
         {"drop_parameters", drop_parameters, each},
+        {"drop_wrapped_parameters", drop_wrapped_parameters, afresh},
         {"drop_exported_inputs", drop_exported_inputs, afresh},
         {"use_parts", use_parts, each},
         {"flatten_modules", flatten_modules, afresh},
@@ -149,8 +151,9 @@ bool SourceReducer::apply_in_turn(const Patches& patches, bool first_only) {
   }
 }
 
-bool SourceReducer::apply(const SourcePass& pass) {
-  Patches patches = pass.list(scene());
+bool SourceReducer::apply(const SourcePass& pass) { return apply(pass, pass.list(scene())); }
+
+bool SourceReducer::apply(const SourcePass& pass, Patches patches) {
   std::erase_if(patches, [&](const Patch& patch) { return parts_the_ranks(*search_.best().base, patch); });
   search_.begin_pass(pass.name);
   const auto with = [&](SourceSearch::Items items) { return changed_by(search_.best(), patches, items); };
@@ -162,12 +165,20 @@ bool SourceReducer::apply(const SourcePass& pass) {
   return changed;
 }
 
+void SourceReducer::sweep() {
+  const auto text_of = [this](const Patch& patch) { return search_.best().base->text_of(patch.begin()->first); };
+  Patches patches = drop_unused(scene());
+  std::erase_if(patches, [&](const Patch& patch) { return needed_unseen_.contains(text_of(patch)); });
+  for (const Patch& patch : patches) needed_unseen_.insert(text_of(patch));
+  apply(kDropUnused, std::move(patches));
+}
+
 bool SourceReducer::run(const SourcePass& pass) {
   if (keeps_numbers_ && pass.of_numbers) return false;
   bool changed = false;
   while (apply(pass)) {
     changed = true;
-    if (pass.name != kDropUnused.name) apply(kDropUnused);
+    if (pass.name != kDropUnused.name) sweep();
     if (pass.tactic != afresh && !pass.of_numbers) break;
   }
   return changed;
@@ -184,8 +195,10 @@ bool SourceReducer::start(const std::vector<std::string>& backends) {
   const std::size_t ways = backends.size() + 1;
   const auto hit = search_.first(starts.size() * ways, [&](std::size_t i) {
     Source source = starts[i / ways];
+    // What does not run uncompiled will not with any backend. It is still offered once, for the verdict's sake.
+    if (i % ways < backends.size() && !search_.runs(source)) return std::optional<Source>();
     if (i % ways < backends.size()) source.patch = use_backend(*source.base, backends[i % ways]);
-    return source;
+    return std::optional(source);
   });
   if (hit) rebase();
   return hit.has_value();

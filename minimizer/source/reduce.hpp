@@ -46,6 +46,9 @@ class SourceReducer {
   bool run(const SourcePass& pass);
   void drop_files();
   bool apply(const SourcePass& pass);
+  bool apply(const SourcePass& pass, Patches patches);
+  /// Drops what the last change has left unused.
+  void sweep();
   bool apply_in_turn(const Patches& patches, bool first_only);
   /// Nothing if that is no change, or leads back to an earlier program.
   [[nodiscard]] std::optional<Source> changed_by(Source source, const Patches& patches,
@@ -63,6 +66,8 @@ class SourceReducer {
   std::optional<Observation> observation_;
   /// Texts that were the best once. Coming back to one means that two passes undo each other.
   std::set<std::string> visited_;
+  /// Statements that a sweep has tried. One that is still there is read by a library, and the next sweep spares it.
+  std::set<std::string> needed_unseen_;
 };
 
 }  // namespace torchtriage

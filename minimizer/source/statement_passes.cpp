@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <re2/re2.h>
+
 #include "minimizer/source/passes.hpp"
 
 namespace torchtriage {
@@ -42,6 +44,19 @@ std::string object_set_up(const Syntax& syntax, NodeId id) {
   return syntax.is(object, "Name") && syntax[object].name != "self" ? syntax[object].name : "";
 }
 
+/// Whether it imports a library that may be there to register a backend or an op which the program names. A trial would
+/// not miss the import, since its worker has loaded the library already.
+bool may_register(const Syntax& syntax, NodeId id) {
+  static const RE2 kOthers(R"(backend="([^"]+)") ");
+      if (!syntax.is(id, "Import")) return false;
+  const std::string& name = syntax[syntax[id].children.at(0)].name;
+  const auto is_it = [&](const std::string& package) { return package.substr(0, package.find('=')) == name; };
+  if (std::ranges::none_of(syntax.packages, is_it)) return false;
+  std::string backend;
+  return syntax.text.find("torch.ops." + name) != std::string::npos ||
+         (RE2::PartialMatch(syntax.text, kOthers, &backend) && !backend.ends_with("eager") && backend != "inductor");
+}
+
 /// Marks the statements that are needed, going by names alone: it ignores scopes, which only makes it keep more.
 class Liveness {
  public:
@@ -70,7 +85,7 @@ class Liveness {
   [[nodiscard]] bool is_needed(NodeId id) const {
     const std::string object = object_set_up(syntax_, id);
     const auto names = names_defined(syntax_, id);
-    if (scene_.on_trail(id)) return true;
+    if (scene_.on_trail(id) || may_register(syntax_, id)) return true;
     if (!object.empty() && !read_.contains(object)) return false;
     // `torch.nn` is no use of an imported `nn`.
     const auto& used = syntax_[id].type.starts_with("Import") ? variables_ : read_;
@@ -157,7 +172,7 @@ Patches drop_statements(const Scene& scene) {
     const std::string object = object_set_up(syntax, id);
     // An object that was made without its constructor needs what sets it up.
     const bool blank = !object.empty() && syntax.text.find(".__new__(") != std::string::npos;
-    return (!names.empty() && !submodule) || blank;
+    return (!names.empty() && !submodule) || blank || may_register(syntax, id);
   };
   Patches patches;
   for (const NodeId id : syntax.statements()) {

@@ -144,6 +144,8 @@ Failure name_failure(const Candidate& candidate) {
   failure.next_step = candidate.rule->next_step;
   failure.exception = exception.type;
   failure.message = clip(failure.exception + (summary.text.empty() ? "" : ": ") + summary.text, kLongestMessage);
+  if (const auto rest = summary.text.empty() ? first_line(trim(exception.message)) : ""; !rest.empty())
+    failure.message = clip(failure.exception + ": " + std::string(rest), kLongestMessage);
   failure.stack = *candidate.own_stack;
 
   const SourceLine* frame = frame_identifies(candidate) ? raising_frame(candidate.stack) : nullptr;

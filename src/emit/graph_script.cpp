@@ -140,13 +140,14 @@ class ScriptWriter {
     const auto any = [&](const auto& test) {
       return std::ranges::any_of(ids, [&](ValueId id) { return test(program_.values.at(id)); });
     };
-    std::string term = ids.size() == 1 ? outputs : "o";
+    const bool is_one = ids.size() == 1 || program_.ignores_outputs;
+    std::string term = ids.size() == 1 ? outputs : is_one ? outputs + "[0]" : "o";
     if (weighted) {
       const bool on_cpu = !any([](const Value& value) { return value.is_tensor() && value.device != "cpu"; });
       term = fmt::format("({0} * torch.randn({0}.shape{1}))", term, on_cpu ? "" : ", device=" + term + ".device");
     }
     term += any([](const Value& value) { return value.is_complex(); }) ? ".sum().real" : ".sum()";
-    if (ids.size() == 1) return term;
+    if (is_one) return term;
     const bool mixed = any([](const Value& value) { return value.dtype.empty() || value.dtype == "scalar"; });
     return fmt::format("sum({} for o in {}{})", term, outputs, mixed ? " if torch.is_tensor(o)" : "");
   }

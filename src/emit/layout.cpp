@@ -90,7 +90,7 @@ bool is_import(const Definition& definition) {
 
 std::string import_block(const std::vector<Definition>& used, const Lines& environment) {
   std::set<std::string> others;
-  std::set<std::string, std::greater<>> from_torch;
+  std::set<std::string> from_torch;
   std::set<std::string> of_torch{"import torch"};
   if (!environment.empty()) others.insert("import os");
   for (const Definition& definition : used) {
@@ -107,7 +107,14 @@ std::string import_block(const std::vector<Definition>& used, const Lines& envir
   append(lines, environment);
   if (!environment.empty()) lines.emplace_back();
   lines.insert(lines.end(), of_torch.begin(), of_torch.end());
-  lines.insert(lines.end(), from_torch.rbegin(), from_torch.rend());
+  for (const std::string& line : from_torch) {
+    const std::size_t names = line.find(" import ") + std::string_view(" import ").size();
+    if (lines.back().starts_with(line.substr(0, names))) {
+      lines.back() += ", " + line.substr(names);
+    } else {
+      lines.push_back(line);
+    }
+  }
   return join(lines, "\n");
 }
 

@@ -10,6 +10,7 @@
 #include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
 #include "support/errors.hpp"
+#include "support/text.hpp"
 #include "triage/graph_reduction.hpp"
 #include "triage/source_reduction.hpp"
 
@@ -115,8 +116,9 @@ class Attempt {
       if (doubt == nullptr) result_.backend = std::get<0>(seen).value_or(result_.backend);
     });
     if (result_.milestones.size() == before) return false;
-    // Source that was cut down often loops for ever, and so does a part of a hang.
-    const bool may_not_end = !is_graph_form(result_.milestones.back().form) || trials_.symptom().takes_time();
+    // Source or a while_loop that was cut down often loops for ever, and so does a part of a hang.
+    const bool may_not_end = !is_graph_form(result_.milestones.back().form) || trials_.symptom().takes_time() ||
+                             mentions(result_.milestones[before].script.text, "torch.while_loop");
     const auto& doubt = trials_.doubt();
     result_.unproven = doubt && may_not_end && doubt->why == Why::timeout ? std::nullopt : doubt;
     return true;

@@ -10,7 +10,7 @@ from .names import Names, is_installed
 
 def _home(backend: Any) -> str:
     call = compat.as_call(backend)
-    compiler = call[1].get("fw_compiler") if call else backend
+    compiler = call[2].get("fw_compiler") if call else backend
     return str(getattr(compiler, "func", compiler).__module__)
 
 

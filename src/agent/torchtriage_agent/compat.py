@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib
 import inspect
+import os
 import sys
 import threading
 import traceback
@@ -118,6 +119,26 @@ def on_uncompiled_call(eval_frame: ModuleType, notify: Function) -> None:
         return target if isinstance(target, type) else counted(target)
 
     eval_frame._NullDecorator.__call__ = decorate
+
+
+def spare_higher_order_ops(eval_frame: ModuleType) -> None:
+    """cond, scan and flex_attention use Dynamo even in eager mode, and some fail where it is turned off. With this
+    they do what they would in a program that never calls torch.compile."""
+    original = torch.compile
+
+    @functools.wraps(original)
+    def compile_for_pytorch(*args: Any, **kwargs: Any) -> Any:
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if not caller.startswith(("torch._higher_order_ops", "torch.nn.attention")):
+            return original(*args, **kwargs)
+        off = os.environ.pop("TORCHDYNAMO_DISABLE", "1")
+        try:
+            compiled = original(*args, **kwargs)
+        finally:
+            os.environ["TORCHDYNAMO_DISABLE"] = off
+        return eval_frame._NullDecorator()(torch._dynamo.config.patch(disable=False)(compiled))
+
+    torch.compile = compile_for_pytorch
 
 
 def _guard_filter() -> Any:
@@ -328,7 +349,7 @@ def registered_backend(name: str) -> Any:
 
 def module_of_entry_point(name: str) -> str:
     entry = importlib.import_module("torch._dynamo.backends.registry")._BACKENDS.get(name)
-    return entry.value.partition(":")[0] if hasattr(entry, "value") else ""  # type: ignore[union-attr]
+    return entry.value.partition(":")[0] if hasattr(entry, "value") else ""
 
 
 def _name_if_registered(backend: Any, name: Any) -> Any:
@@ -364,17 +385,17 @@ def backend_of(request: Request) -> tuple[Any, dict[str, Any]]:
     return backend, {name: value for name, value in arguments.items() if value is not None}
 
 
-def as_call(value: Any) -> tuple[Function, dict[str, Any]] | None:
-    """The factory and keyword arguments that made a backend object or a dynamic dimension."""
+def as_call(value: Any) -> tuple[Function, tuple[Any, ...], dict[str, Any]] | None:
+    """The factory, arguments and keywords that made a backend object or a dynamic dimension."""
     if type(value).__module__ == "torch.export.dynamic_shapes" and type(value).__name__ in ("Dim", "_Dim"):
         bounds = {"min": value.min, "max": value.max}
         given = {key: bound for key, bound in bounds.items() if isinstance(bound, int) and 0 < bound < sys.maxsize - 1}
-        return torch.export.Dim, {"name": value.__name__, **given}
+        return torch.export.Dim, (value.__name__,), given
     if type(value).__name__ == "AotAutograd":
         from torch._dynamo.backends.common import aot_autograd
 
         unwrapped = {k: v for k, v in value.kwargs.items() if "_wrapped_bw" not in getattr(v, "__qualname__", "")}
-        return aot_autograd, unwrapped
+        return aot_autograd, (), unwrapped
     return None
 
 

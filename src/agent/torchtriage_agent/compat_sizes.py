@@ -11,7 +11,6 @@ from typing import Any, Callable
 import torch
 
 INSIDE_AN_OP = ("__torch_function__", "__torch_dispatch__", "run_node")
-Notify = Callable[[str, list], None]
 
 
 def _running_in_export(frames: list[FrameType]) -> list[tuple[str, Any, str]]:
@@ -38,7 +37,7 @@ def _traced_lines(frames: list[FrameType]) -> list[list[Any]]:
     ]
 
 
-def on_fixed_size(symbolic_shapes: ModuleType, notify: Notify) -> None:
+def on_fixed_size(symbolic_shapes: ModuleType, notify: Callable[[str, list[Any]], None]) -> None:
     """`notify` gets the op's name, or "python" if the size was fixed outside all ops, and the lines that led there."""
     original = symbolic_shapes.ShapeEnv._add_target_expr
 

@@ -7,7 +7,7 @@ import copy
 import inspect
 import textwrap
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -70,7 +70,7 @@ class Excerpt:
     def __init__(self, statements: list[ast.stmt], variables: dict[str, Any], scope: dict[str, Any]) -> None:
         self.recipe = Recipe()
         self.recipe.taken |= {"f", "Model", "self"}
-        self.tree: Any = ast.parse("def f(): pass").body[0]
+        self.tree: Any = cast(Any, ast.parse("def f(): pass").body[0])
         self.tree.body = copy.deepcopy(statements)
         nodes = list(ast.walk(self.tree))
         read = [name for name in dict.fromkeys(n.id for n in nodes if isinstance(n, ast.Name)) if name in variables]

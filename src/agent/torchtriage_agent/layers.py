@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, Callable
+from typing import Any, Callable, Dict, Tuple
 
 import torch
 
-Call = tuple  # the positional arguments and the keywords
+Call = Tuple[Tuple[Any, ...], Dict[str, Any]]  # the positional arguments and the keywords
 
 
 def _attention(module: Any) -> Call:
@@ -59,7 +59,7 @@ def constructor_call(module: Any, kind: type) -> Call | None:
 
 def configuration(module: Any) -> dict[str, Any] | None:
     """The keywords that make the configuration of a model which is built from nothing else, as transformers' are."""
-    config = vars(module).get("config")
+    config: Any = vars(module).get("config")
     if not hasattr(config, "to_diff_dict"):
         return None
     if [p.name for p in inspect.signature(type(module)).parameters.values() if p.default is p.empty] != ["config"]:
@@ -67,7 +67,7 @@ def configuration(module: Any) -> dict[str, Any] | None:
     usual = inspect.signature(type(config)).parameters
     keywords = {
         key: value
-        for key, value in config.to_diff_dict().items()  # type: ignore[union-attr]
+        for key, value in config.to_diff_dict().items()
         # A size is spelled out even where it is the default, so that it can be made smaller.
         if key in usual and (value != usual[key].default or type(value) is int) and len(repr(value)) < 200
     }

@@ -99,7 +99,7 @@ class Names:
         if compat.is_operator(value):
             return self.operator(compat.operator_name(value))
         if call := compat.as_call(value):
-            return self._call(call[0], (), call[1])
+            return self._call(*call)
         return _public_functions().get(id(value)) or self._global(value)
 
     def import_from(self, module: str, name: str) -> str:

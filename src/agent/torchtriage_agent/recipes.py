@@ -23,7 +23,7 @@ from .unparsing import unparse
 
 MAX_VALUES, MAX_ITEMS = 50_000, 1000
 CONTAINERS = (torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict, torch.nn.ParameterList)
-MODULE_FIELDS = frozenset(vars(torch.nn.Module())) | {"_compiled_call_impl"}
+MODULE_FIELDS = frozenset(vars(torch.nn.Module())) | {"_compiled_call_impl", "_is_torch_compile"}
 
 
 class Recipe(Names):

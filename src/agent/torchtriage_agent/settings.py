@@ -60,11 +60,11 @@ def _assignments() -> Iterator[tuple[str, Any]]:
         yield "torch.backends.cuda.matmul." + name, allowed if splits else (allowed, False)
 
 
-def _calls(names: Names) -> Iterator[tuple[str, str | None]]:
+def _calls() -> Iterator[tuple[str, str | None]]:
     """Each setter with its arguments."""
     for setter, getter in SETTERS.items():
         with contextlib.suppress(AttributeError, RuntimeError):
-            yield setter, names.of(operator.attrgetter(getter)(torch)())
+            yield setter, Names().of(operator.attrgetter(getter)(torch)())
     warn_only = ", warn_only=True" * torch.is_deterministic_algorithms_warn_only_enabled()
     yield "use_deterministic_algorithms", f"{torch.are_deterministic_algorithms_enabled()}{warn_only}"
     check_nan = "" if torch.is_anomaly_check_nan_enabled() else ", check_nan=False"
@@ -82,7 +82,7 @@ def statements(names: Names) -> dict[str, str | None]:
     """A statement for every setting, changed or not: torchtriage compares them with a fresh interpreter's."""
     sources = {key: source_of(value, names) for key, value in _assignments()}
     found = {key: source and f"{key} = {source}" for key, source in sources.items()}
-    for setter, arguments in _calls(names):
+    for setter, arguments in _calls():
         found["torch." + setter] = arguments and f"torch.{setter}({arguments})"
     return found
 

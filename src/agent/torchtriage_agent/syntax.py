@@ -9,6 +9,7 @@ import importlib.util
 import io
 import itertools
 import os
+import re
 import sys
 import tokenize
 from typing import Any, Iterator
@@ -44,10 +45,32 @@ class _Tidy(ast.NodeTransformer):
         return bare or isinstance(statement, ast.Pass)
 
 
+def _raise_torch_imports(body: list[ast.stmt]) -> None:
+    """Moves the imports of PyTorch's other modules up to the imports that follow the one of torch itself."""
+    texts = [unparse(s) if isinstance(s, (ast.Import, ast.ImportFrom)) else "" for s in body]
+    if "import torch" in texts and "" in texts[texts.index("import torch") :]:
+        end = texts.index("", texts.index("import torch"))
+        later = sorted(zip(texts[end:], body[end:]), key=lambda pair: not re.match(r"\w+ torch\b", pair[0]))
+        body[end:] = [statement for _, statement in later]
+
+
+def _join_imports(body: list[ast.stmt]) -> None:
+    """Makes one statement of neighbours that import from one module."""
+    for place in range(len(body) - 1, 0, -1):
+        first, second = body[place - 1 : place + 1]
+        if isinstance(first, ast.ImportFrom) and isinstance(second, ast.ImportFrom):
+            starred = any(alias.name == "*" for alias in first.names + second.names)
+            if (first.module, first.level) == (second.module, second.level) and not starred:
+                first.names += second.names
+                del body[place]
+
+
 def tidy(text: str) -> str:
     tree = _Tidy().visit(ast.parse(text))
     imports = {ast.dump(s): s for s in reversed(tree.body) if isinstance(s, (ast.Import, ast.ImportFrom))}
     tree.body = [statement for statement in tree.body if imports.get(ast.dump(statement), statement) is statement]
+    _raise_torch_imports(tree.body)
+    _join_imports(tree.body)
     tree.body.sort(key=lambda s: not (isinstance(s, ast.Import) and _is_standard(s.names[0].name.partition(".")[0])))
     return _with_double_quotes(unparse(tree) + "\n")
 
