@@ -122,6 +122,31 @@ bool remove_nested(GraphSearch& search) {
   return changed;
 }
 
+bool read_own_parameters(GraphSearch& search) {
+  for (bool changed = false;; changed = true) {
+    const Program& program = search.best();
+    const auto inputs = inputs_of(program);
+    Edits edits;
+    for (const Op& op : program.ops) {
+      if (op.body == kMainBody) continue;
+      const auto& params = program.bodies.at(op.body).params;
+      for (const ValueId outer : refs_of(op)) {
+        const Value& input = program.values.at(outer);
+        if (!input.is_tensor() || std::ranges::count(inputs, outer) == 0) continue;
+        for (auto own = params.rbegin(); own != params.rend(); ++own) {
+          if (program.values.at(*own).dtype != input.dtype || program.values.at(*own).dims != input.dims) continue;
+          edits.push_back(edit_op(op.id, [outer, id = *own](Program&, Op& reader) {
+            walk_args(reader, [&](Expr& expr) {
+              if (expr == Expr::of_value(outer)) expr.number = id;
+            });
+          }));
+        }
+      }
+    }
+    if (!search.first_of(edits)) return changed;
+  }
+}
+
 bool bypass_ops(GraphSearch& search) {
   for (bool changed = false;; changed = true) {
     const Program& program = search.best();

@@ -30,6 +30,8 @@ GraphSearch::Edit edit_op(std::int64_t id, std::function<void(Program&, Op&)> ch
 bool remove_ops(GraphSearch& search);
 /// Removes a higher-order op along with all that its functions do.
 bool remove_nested(GraphSearch& search);
+/// Makes a nested function read its own parameters in place of the inputs that cutting has left in it.
+bool read_own_parameters(GraphSearch& search);
 /// Connects an op's users to one of its arguments.
 bool bypass_ops(GraphSearch& search);
 /// Takes items out of the lists of tensors that foreach ops, cat and the like are given.

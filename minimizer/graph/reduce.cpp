@@ -25,6 +25,7 @@ constexpr Pass kMergeInputs{"merge_inputs", merge_inputs};
 // Options go before data, and data before sizes, because smaller sizes put the old indices out of range.
 // Data comes again because a smaller tensor may fit a literal.
 constexpr auto kSimplifyingPasses = std::to_array<Pass>({
+    {"read_own_parameters", read_own_parameters},
     {"simplify_calls", simplify_calls},
     {"drop_options", drop_options},
     {"shorten_lists", shorten_lists},

@@ -47,8 +47,8 @@ std::string object_set_up(const Syntax& syntax, NodeId id) {
 /// Whether it imports a library that may be there to register a backend or an op which the program names. A trial would
 /// not miss the import, since its worker has loaded the library already.
 bool may_register(const Syntax& syntax, NodeId id) {
-  static const RE2 kOthers(R"(backend="([^"]+)") ");
-      if (!syntax.is(id, "Import")) return false;
+  static const RE2 kOthers(R"re(backend="([^"]+)")re");
+  if (!syntax.is(id, "Import")) return false;
   const std::string& name = syntax[syntax[id].children.at(0)].name;
   const auto is_it = [&](const std::string& package) { return package.substr(0, package.find('=')) == name; };
   if (std::ranges::none_of(syntax.packages, is_it)) return false;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <set>
-#include <utility>
 
 #include "capture/history.hpp"
 #include "capture/mismatch.hpp"
@@ -200,22 +198,6 @@ GraphForm with_plain_tensors(GraphForm form) {
   return form;
 }
 
-/// With compilation off, scan cannot take the gradient of a tensor that its function reads from around it.
-std::optional<GraphForm> with_frozen_closures(GraphForm form) {
-  std::set<ValueId> own;
-  for (const auto& [id, body] : form.program.bodies) own.insert(body.params.begin(), body.params.end());
-  bool changed = false;
-  for (const Op& op : form.program.ops) {
-    if (op.body == kMainBody) continue;
-    own.insert(op.results.begin(), op.results.end());
-    for (const ValueId id : refs_of(op)) {
-      if (!own.contains(id)) changed |= std::exchange(form.program.values.at(id).requires_grad, false);
-    }
-  }
-  form.partial = true;
-  return changed ? std::optional(std::move(form)) : std::nullopt;
-}
-
 /// AOTInductor generates its kernels as torch.compile does, whose trials take a tenth of the time.
 GraphForm as_compiled(GraphForm form) {
   form.program.exporter.clear();
@@ -229,7 +211,6 @@ void add_variants(std::vector<GraphForm>& forms, const GraphForm& form) {
   if (form.program.exporter == "aoti") add_variants(forms, as_compiled(form));
   if (!form.readable) forms.push_back(without_scaffolding(form));
   forms.push_back(form);
-  if (auto frozen = with_frozen_closures(form)) forms.push_back(std::move(*frozen));
   // The gradient of an output that the loss does not depend on is one that autograd makes up.
   if (form.program.backward && form.readable && outputs_of(form.program).size() > 1) {
     forms.push_back(form);

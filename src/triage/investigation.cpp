@@ -89,7 +89,9 @@ class Investigation {
     // A captured program that fails only when compiled settles the blame, except for what is too easy to bring about.
     const Traits& traits = traits_of(failure());
     if (may_be_a_wrong_value(failure()) && failure().fatal && site_.graph == 0) return find_wrong_calls();
-    if (traits.stage == Stage::program || traits.sign == Sign::lost_gradient) settle_blame();
+    // A rerun ends at the export, long before a trial that compiles a package would.
+    const bool after_export = is_in_an_exported_graph(site_) && follows_an_export(site_) && failure().fatal;
+    if (traits.stage == Stage::program || traits.sign == Sign::lost_gradient || after_export) settle_blame();
   }
 
   void move_to(const Located& located) {

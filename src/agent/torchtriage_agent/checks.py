@@ -229,7 +229,7 @@ class GraphCheck:
     ) -> None:
         got, eager = self._run_with_gradients_if_possible(compiled, real, before, moment)
         with shadows.unseen(moment):
-            mutated = any(torch.is_tensor(a) and not torch.equal(a, b) for a, b in zip(before, eager.inputs))
+            mutated = any(torch.is_tensor(a) and not comparison.same(a, b) for a, b in zip(before, eager.inputs))
             epsilon = comparison.epsilon_of(self.dtypes)
         changed = _changed_weights(real.inputs, sums)
         result = Comparison(changed) if changed else self._compare(compiled, got, eager, before, moment, epsilon)
@@ -335,6 +335,8 @@ def check_in_trial() -> None:
 
     def checking_compile(function: Function, **options: Any) -> Function:
         compiled, inductor = original(function, **options), options.get("backend", "inductor") == "inductor"
+        if compat.is_higher_order_op(sys._getframe(1)):
+            return compiled
 
         @functools.wraps(function)
         def call(*arguments: Any) -> Any:

@@ -55,6 +55,9 @@ def epsilon_of(dtypes: set[torch.dtype]) -> float:
 def _dense(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.is_nested:
         return torch.cat([part.reshape(-1) for part in tensor.unbind()])
+    if hasattr(tensor, "__tensor_flatten__"):
+        parts = [_dense(part) for part in shadows.parts_of(tensor).values() if torch.is_tensor(part)]
+        return parts[0] if len(parts) == 1 else torch.cat([part.reshape(-1).double() for part in parts])
     if tensor.layout == torch.strided:
         return tensor.dequantize() if tensor.is_quantized else tensor
     if tensor.numel() > MAX_DENSE_ELEMENTS:
@@ -197,7 +200,7 @@ def _identical(got: Any, eager: Any) -> bool:
     return got is eager or eager.is_meta or torch.equal(_dense(got), _dense(eager))
 
 
-def _same(got: Any, eager: Any) -> bool:
+def same(got: Any, eager: Any) -> bool:
     return not _attributes(got, eager, False) and _identical(got, eager)
 
 
@@ -243,7 +246,7 @@ def beyond_rounding(
         first = differences(got, eager, epsilon)
         if not first.found:
             return first
-        written = {i for i, pair in enumerate(zip(got.inputs, eager.inputs)) if not _same(*pair)}
+        written = {i for i, pair in enumerate(zip(got.inputs, eager.inputs)) if not same(*pair)}
     exact, nudged = references.rounded_otherwise(function, arguments, moment, bool(got.gradients), epsilon, written)
     with shadows.unseen(moment), torch.no_grad():
         if exact and eager.drew and _is_astray(exact, eager):

@@ -121,22 +121,32 @@ def on_uncompiled_call(eval_frame: ModuleType, notify: Function) -> None:
     eval_frame._NullDecorator.__call__ = decorate
 
 
-def spare_higher_order_ops(eval_frame: ModuleType) -> None:
-    """cond, scan and flex_attention use Dynamo even in eager mode, and some fail where it is turned off. With this
-    they do what they would in a program that never calls torch.compile."""
+def is_higher_order_op(frame: FrameType) -> bool:
+    """cond, scan and flex_attention call torch.compile for themselves, even in eager mode."""
+    return str(frame.f_globals.get("__name__")).startswith(("torch._higher_order_ops", "torch.nn.attention"))
+
+
+def spare_higher_order_ops() -> None:
+    """Some of them fail where Dynamo is turned off. They then get another try, as in a program that compiles nothing."""
     original = torch.compile
 
     @functools.wraps(original)
     def compile_for_pytorch(*args: Any, **kwargs: Any) -> Any:
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        if not caller.startswith(("torch._higher_order_ops", "torch.nn.attention")):
-            return original(*args, **kwargs)
-        off = os.environ.pop("TORCHDYNAMO_DISABLE", "1")
-        try:
-            compiled = original(*args, **kwargs)
-        finally:
-            os.environ["TORCHDYNAMO_DISABLE"] = off
-        return eval_frame._NullDecorator()(torch._dynamo.config.patch(disable=False)(compiled))
+        plain = original(*args, **kwargs)
+        if not is_higher_order_op(sys._getframe(1)):
+            return plain
+
+        def call(*operands: Any, **keywords: Any) -> Any:
+            with contextlib.suppress(Exception):
+                return plain(*operands, **keywords)
+            off = os.environ.pop("TORCHDYNAMO_DISABLE", "1")
+            try:
+                with torch._dynamo.config.patch(disable=False):
+                    return original(*args, **kwargs)(*operands, **keywords)
+            finally:
+                os.environ["TORCHDYNAMO_DISABLE"] = off
+
+        return call
 
     torch.compile = compile_for_pytorch
 
@@ -251,7 +261,7 @@ def standing_for(function: Function, wrapper: Function) -> Function:
 
 def wrap_backward(outputs: Any, wrap: Callable[[Function], Function]) -> None:
     for output in outputs if isinstance(outputs, (list, tuple)) else ():
-        if type(output) is torch.Tensor:
+        if type(output) is torch.Tensor or hasattr(output, "__tensor_flatten__"):
             owner: Any = getattr((output if output._base is None else output._base).grad_fn, "_forward_cls", None)
             if hasattr(owner, "compiled_fw") and "_torchtriage" not in vars(owner):
                 owner._torchtriage = True

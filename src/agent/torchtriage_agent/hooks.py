@@ -66,7 +66,7 @@ def watch_calls(eval_frame: ModuleType) -> None:
     """Counts calls of compiled functions, so that a rerun without compilation can be stopped past the failing one."""
     (compat.on_uncompiled_call if RERUN else compat.on_compiled_call)(eval_frame, count_call)
     if RERUN:
-        compat.spare_higher_order_ops(eval_frame)
+        compat.spare_higher_order_ops()
     # A compiled function that logs a tensor reaches this one, which Dynamo would take for the user's.
     compat.hide_from_dynamo(eval_frame, notices.make_record)
 

@@ -9,7 +9,7 @@ from typing import Any, Callable, Iterator, Sequence
 
 import torch
 
-from . import compat, compat_checks, values
+from . import compat, compat_checks, compat_objects, values
 
 Function = Callable[..., Any]
 PLAIN = (bool, int, float, complex, str, type(None), torch.dtype, torch.device, torch.Size)
@@ -67,17 +67,45 @@ def _end_of(tensor: torch.Tensor) -> int:
     )
 
 
+def parts_of(wrapper: Any) -> dict[str, Any]:
+    """The tensors inside a tensor subclass."""
+    return {name: getattr(wrapper, name) for name in wrapper.__tensor_flatten__()[0]}
+
+
+def _copy_of_wrapper(wrapper: Any, change: Function | None) -> Any:
+    """Integers stay the same tensors, since a nested tensor is known by its offsets."""
+    if (
+        torch.distributed.is_available()
+        and torch.distributed.is_initialized()
+        and torch.distributed.get_world_size() > 1
+    ):
+        raise Uncheckable(f"it takes a {type(wrapper).__name__}, which may talk to other ranks")
+    parts = parts_of(wrapper)
+    inexact = {
+        name: part.detach() for name, part in parts.items() if torch.is_tensor(part) and part.is_floating_point()
+    }
+    if not inexact:
+        raise Uncheckable(f"it takes a {type(wrapper).__name__} that cannot be copied")
+    parts.update(zip(inexact, copies(list(inexact.values()), change)))
+    context = wrapper.__tensor_flatten__()[1]
+    copy = type(wrapper).__tensor_unflatten__(parts, context, wrapper.size(), wrapper.stride()).detach()
+    with torch.enable_grad():
+        copy.requires_grad_(wrapper.requires_grad)
+        return copy if wrapper.is_leaf else _NonLeaf.apply(copy)
+
+
 def copies(arguments: Sequence[Any], change: Function | None = None) -> list[Any]:
     """Keeps strides, alignment and shared memory. `change` maps floating-point memory to new memory of its length."""
     sharers = collections.defaultdict(list)
+    made = {id(value): _copy_of_wrapper(value, change) for value in arguments if hasattr(value, "__tensor_flatten__")}
     for value in arguments:
-        if isinstance(value, PLAIN):
+        # A symbolic number here is the ragged size of a nested tensor.
+        if isinstance(value, (*PLAIN, torch.SymInt)) or id(value) in made or compat_objects.maker_of(value):
             continue
         plain = values.is_plain(value) and not value.is_meta
         if not plain or value.is_conj() or value.is_neg() or not compat.has_storage(value):
             raise Uncheckable(f"it takes a {type(value).__name__} that cannot be copied")
         sharers[compat.storage_id(value), value.dtype, value.numel() > 0].append(value)
-    made = {}
     for (storage, dtype, has_data), group in sharers.items():
         start = group[0].storage_offset() // ALIGNMENT * ALIGNMENT if len(group) == 1 and has_data else 0
         length = max(map(_end_of, group)) - start if has_data else 0

@@ -109,6 +109,8 @@ def prepare(request: dict[str, Any]) -> None:
     torch.manual_seed(1 + request["attempt"])
     sys.argv = ["repro.py"]
     control.install_in_trial()
+    if "TORCHTRIAGE_CONTROL" in os.environ and not request.keys() & {"probe", "tool"}:
+        compat.spare_higher_order_ops()
     if "TORCHTRIAGE_CHECK" in os.environ:
         checks.check_in_trial()
     if "fixed_sizes" in request:
