@@ -52,6 +52,8 @@ struct Op {
   std::size_t required = 0;
   /// For an ATen op: the public function that does the same, or with a dot in front the method.
   std::string public_name;
+  /// The short name of the graph's op that it came from, where its own is another. It is that which names a failure.
+  std::string traced_as;
 
   bool operator==(const Op&) const = default;
 };

@@ -6,6 +6,7 @@ namespace torchtriage {
 namespace {
 
 void use_public_name(Program& /*program*/, Op& op) {
+  op.traced_as = short_name(op);
   op.method = op.public_name.starts_with('.');
   op.target = op.public_name.substr(op.method ? 1 : 0);
   op.public_name.clear();

@@ -216,9 +216,7 @@ std::vector<Failure> failures_in(Classifier classifier, const Capture& capture, 
   tie_deaths_to_tests(failures, capture);
   add_fallbacks(failures, capture, course.options);
   for (Failure& failure : failures) place_fixed_size(failure, capture);
-  for (Mismatch& mismatch : mismatches_in(capture)) {
-    if (!needs_a_witness(mismatch)) failures.push_back(std::move(mismatch.failure));
-  }
+  for (Mismatch& mismatch : mismatches_in(capture)) failures.push_back(std::move(mismatch.failure));
   std::ranges::stable_sort(failures, {}, [](const Failure& failure) {
     return std::pair(!failure.fatal, !classification::is_specific(failure.kind));
   });

@@ -140,7 +140,9 @@ GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& 
 
   const Descriptions* failing = failing_arguments(site, record);
   read_arguments(graph, failing != nullptr ? *failing : record.arguments, site.process->folder, data);
-  apply_history(graph, calls_until(site, record, failing));
+  const std::vector<Call> calls = calls_until(site, record, failing);
+  // A package is compiled once, whatever it is called with.
+  apply_history(graph, record.exporter.empty() ? calls : std::vector{calls.back()});
   if (shows_while_running(failure) && site.call != record.call && record.exporter.empty())
     graph.program.past = Past::call;
   if (shows_while_running(failure) && site.from_cache) graph.program.past = Past::cache;
@@ -183,7 +185,6 @@ GraphForm without_scaffolding(GraphForm form) {
   for (const Op& op : form.program.ops) keep.push_back(!is_scaffolding(op));
   form.program = keep_ops(form.program, keep);
   form.readable = std::ranges::none_of(form.program.ops, is_scaffolding);
-  form.partial = true;
   return form;
 }
 
@@ -194,7 +195,6 @@ bool has_wrappers(const GraphForm& form) {
 /// A tensor subclass that was rebuilt wrongly must not hide a fault that has nothing to do with it.
 GraphForm with_plain_tensors(GraphForm form) {
   for (auto& [id, value] : form.program.values) value.wrapper.clear();
-  form.partial = true;
   return form;
 }
 
@@ -203,20 +203,25 @@ GraphForm as_compiled(GraphForm form) {
   form.program.exporter.clear();
   form.program.runs_result = false;
   form.program.contexts = {"torch.no_grad()"};
-  form.partial = true;
+  return form;
+}
+
+/// The gradient of an output that the loss does not depend on is one that autograd makes up.
+GraphForm from_the_first_output(GraphForm form) {
+  form.program.ignores_outputs = true;
   return form;
 }
 
 void add_variants(std::vector<GraphForm>& forms, const GraphForm& form) {
-  if (form.program.exporter == "aoti") add_variants(forms, as_compiled(form));
-  if (!form.readable) forms.push_back(without_scaffolding(form));
+  const auto add_partial = [&, whole = std::make_shared<const GraphForm>(form)](GraphForm part) {
+    forms.emplace_back(std::move(part)).whole = whole;
+  };
+  if (form.program.exporter == "aoti") add_partial(as_compiled(without_scaffolding(form)));
+  if (!form.readable) add_partial(without_scaffolding(form));
   forms.push_back(form);
-  // The gradient of an output that the loss does not depend on is one that autograd makes up.
-  if (form.program.backward && form.readable && outputs_of(form.program).size() > 1) {
-    forms.push_back(form);
-    forms.back().program.ignores_outputs = forms.back().partial = true;
-  }
-  if (has_wrappers(form)) forms.push_back(with_plain_tensors(without_scaffolding(form)));
+  if (form.program.backward && form.readable && outputs_of(form.program).size() > 1)
+    add_partial(from_the_first_output(form));
+  if (has_wrappers(form)) add_partial(with_plain_tensors(without_scaffolding(form)));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -24,8 +25,8 @@ struct GraphForm {
   std::optional<Mutation> mutation;
   /// False if it holds the private calls that vmap, grad and the like are traced into.
   bool readable = true;
-  /// It lacks something that the program had, so that its passing clears nothing.
-  bool partial = false;
+  /// If it lacks something that the program had, so that its passing clears nothing: the form that has it.
+  std::shared_ptr<const GraphForm> whole;
   /// What could not be written as source and was left out.
   std::vector<std::string> omissions;
   /// The ops of known failures, which are tried first, and the kinds of op to cut away before all else.

@@ -45,8 +45,11 @@ void import_from(Program& program, const std::string& module, const std::string&
 Op& add_op(Program& program, Ops& ops, const Op& beside, Value result) {
   const auto id = static_cast<ValueId>(program.values.size());
   program.values[id] = std::move(result);
-  return ops.emplace_back(Op{
-      .id = new_op_id(program) + std::ssize(ops), .results = {id}, .contexts = beside.contexts, .body = beside.body});
+  return ops.emplace_back(Op{.id = new_op_id(program) + std::ssize(ops),
+                             .results = {id},
+                             .contexts = beside.contexts,
+                             .body = beside.body,
+                             .traced_as = short_name(beside)});
 }
 
 Ops cond(Program& /*program*/, Op op) {
@@ -107,43 +110,77 @@ Ops scan(Program& program, Op op) {
   return {op};
 }
 
-Ops flex_attention(Program& program, Op op) {
-  enum Place : std::uint8_t { kQuery, kKey, kValue, kScore, kMask, kScale, kOptions, kOfScore, kOfMask, kPlaces };
-  const auto uses = count_uses(program);
-  const auto is_used = [&](ValueId id) { return uses.contains(id); };
-  if (op.args.size() != kPlaces || !is_function(op, kScore) || op.args[kMask].items.empty() ||
-      op.args[kMask].items.back().kind != Kind::body || op.results.empty() ||
-      std::any_of(op.results.begin() + 1, op.results.end(), is_used))
-    return {op};
-  const Value query = program.values.at(op.args[kQuery].number);
-  const Value key = program.values.at(op.args[kKey].number);
-  if (query.dims.size() != 4 || key.dims.size() != 4) return {op};
-  const Expr mask = op.args[kMask].items.back();
-  close_over(program, op.args[kScore], op.args[kOfScore].items);
-  close_over(program, mask, op.args[kOfMask].items);
-  unwrap_result(body_of(program, op.args[kScore]));
-  unwrap_result(body_of(program, mask));
+/// The places of flex_attention's arguments. Its mask is a tuple that ends in the sizes of a block and the function.
+enum FlexPlace : std::uint8_t { kQuery, kKey, kValue, kScore, kMask, kScale, kOptions, kOfScore, kOfMask, kFlexPlaces };
 
-  Ops ops;
-  std::vector<Expr> arguments{mask, Expr::of_text("None"), Expr::of_text("None")};
-  for (const auto& [tensor, place] : {std::pair(query, kQuery), std::pair(key, kKey)}) {
-    const Value length{
-        .kind = Value::Kind::scalar, .dtype = "scalar", .elements = {std::to_string(tensor.dims[2].size)}};
-    Op& size = add_op(program, ops, op, length);
-    size.target = "size";
-    size.method = true;
-    size.args = {op.args[place], Expr::of_integer(2)};
-    arguments.push_back(Expr::of_value(size.results[0]));
+/// Adds the ops that make the block mask again from its function, and returns their result.
+Expr add_block_mask(Program& program, Ops& ops, const Op& op) {
+  const auto size_of = [&](FlexPlace place, std::size_t dim) {
+    const std::int64_t size = program.values.at(op.args[place].number).dims.at(dim).size;
+    Op& added =
+        add_op(program, ops, op, {.kind = Value::Kind::scalar, .dtype = "scalar", .elements = {std::to_string(size)}});
+    added.target = "size";
+    added.method = true;
+    added.args = {op.args[place], Expr::of_integer(static_cast<std::int64_t>(dim))};
+    return Expr::of_value(added.results[0]);
+  };
+  const std::vector<Expr>& mask = op.args[kMask].items;
+  const auto table = std::ranges::find_if(mask, [&](const Expr& item) {
+    return item.kind == Kind::value && program.values.at(item.number).dims.size() > 2;
+  });
+  std::vector<Expr> arguments{mask.back()};
+  for (const std::size_t dim : {0U, 1U}) {
+    const bool differs = table != mask.end() && program.values.at(table->number).dims[dim].size > 1;
+    arguments.push_back(differs ? size_of(kQuery, dim) : Expr::of_text("None"));
   }
+  arguments.push_back(size_of(kQuery, 2));
+  arguments.push_back(size_of(kKey, 2));
+  const std::string device = program.values.at(op.args[kQuery].number).device;
   Op& blocks = add_op(program, ops, op, {});
   blocks.target = "create_block_mask";
   blocks.args = arguments;
-  blocks.kwargs = {{"device", Expr::of_text(python_quote(query.device))}};
+  blocks.kwargs = {{"device", Expr::of_text(python_quote(device))}};
+  // A call without a mask has one block of a huge size.
+  constexpr std::int64_t kLargestBlock = 1 << 20;
+  if (const Expr& size = *(mask.end() - 2); size.kind == Kind::integer && size.number < kLargestBlock)
+    blocks.kwargs.emplace_back("BLOCK_SIZE", Expr{Kind::tuple, 0, "", {mask.end() - 3, mask.end() - 1}});
+  return Expr::of_value(blocks.results[0]);
+}
 
+/// Without those that flex_attention sets itself, and refuses to be given.
+Expr kernel_options(const Expr& traced) {
+  Expr options{Kind::dict};
+  for (std::size_t i = 0; i + 1 < traced.items.size(); i += 2) {
+    if (!traced.items[i].text.starts_with("\"OUTPUT_"))
+      options.items.insert(options.items.end(), {traced.items[i], traced.items[i + 1]});
+  }
+  return options;
+}
+
+Ops flex_attention(Program& program, Op op) {
+  const auto uses = count_uses(program);
+  const auto is_used = [&](ValueId id) { return uses.contains(id); };
+  if (op.args.size() != kFlexPlaces || !is_function(op, kScore) || op.args[kMask].items.size() < 3 ||
+      op.args[kMask].items.back().kind != Kind::body || op.results.empty() ||
+      std::any_of(op.results.begin() + 1, op.results.end(), is_used))
+    return {op};
+  const auto queries = program.values.at(op.args[kQuery].number).sizes();
+  const auto keys = program.values.at(op.args[kKey].number).sizes();
+  if (queries.size() != 4 || keys.size() != 4) return {op};
+  for (const auto& [function, captured] :
+       {std::pair(op.args[kScore], kOfScore), std::pair(op.args[kMask].items.back(), kOfMask)}) {
+    close_over(program, function, op.args[captured].items);
+    unwrap_result(body_of(program, function));
+  }
+
+  Ops ops;
+  const Expr mask = add_block_mask(program, ops, op);
   op.target = "flex_attention";
-  op.kwargs = {{"score_mod", op.args[kScore]}, {"block_mask", Expr::of_value(blocks.results[0])}};
-  op.kwargs.emplace_back("scale", op.args[kScale]);
-  if (query.dims[1].size != key.dims[1].size) op.kwargs.emplace_back("enable_gqa", Expr::of_text("True"));
+  op.kwargs = {{"score_mod", op.args[kScore]},
+               {"block_mask", mask},
+               {"scale", op.args[kScale]},
+               {"kernel_options", kernel_options(op.args[kOptions])}};
+  if (queries[1] != keys[1]) op.kwargs.emplace_back("enable_gqa", Expr::of_text("True"));
   op.args.resize(kScore);
   op.results.resize(1);
   op.unpacks = false;

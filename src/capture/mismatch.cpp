@@ -94,8 +94,6 @@ std::vector<Mismatch> mismatches_in(const Capture& capture) {
   return distinct;
 }
 
-bool needs_a_witness(const Mismatch& mismatch) { return mismatch.site.mismatch->found.at(0).kind == "memory"; }
-
 std::vector<std::string> unchecked_in(const Capture& capture) {
   std::vector<std::string> reasons;
   std::set<std::string> seen;

@@ -20,10 +20,6 @@ struct Mismatch {
 /// In the order that they happened. Each function counts once for each way in which it is wrong.
 std::vector<Mismatch> mismatches_in(const Capture& capture);
 
-/// Whether it counts only if the program notices something wrong. A result that shares the memory of an input does no
-/// harm where the program never reads that input again.
-bool needs_a_witness(const Mismatch& mismatch);
-
 /// Why graphs were not checked, each reason once.
 std::vector<std::string> unchecked_in(const Capture& capture);
 /// Whether a graph that was checked draws random numbers.

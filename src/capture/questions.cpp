@@ -34,6 +34,13 @@ bool is_in_an_exported_graph(const Site& site) {
   return graph != nullptr && !graph->exporter.empty();
 }
 
+std::string unfit_inputs_before(const Site& site) {
+  const auto& all = site.process->records.package_inputs;
+  const bool is_about_it = !all.empty() && all.back().call == site.call && site.activity != Activity::compiling &&
+                           (site.graph == 0 || site.graph == all.back().graph);
+  return is_about_it ? all.back().text : "";
+}
+
 std::string ops_that_fixed_sizes(const Site& site, const Failure& failure) {
   if (traits_of(failure).stage != Stage::exporting || failure.detail != "constant") return "";
   std::set<std::string> ops;

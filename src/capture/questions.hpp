@@ -21,6 +21,8 @@ bool follows_an_export(const Site& site);
 /// The Dynamo graph or exported graph that the site is in, or null.
 const GraphRecord* graph_at(const Site& site);
 bool is_in_an_exported_graph(const Site& site);
+/// Why the inputs of a package did not fit it, if they did not in the last call before the site.
+std::string unfit_inputs_before(const Site& site);
 /// For a failure that is a violated constraint on a dynamic size: the first step that narrowed a size in that way.
 const SizeRecord* what_broke_a_constraint(const Site& site, const Failure& failure);
 /// For an export that fails because a size which was to be dynamic became a constant: the ops that fixed sizes in it,

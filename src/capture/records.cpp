@@ -305,8 +305,9 @@ void add_event(Records& records, const json& event) {
     mark_retried(records.failed_tests, text_in(event, "test"));
   } else if (kind == "tests_stopped") {
     records.tests_stopped = true;
-  } else if (kind == "logged") {
-    records.warnings.push_back({read_record(event), text_of(event.at("text"))});
+  } else if (kind == "logged" || kind == "fit") {
+    (kind == "fit" ? records.package_inputs : records.warnings)
+        .push_back({read_record(event), text_of(event.at("text"))});
   } else if (kind == "checked") {
     records.checked.push_back({read_record(event), flag_in(event, "random")});
   } else if (kind == "mismatch") {

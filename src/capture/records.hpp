@@ -238,6 +238,8 @@ struct Records {
   std::vector<ErrorRecord> thread_errors;
   std::vector<TestRecord> failed_tests;
   std::vector<WarningRecord> warnings;
+  /// Each time that a package's inputs began or ceased to fit it: why they do not, or "".
+  std::vector<WarningRecord> package_inputs;
   std::vector<CheckedRecord> checked;
   std::vector<MismatchRecord> mismatches;
   /// Reasons.

@@ -214,8 +214,9 @@ std::optional<Finding> diagnose_traceback(std::string_view text, bool fragment) 
   place(failure, line_outside_torch(traced, failure.user_line));
   failure.phase = failure.kind == FailureClass::missing_grad_fn ? Phase::backward : phase_of(every_frame);
   failure.kernels = kernels_in(text);
-  // What the backward pass reads was saved by the compiler, and not kept by the program.
-  failure.is_misuse = best->rule->misuse && failure.phase != Phase::backward;
+  // What is read in a backward pass or after a graph break may have been kept by the compiler, and not by the program.
+  failure.is_misuse = best->rule->misuse && failure.phase == Phase::forward &&
+                      !contains(describe(every_frame), "torch_dynamo_resume_in");
   if (rules().export_frame.found_in(describe(every_frame))) failure = after_an_export(std::move(failure));
   return finding;
 }

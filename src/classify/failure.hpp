@@ -108,7 +108,7 @@ struct Failure {
   std::string spot;
   /// The signature that release b14eb89 gave it, where that differs.
   std::string former_signature;
-  /// PyTorch raised it because the program broke a documented rule of compiled code, which eager code does not have.
+  /// PyTorch raised it because the program broke a documented rule or named a wrong file, where eager code has neither.
   bool is_misuse = false;
 };
 

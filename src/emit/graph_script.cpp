@@ -252,6 +252,7 @@ class ScriptWriter {
     if (exports()) {
       append(lines, step);
       append(lines, in_contexts(export_steps(program_, parameters_)));
+      if (program_.waits_for_gpu) lines.emplace_back("torch.cuda.synchronize()");
       return lines;
     }
     std::vector<std::string> symbols;

@@ -29,6 +29,11 @@ Script with_time_limit(Script script, int seconds) {
   return script;
 }
 
+bool downloads(const Script& script) {
+  static const RE2 kDownload(R"(from_pretrained\(|pretrained=True|torch\.hub\.)");
+  return RE2::PartialMatch(script.text, kDownload);
+}
+
 std::vector<std::string> heavy_imports(const std::string& text) {
   static const std::multimap<std::string, std::string> kLoadedBy{
       {"onnx", "torch.onnx._internal.exporter._compat"},

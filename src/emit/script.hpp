@@ -29,6 +29,9 @@ Script render(const Source& source);
 /// The script with a timer that ends it, printing the stack, if compiling takes longer than this.
 Script with_time_limit(Script script, int seconds);
 
+/// Whether it loads a pretrained model by name.
+bool downloads(const Script& script);
+
 /// Import statements for the large modules that PyTorch would load only as the script runs.
 std::vector<std::string> heavy_imports(const std::string& text);
 

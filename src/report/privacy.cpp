@@ -82,11 +82,6 @@ std::vector<std::string> data_strings_in(std::string_view source) {
   return strings;
 }
 
-/// A graph's values are tensors and numbers.
-std::vector<std::string> data_strings_in(const Finding& finding, std::string_view repro) {
-  return is_from_source(finding) ? data_strings_in(repro) : std::vector<std::string>{};
-}
-
 /// The strings of a script that are data, and the contents of its smaller files.
 std::vector<std::string> data_of(const Script& script) {
   constexpr std::uintmax_t kLargestFile = 16U << 20U;
@@ -123,7 +118,7 @@ Finding with_data_noted(Finding finding, const std::string& form, const Script& 
 
 Redactor without_data(Redactor redact, const Finding& finding, std::string_view repro) {
   for (const std::string& data : finding.quoted_data) redact.add_secret(data);
-  for (const std::string& data : data_strings_in(finding, repro)) redact.add_secret(data);
+  for (const std::string& data : data_strings_in(repro)) redact.add_secret(data);
   return redact;
 }
 
@@ -133,7 +128,7 @@ std::string why_private(const Finding& finding, std::string_view repro) {
   if (is_from_source(finding) && !finding.unfinished.empty())
     return "its search was not finished, so it is still your source and data";
   if (code.size() > kMostLines) return "it holds much of your program";
-  if (!data_strings_in(finding, repro).empty()) return "it holds text that may be your data";
+  if (!data_strings_in(repro).empty()) return "it holds text that may be your data";
   if (count_measurements(join(code, "\n")) > kMostMeasurements) return "it holds numbers that may be your data";
   return "";
 }

@@ -32,8 +32,9 @@ Compiler compiler_at(const Site& site, const Failure& failure) {
 }
 
 std::string control_for_rerun(const Site& site, const Failure& failure) {
-  // A program that was exported before the run cannot be kept from it.
-  if (site.process != nullptr && is_in_an_exported_graph(site) && !follows_an_export(site)) return "";
+  // The last call was no export, so the rerun cannot end there. A saved model has made no call at all.
+  if (site.process != nullptr && is_in_an_exported_graph(site) && !follows_an_export(site))
+    return site.process->records.calls.empty() ? "" : "exported";
   const Compiler compiler = compiler_at(site, failure);
   if (compiler == Compiler::exporter) return "export " + std::to_string(site.call);
   if (compiler == Compiler::exported_program) return "exported";

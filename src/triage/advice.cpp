@@ -2,6 +2,7 @@
 
 #include "capture/questions.hpp"
 #include "classify/classifier.hpp"
+#include "classify/stack.hpp"
 #include "report/labels.hpp"
 #include "support/text.hpp"
 #include "symptom/control.hpp"
@@ -10,10 +11,13 @@
 namespace torchtriage {
 namespace {
 
-/// Where no trial has chosen among the backends, the one that the program gave its graph to.
+/// Where no trial has chosen among the backends, the one whose own code raised the error.
 Finding with_backend(Finding finding, const Site& site) {
   const GraphRecord* graph = graph_at(site);
-  if (!finding.backend.empty() || graph == nullptr) return finding;
+  const auto& stack = finding.failure.stack;
+  if (finding.repro || graph == nullptr || site.activity != Activity::compiling || stack.empty() ||
+      !classification::line_outside_torch({stack.back()}, std::nullopt))
+    return finding;
   Finding named = finding;
   named.backend = replace_all(graph->compile_argument("backend"), "\"", "");
   return backend_at_fault(named).empty() ? finding : named;
@@ -28,7 +32,9 @@ Finding advised(Finding finding, const Site& site) {
   if (const auto cause = constraint_cause(failure, site)) {
     finding.cause = cause;
     if (cause->line) failure.user_line = cause->line;
-    failure.next_step = "Write this line so that it holds for every size that you declared, or declare less.";
+    const std::string& op = what_broke_a_constraint(site, failure)->op;
+    if (op.empty() || op == "python")
+      failure.next_step = "Write this line so that it holds for every size that you declared, or declare less.";
   }
   if (const std::string backend = backend_at_fault(finding); !backend.empty()) {
     failure.next_step = "Report it to the makers of the backend " + one_line(backend, 60) +

@@ -35,6 +35,7 @@ std::vector<std::string> Delivery::needs_of(const Failure& failure, const Script
   std::vector<std::string> needs =
       of_the_toolchain ? toolchain_variables(trials_.lab().interpreter()) : std::vector<std::string>{};
   for (const std::string& package : packages) needs.push_back("the package " + package);
+  if (downloads(script)) needs.emplace_back("the pretrained model that it names");
   for (const auto& [name, source] : script.files) needs.push_back(name + " in the working folder");
   return needs;
 }

@@ -153,7 +153,8 @@ Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& fai
   const auto tell = [&](const Program& best) {
     Milestone milestone{render(best), form.name, static_cast<int>(form.program.ops.size()),
                         static_cast<int>(best.ops.size()), origins_of(best, form)};
-    for (const Op& op : best.ops) milestone.names.insert(short_name(op));
+    for (const Op& op : best.ops) milestone.names.insert(op.traced_as.empty() ? short_name(op) : op.traced_as);
+    if (backend_of(best) != "inductor") milestone.backend = backend_of(best);
     milestone.has_private_ops = has_private_ops(best, form);
     milestone.growth = growth;
     listener(std::move(milestone));
@@ -164,7 +165,7 @@ Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& fai
     // The last guess is the whole graph.
     const Seen<bool> passes = trials.last_ruling().passes();
     if (const Unsure* doubt = doubt_in(passes)) return *doubt;
-    if (form.partial) return Unsure{Why::invalid, "only a part of the graph can be written as a script"};
+    if (form.whole) return Unsure{Why::invalid, "only a part of the graph can be written as a script"};
     return std::nullopt;
   }
   if (!needs_inductor(failure)) use_first_failing_backend(search, trials.worker());

@@ -171,11 +171,12 @@ class Investigation {
   /// An exported program failed in AOTInductor or a C++ runner, and its repro may get there by another way.
   [[nodiscard]] Criterion criterion() const {
     const auto log = [this] { return read_file(in_.folder.log()); };
+    const GraphRecord* graph = graph_at(site_);
     Criterion aim{symptom_for({failure(),
                                site_.process->samples,
                                log,
                                {in_.job.graph_breaks},
-                               is_in_an_exported_graph(site_),
+                               graph != nullptr && graph->exporter == "aoti",
                                ops_that_fixed_sizes(first_site_, failure())})};
     if (finding_.blame != Blame::user) {
       aim.control = Control::passing(compiler_at(first_site_, failure()));
@@ -309,6 +310,7 @@ class Investigation {
   void save(const Milestone& step) {
     finding_ = once_shown(finding_);
     finding_ = with_data_noted(finding_, step.form, step.script);
+    finding_.backend = step.backend;
     if (!step.growth.empty()) finding_.cause = {"growth", step.growth};
     if (step.ops < ops_to_beat_) {
       finding_ = delivery_->with_repro(finding_, step);
@@ -327,10 +329,10 @@ class Investigation {
     }
     keep(trials_->doubt());
     // Some failures need what a forked worker lacks: a variable that is read on import, or the compile pool.
-    if (!graphs.empty() && is_valid(graphs[0].program) && !failure().difference && !doubt_) {
+    if (const GraphForm* whole = forms_.whole_graph(); whole != nullptr && !failure().difference && !doubt_) {
       in_.progress.begin("verify", "replaying the graph in a fresh process");
-      const auto ops = static_cast<int>(graphs[0].program.ops.size());
-      if (adopt(delivery_->verify(finding_, {render(graphs[0].program), graphs[0].name, ops, ops}))) {
+      const auto ops = static_cast<int>(whole->program.ops.size());
+      if (adopt(delivery_->verify(finding_, {render(whole->program), whole->name, ops, ops}))) {
         finding_ = once_shown(finding_);
         return in_.progress.note("The failure shows only in a fresh process, so its repro is the whole graph.");
       }

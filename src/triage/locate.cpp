@@ -1,7 +1,6 @@
 #include "triage/locate.hpp"
 
 #include <algorithm>
-#include <functional>
 
 #include "capture/questions.hpp"
 #include "symptom/kinds.hpp"
@@ -70,7 +69,9 @@ WrongCalls wrong_calls_in(const Capture& checked, const std::optional<Unsure>& c
     return !failure.tests.empty() && std::ranges::count(one.failure.tests, failure.tests[0]) == 0;
   });
   std::ranges::stable_partition(mismatches, [&](const Mismatch& one) { return is_compared_by(one, failure); });
-  std::ranges::stable_partition(mismatches, std::not_fn(needs_a_witness));
+  // Shared memory does no harm unless the program reads the input again, so a wrong value is the likelier cause.
+  std::ranges::stable_partition(mismatches,
+                                [](const Mismatch& one) { return one.site.mismatch->found.at(0).kind != "memory"; });
   WrongCalls found{.doubt = cut_short ? cut_short : gap_in(checked, noticed.site)};
   for (const Mismatch& one : mismatches)
     found.calls.push_back({as_caused_by(failure, one.failure), following(one.site, noticed.site)});

@@ -22,6 +22,8 @@ struct Milestone {
   std::set<std::string> names;
   /// For a hang: how the compile time grows.
   std::string growth;
+  /// The backend that it names, unless that is Inductor, which the search may not have tried to do without yet.
+  std::string backend;
   /// One of its ops is private, and the user did not write that one.
   bool has_private_ops = false;
   /// Where source was put in the place of a graph: that graph's script, which goes on naming the failure.

@@ -5,6 +5,7 @@
 #include "classify/identity.hpp"
 #include "report/fingerprint.hpp"
 #include "report/verdict.hpp"
+#include "triage/source_reduction.hpp"
 
 namespace torchtriage {
 namespace {
@@ -19,7 +20,10 @@ std::vector<std::string> classes_open_to(const Finding& finding) {
 
 /// Looks behind one known failure. Leaves what it finds in `result.rest`, and a doubt in `result.is_all_known`.
 bool finds_another(const Reducer& reducer, const Candidates& candidates, Seconds budget, Recognition& result) {
-  const GraphForm form = result.rest.form.value_or(GraphForm{});
+  const GraphForm found_in = result.rest.form.value_or(GraphForm{});
+  GraphForm form = found_in.whole ? *found_in.whole : found_in;
+  form.without = found_in.without;
+  form.known_ops = found_in.known_ops;
   const KnownFailure entry = candidates.entry_at(result.rest.milestones.back()).value_or(KnownFailure{});
   if (std::ranges::count(result.met, entry.fingerprint, &KnownFailure::fingerprint) == 0) result.met.push_back(entry);
   return std::ranges::any_of(entry.ops, [&](const std::string& op) {
@@ -73,9 +77,16 @@ std::optional<KnownFailure> Candidates::entry_at(const Milestone& step) const {
   there.repro = {
       .verified = true, .form = step.form, .ops = {step.names.begin(), step.names.end()}, .dtypes = step.dtypes()};
   const KnownFailure* entry = find_known(entries_, there, target_);
+  // The first release took a graph with a higher-order op from its source, whose ops have other names.
+  if (entry == nullptr && is_graph_form(step.form)) {
+    const auto called = ops_called(step.script);
+    there.repro->ops.assign(called.begin(), called.end());
+    entry = find_known(entries_, there, target_);
+    if (entry != nullptr && called.size() != step.names.size()) entry = nullptr;
+  }
   if (entry == nullptr) return std::nullopt;
   KnownFailure found = *entry;
-  found.ops = there.repro->ops;
+  found.ops = {step.names.begin(), step.names.end()};
   return found;
 }
 

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include <fmt/format.h>
-#include <re2/re2.h>
 
 #include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
@@ -75,7 +74,7 @@ class Attempt {
     const auto fails_at_times = [&](const Script& script) {
       return rate_of(script, kRetries, 1).failed > 0 && reduce_with_repeats(forms, rate_of(script, kMeasuringRuns));
     };
-    if (!forms.graphs.empty() && is_valid(forms.graphs[0].program) && fails_at_times(render(forms.graphs[0].program)))
+    if (const GraphForm* graph = forms.whole_graph(); graph != nullptr && fails_at_times(render(graph->program)))
       return true;
     Script whole;
     if (!forms.sources.empty())
@@ -169,6 +168,12 @@ class Attempt {
     return last;
   }
 
+  /// Makes a step the best one although no search is under way, and so leaves no deadline behind.
+  void take(Milestone step) {
+    improve(std::move(step), nullptr);
+    trials_.stop_at(Lab::Clock::time_point::max());
+  }
+
   /// The user's source has the public call that a private op was traced from.
   void write_as_the_user_did(const Forms& forms) {
     const Milestone graph = result_.milestones.back();
@@ -179,23 +184,21 @@ class Attempt {
       source->names = graph.names;
       source->named_by = graph.script.text;
       source->origins = graph.origins;
-      return improve(std::move(*source), nullptr);
+      return take(std::move(*source));
     }
   }
 
   /// Rebuilding a library's objects field by field can take more statements than the program that made them has.
   void prefer_a_shorter_program(const Forms& forms) {
-    static const RE2 kDownload(R"(from_pretrained|pretrained=True|torch\.hub)");
     const int statements = result_.milestones.back().ops;
     const auto program = std::ranges::find(forms.sources, "program", &SourceForm::name);
-    if (statements <= kShortRepro || program == forms.sources.end()) return;
+    if (program == forms.sources.end()) return;
     Script whole;
     on_the_budget("reading the program", [&] { whole = whole_script(trials_, *program); });
     if (whole.text.empty() || count_statements(whole) >= statements) return;
     SourceForm unnarrowed = *program;
     unnarrowed.trail.clear();
-    if (auto step = reduce_aside(unnarrowed); step && !RE2::PartialMatch(step->script.text, kDownload))
-      improve(std::move(*step), nullptr);
+    if (auto step = reduce_aside(unnarrowed); step && !downloads(step->script)) take(std::move(*step));
   }
 
   /// The graph of a reduced program can fail on its own where the original did not, and graph passes cut finer.
@@ -269,6 +272,11 @@ class Attempt {
 };
 
 }  // namespace
+
+const GraphForm* Forms::whole_graph() const {
+  const auto found = std::ranges::find_if(graphs, [](const GraphForm& form) { return !form.whole; });
+  return found != graphs.end() && is_valid(found->program) ? &*found : nullptr;
+}
 
 Reduced Reducer::reduce(const Forms& forms, Seconds budget) const { return Attempt(*this, budget).reduce(forms, true); }
 

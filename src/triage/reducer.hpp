@@ -18,6 +18,9 @@ struct Forms {
   std::vector<SourceForm> sources;
   /// The failure came in a graph, so the graph of a reduced program may show it too.
   bool in_a_graph = false;
+
+  /// The first graph that lacks nothing, if it can be written as a script.
+  [[nodiscard]] const GraphForm* whole_graph() const;
 };
 
 /// What the caller of a search decides as it goes.

@@ -104,18 +104,6 @@ Source read_form(WorkerTools& tools, const SourceForm& form) {
   return {syntax, {}, form.files};
 }
 
-/// The functions, methods and operators that it uses, but for those that every repro needs.
-std::set<std::string> ops_called(const Script& script) {
-  static const RE2 kCall(R"(\.(\w+)\(| (//|\*\*|<<|>>|[-+*/%@&|^])=? )");
-  static const RE2 kScaffolding("compile|backward|grad|manual_seed|assert_close|ones|zeros|randn?|tensor|__init__");
-  std::set<std::string> names;
-  re2::StringPiece rest(script.text);
-  for (std::string name, sign; RE2::FindAndConsume(&rest, kCall, &name, &sign);) {
-    if (!RE2::FullMatch(name, kScaffolding)) names.insert(name + sign);
-  }
-  return names;
-}
-
 /// One search, which may begin with a part of the program.
 class SourceAttempt {
  public:
@@ -143,10 +131,14 @@ class SourceAttempt {
 
   std::optional<std::string> run(const Failure& failure) {
     const bool needs_compiler = trials_.criterion().control.blames_the_compiler();
-    const std::vector<std::string> cheaper{needs_compiler ? "eager" : "", needs_compiler ? "aot_eager" : "eager"};
+    std::vector<std::string> cheaper{needs_compiler ? "eager" : "", needs_compiler ? "aot_eager" : "eager"};
+    // The program's backend may only hand its graphs on to Inductor.
+    if (const std::string own = backend_named_in(*search_.best().base);
+        trials_.worker().has_inductor && !own.empty() && own != "inductor" && !own.ends_with("eager"))
+      cheaper.emplace_back("inductor");
     if (!reducer_.start(needs_inductor(failure) ? std::vector<std::string>{} : cheaper)) return std::nullopt;
-    std::string backend = backend_named_in(*search_.best().base);
     reducer_.reduce();
+    std::string backend = backend_named_in(*search_.best().base);
     if (search_.best().base->packages.empty()) return backend;
 
     // The library's code makes the repro longer, which is worth it only if that stays short and needs no library.
@@ -180,6 +172,17 @@ class SourceAttempt {
 
 }  // namespace
 
+std::set<std::string> ops_called(const Script& script) {
+  static const RE2 kCall(R"(\.(\w+)\(| (//|\*\*|<<|>>|[-+*/%@&|^])=? )");
+  static const RE2 kScaffolding("compile|backward|grad|manual_seed|assert_close|ones|zeros|randn?|tensor|__init__");
+  std::set<std::string> names;
+  re2::StringPiece rest(script.text);
+  for (std::string name, sign; RE2::FindAndConsume(&rest, kCall, &name, &sign);) {
+    if (!RE2::FullMatch(name, kScaffolding)) names.insert(name + sign);
+  }
+  return names;
+}
+
 int count_statements(const Script& script) {
   return static_cast<int>(
       std::ranges::count_if(lines_of(script.text), [](std::string_view line) { return !line.empty(); }));
@@ -209,7 +212,7 @@ std::optional<std::string> reduce_source(Trials& trials, const Failure& failure,
   const bool is_narrowed = can_be_narrowed && first.narrow(tools.parts_of(whole, form));
   auto backend = first.run(failure);
   // What was copied out of a library can stay longer than the call that led there.
-  if (is_narrowed && first.statements() > std::max(kShortRepro, count_statements(render(whole)))) {
+  if (is_narrowed && first.statements() > count_statements(render(whole))) {
     SourceAttempt second(trials, tools, whole, form, listener);
     second.must_beat(first.statements());
     second.run(failure);

@@ -17,6 +17,9 @@ Script whole_script(Trials& trials, const SourceForm& form);
 /// What a script imports besides torch and the standard library, as "name==version".
 std::vector<std::string> packages_of(Trials& trials, const Script& script);
 
+/// The functions, methods and operators that it uses, but for those that every repro needs.
+std::set<std::string> ops_called(const Script& script);
+
 /// Lines with code.
 int count_statements(const Script& script);
 

@@ -1,5 +1,7 @@
+#include "capture/questions.hpp"
 #include "classify/identity.hpp"
 #include "classify/traits.hpp"
+#include "support/text.hpp"
 #include "symptom/revision.hpp"
 #include "triage/blame.hpp"
 #include "triage/investigation.hpp"
@@ -30,7 +32,7 @@ std::optional<Finding> settle_without_experiments(Finding finding, const Job& jo
                    "the program was ended by a limit, not by an error");
   }
   if (failure.is_misuse)
-    return settled(finding, Blame::user, "PyTorch documents that this is not allowed",
+    return settled(finding, Blame::user, "the program asked for something that PyTorch does not allow or cannot find",
                    "the program's own errors are not minimized");
   if (job.model && !job.check_results) {
     finding.failure = as_raised_by_a_package(failure);
@@ -38,6 +40,11 @@ std::optional<Finding> settle_without_experiments(Finding finding, const Job& jo
                    "a compiled package holds no graph");
   }
   const auto site = capture.locate(failure);
+  if (const std::string unfit = site ? unfit_inputs_before(*site) : ""; !unfit.empty() && failure.fatal) {
+    return settled(finding, Blame::user,
+                   "a package was given inputs that it was not exported for: " + one_line(unfit, 200),
+                   "the program's own errors are not minimized");
+  }
   if (site && (site->call > 0 || site->graph != 0 || traits.sign == Sign::lost_gradient)) return std::nullopt;
   if (!capture.agent_loaded()) {
     return settled(finding, Blame::unknown, "the program could not be observed",

@@ -50,6 +50,16 @@ def _leave_call() -> None:
     _nesting.depth = getattr(_nesting, "depth", 1) - 1
 
 
+@contextlib.contextmanager
+def as_one_call() -> Iterator[None]:
+    """An export may compile things for itself, which are no calls of the program's."""
+    _enter_call(_nothing)
+    try:
+        yield
+    finally:
+        _leave_call()
+
+
 def in_call() -> bool:
     return getattr(_nesting, "depth", 0) > 0
 
@@ -127,7 +137,7 @@ def is_higher_order_op(frame: FrameType) -> bool:
 
 
 def spare_higher_order_ops() -> None:
-    """Some of them fail where Dynamo is turned off. They then get another try, as in a program that compiles nothing."""
+    """Some of them fail where Dynamo is turned off. They then get another try with it."""
     original = torch.compile
 
     @functools.wraps(original)
@@ -322,6 +332,11 @@ def real_object(example: Any) -> Any:
     return example.real_obj if type(example).__name__ == "FakeScriptObject" else example
 
 
+def versions_of(tensors: Sequence[Any]) -> list[int]:
+    """Each grows as its tensor is written to."""
+    return [value._version for value in tensors if isinstance(value, torch.Tensor) and not value.is_inference()]
+
+
 def jagged_rows(tensor: Any) -> Any:
     return tensor._values.size(0)
 
@@ -442,7 +457,13 @@ def kernel_launch(node: Any) -> tuple[Any, Any, dict[str, Any]] | None:
     sizes = [hint_of(size)[0] for size in grid]
     while len(sizes) > 1 and sizes[-1] == 1:
         sizes.pop()
-    return table.get_kernel(given["kernel_idx"]), tuple(sizes), {**given["kwargs"], **constants}
+    kernel = table.get_kernel(given["kernel_idx"])
+    # There is a grid for each configuration that autotuning may choose, and the first of them is launched.
+    for config in getattr(kernel, "configs", ())[:1]:
+        constants = {**constants, **config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
+    while not inspect.isfunction(kernel.fn):
+        kernel = kernel.fn
+    return kernel, tuple(sizes), {**given["kwargs"], **constants}
 
 
 def distributed_call(node: Any) -> tuple[Any, list[Any], dict[str, Any]] | None:

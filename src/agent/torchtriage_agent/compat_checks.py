@@ -119,6 +119,11 @@ def copy_graph(module: torch.fx.GraphModule) -> torch.fx.GraphModule:
 def has_collectives(module: torch.fx.GraphModule) -> bool:
     graphs = [part.graph for part in module.modules() if isinstance(part, torch.fx.GraphModule)]
     calls = [node for graph in graphs for node in graph.nodes if node.op == "call_function"]
+    distributed = torch.distributed
+    if distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1:
+        examples = (node.meta.get("example_value") for graph in graphs for node in graph.nodes)
+        if any(hasattr(example, "placements") for example in examples):
+            return True
     return any(re.search("c10d|all_?(reduce|gather|to_all)|reduce_scatter", str(node.target)) for node in calls)
 
 

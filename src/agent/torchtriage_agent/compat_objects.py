@@ -31,13 +31,26 @@ def distributed_name(names: Names, name: str) -> str:
     return names.import_from(module, name)
 
 
-def _mesh(mesh: Any, names: Names) -> str:
+def mesh_named(names: Names, name: str, device: str, shape: tuple[int, ...], more: str = "") -> str:
     join_group(names)
-    whole = mesh.size() == torch.distributed.get_world_size() and mesh.ndim == 1
-    name = "mesh" if whole else "mesh_" + "x".join(map(str, mesh.shape))
     maker = names.import_from("torch.distributed.device_mesh", "init_device_mesh")
-    names.definitions[name] = f'{name} = {maker}("{mesh.device_type}", {tuple(mesh.shape)})'
-    return name
+    return names.define(name, f'{name} = {maker}("{device}", {shape}{more})')
+
+
+def _root_of(mesh: Any) -> Any:
+    if hasattr(mesh, "_get_root_mesh"):
+        return mesh._get_root_mesh()
+    meshes = torch.distributed.device_mesh._mesh_resources
+    return (getattr(meshes, "get_root_mesh", None) or meshes.get_parent_mesh)(mesh) or mesh
+
+
+def _mesh(mesh: Any, names: Names) -> str:
+    root, parts = _root_of(mesh), mesh.mesh_dim_names
+    if root is not mesh and parts and set(parts) < set(root.mesh_dim_names or ()):
+        return f"{_mesh(root, names)}[{names.of(parts[0] if len(parts) == 1 else parts)}]"
+    shape = tuple(mesh.shape)
+    name = "mesh" if shape == (torch.distributed.get_world_size(),) else "mesh_" + "x".join(map(str, shape))
+    return mesh_named(names, name, mesh.device_type, shape, f", mesh_dim_names={names.of(parts)}" if parts else "")
 
 
 def _placement(placement: Any, names: Names) -> str:
@@ -62,14 +75,16 @@ def _block_mask(mask: Any, names: Names) -> str:
 
 
 def _dimension_hint(hint: Any, _names: Names) -> str:
-    return "torch.export.Dim." + getattr(hint, "type", hint).name
+    bounds = [f"{key}={getattr(hint, key)}" for key in ("min", "max") if getattr(hint, key, None) is not None]
+    return "torch.export.Dim." + getattr(hint, "type", hint).name + (f"({', '.join(bounds)})" if bounds else "")
 
 
 def _kernel(kernel: Any, names: Names) -> str:
-    """Its function's source has the decorators that made it a kernel."""
+    """Its function's source has the decorators that made it, the innermost last. Autotuning may add one of its own."""
+    layers = 0
     while not inspect.isfunction(kernel):
-        kernel = kernel.fn
-    return names.of_decorated(kernel)
+        kernel, layers = kernel.fn, layers + 1
+    return names.of_decorated(kernel, layers)
 
 
 # By the name of the object's class, or of one of its bases.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 import sys
 import traceback
 from types import FrameType, ModuleType
@@ -29,7 +30,7 @@ def _traced_lines(frames: list[FrameType]) -> list[list[Any]]:
     """The lines of the traced code that are being run, outermost first, without PyTorch's own."""
     traced = torch._guards.TracingContext.extract_stack()
     places = [(one.filename, one.lineno, one.name) for one in traced] or _running_in_export(frames)
-    home = torch.__path__[0]
+    home = torch.__path__[0] + os.sep
     return [
         [file, line, function, linecache.getline(file, line or 0).strip()]
         for file, line, function in places

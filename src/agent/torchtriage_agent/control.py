@@ -21,8 +21,8 @@ class Finished(SystemExit):
 class EagerProgram:
     """Stands in for an exported program. Whatever else is asked of it raises, since eager code has no such thing."""
 
-    def __init__(self, module: Any) -> None:
-        self.eager = module
+    def __init__(self, module: Any, example_inputs: Any) -> None:
+        self.eager, self.example_inputs = module, example_inputs
 
     def module(self, **_options: Any) -> Any:
         return self.eager
@@ -37,6 +37,7 @@ class _Plan:
     def __init__(self) -> None:
         self.notify: Callable[[], int] = lambda: 0
         self.first = sys.maxsize
+        self.export = torch.export.export
 
 
 _plan = _Plan()
@@ -48,11 +49,18 @@ def _stop_at_export() -> None:
     @functools.wraps(original)
     def export(mod: Any, args: Any = (), kwargs: Any = None, **options: Any) -> Any:
         if _plan.notify() < _plan.first:
-            return original(mod, args, kwargs, **options)
+            with compat.as_one_call():
+                return original(mod, args, kwargs, **options)
         mod(*args, **(kwargs or {}))
         raise Finished(0)
 
     torch.export.export = export
+
+
+def onnx_inputs(args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The exporter also takes one bare input, and keywords as a dict at the end."""
+    args = tuple(args) if isinstance(args, (tuple, list)) else (args,)
+    return (args[:-1], args[-1]) if not kwargs and args and isinstance(args[-1], dict) else (args, kwargs or {})
 
 
 def stop_at_onnx(onnx: Any) -> None:
@@ -61,16 +69,18 @@ def stop_at_onnx(onnx: Any) -> None:
 
     @functools.wraps(original)
     def export(model: Any, args: Any = (), *rest: Any, **options: Any) -> Any:
+        exported = isinstance(model, torch.export.ExportedProgram)
         if _plan.notify() < _plan.first:
-            notify, _plan.notify = _plan.notify, lambda: 0
+            watched, torch.export.export = torch.export.export, _plan.export
             try:
-                return original(model, args, *rest, **options)
+                with compat.as_one_call():
+                    if isinstance(model, EagerProgram):
+                        model, args, options["kwargs"] = model.eager, *model.example_inputs
+                    return original(model, args, *rest, **options)
             finally:
-                _plan.notify = notify
-        if isinstance(model, torch.export.ExportedProgram):
-            model, (args, options["kwargs"]) = model.module(), model.example_inputs
-        if not isinstance(model, EagerProgram):
-            model(*(args if isinstance(args, (tuple, list)) else (args,)), **(options.get("kwargs") or {}))
+                torch.export.export = watched
+        inputs, keywords = model.example_inputs if exported else onnx_inputs(args, options.get("kwargs"))
+        (model.module() if exported else model)(*inputs, **keywords)
         raise Finished(0)
 
     onnx.export = export
@@ -80,9 +90,9 @@ def _keep_exports_eager(notify: Callable[[], int]) -> None:
     """A module stays itself through exporting, AOTInductor, saving and loading."""
     saved: dict[str, EagerProgram] = {}
 
-    def export(mod: Any, *_args: Any, **_options: Any) -> EagerProgram:
+    def export(mod: Any, args: Any = (), kwargs: Any = None, **_options: Any) -> EagerProgram:
         notify()
-        return EagerProgram(mod)
+        return EagerProgram(mod, (args, kwargs or {}))
 
     def save(program: EagerProgram, path: Any, **_options: Any) -> None:
         saved[str(path)] = program

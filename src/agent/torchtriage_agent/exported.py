@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
+import weakref
 from typing import Any, Callable, Sequence
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from . import checks, comparison, compat, compat_native, hooks, journal, settings, shadows, values
 from .graphs import GraphWriter
 from .shadows import Moment, Outcome
 
 OTHER_NUMBERS = "a compiled package draws other random numbers than eager"
-_settled: set[int] = set()
+_weights: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 
 def record_graph(program: Any, exporter: str, keywords: dict[str, Any], weights: bool = False) -> int:
@@ -34,6 +35,9 @@ def record_graph(program: Any, exporter: str, keywords: dict[str, Any], weights:
         node.update(source=node["name"], held=spec.kind.name in ("PARAMETER", "CONSTANT_TENSOR"))
     if exporter == "aoti":
         log.create_marker("inductor")
+        specs = program.graph_signature.input_specs
+        held = [value for value, spec in zip(arguments, specs) if spec.kind.name != "USER_INPUT"]
+        runs[number] = Runs(number, compat.versions_of(held))
     log.write(
         "graph",
         graph=number,
@@ -86,25 +90,55 @@ def check(program: Any, number: int, arguments: Sequence[Any], got: list[Any], m
     return not result.found and not stateful
 
 
-def run(call: Callable[[], Any], program: Any, number: int, args: Any, kwargs: Any) -> Any:
-    """Makes one call of a package. `program` is None if it has been freed."""
-    arguments: list[Any] = []
-    with contextlib.suppress(Exception):  # the package will say what is wrong with its arguments
-        arguments = compat_native.lifted_inputs(program, args, kwargs) if program else []
-    watched = hooks.watched(lambda *_: call(), journal.FORWARD, number)
-    if not hooks.CHECKING or not arguments or number in _settled:
-        return watched(*arguments)
-    _settled.add(number)
-    specs = program.graph_signature.input_specs
-    before = [
-        value.clone() if spec.kind.name == "USER_INPUT" and torch.is_tensor(value) else value
-        for value, spec in zip(arguments, specs)
-    ]
-    result = watched(*arguments)
-    with journal.never_failing("checking a package"), torch.no_grad():
-        try:
-            if check(program, number, before, shadows.flat(result), Moment(), f"package {number}"):
-                _settled.discard(number)
-        except shadows.Uncheckable as error:
-            checks.Ledger(number).unchecked(str(error))
-    return result
+class Runs:
+    """The calls of one package."""
+
+    def __init__(self, number: int, versions: list[int]) -> None:
+        self.number, self.versions, self.ledger = number, versions, checks.Ledger(number)
+        self.is_checked, self.unfit = hooks.CHECKING, ""
+        self.sizes: set[Any] = set()
+
+    def _arguments(self, program: Any, args: Any, kwargs: Any) -> list[Any]:
+        """The package itself does not look at whether its inputs fit. Asking the program is slow, so sizes that have
+        fitted once are not asked about again."""
+        inputs, unfit, arguments = tree_leaves((args, kwargs)), "", []
+        sizes = tuple(getattr(value, "shape", type(value)) for value in inputs)
+        if sizes in self.sizes and not kwargs and program in _weights:
+            arguments = [*_weights[program], *inputs]
+        else:
+            try:
+                arguments = compat_native.lifted_inputs(program, args, kwargs)
+                self.sizes.add(sizes)
+                _weights[program] = arguments[: len(arguments) - len(inputs)]
+            except (RuntimeError, ValueError) as error:
+                unfit = str(error)
+        if unfit != self.unfit:
+            self.unfit, log = unfit, journal.current()
+            log.write("fit", graph=self.number, call=log.calls, text=unfit)
+        return arguments
+
+    def run(self, call: Callable[[], Any], program: Any, args: Any, kwargs: Any) -> Any:
+        """`program` is None if it has been freed."""
+        arguments: list[Any] = []
+        before = None
+        with journal.never_failing("recording a call of a package"):
+            arguments = self._arguments(program, args, kwargs) if program else []
+            weights = _weights.get(program, []) if program else []
+            if self.is_checked and (not arguments or compat.versions_of(weights) != self.versions):
+                self.ledger.unchecked(self.unfit or "the weights of a package or of its program have been changed")
+            elif self.is_checked:
+                inputs = arguments[len(weights) :]
+                before = [*weights, *(value.clone() if torch.is_tensor(value) else value for value in inputs)]
+        result = hooks.watched(lambda *_: call(), journal.FORWARD, self.number)(*arguments)
+        if before is not None:
+            self.is_checked = False
+            with journal.never_failing("checking a package"), torch.no_grad():
+                try:
+                    label = f"package {self.number}"
+                    self.is_checked = check(program, self.number, before, tree_leaves(result), Moment(), label)
+                except shadows.Uncheckable as error:
+                    self.ledger.unchecked(str(error))
+        return result
+
+
+runs: dict[int, Runs] = {}

@@ -15,7 +15,7 @@ from typing import Any, Callable, Iterator, NamedTuple
 
 import torch
 
-from . import hooks, journal
+from . import compat, hooks, journal
 from .journal import never_failing
 
 Function = Callable[..., Any]
@@ -58,7 +58,8 @@ def own_step(exporter: str = "") -> Iterator[None]:
     """These functions call each other, and only the program's own calls are steps."""
     _current.exporter, _current.graph = exporter, 0
     try:
-        yield
+        with compat.as_one_call():
+            yield
     finally:
         vars(_current).clear()
 
@@ -112,9 +113,8 @@ def _watch_use(function: Function, exporter: str, result: str, keywords: tuple[s
         if in_step() or not isinstance(program, torch.export.ExportedProgram):
             return function(*args, **kwargs)
         # Where the files go is no part of the failure, and a repro must not write to the user's folders.
-        given = {key: value for key, value in kwargs.items() if key in keywords}
-        rest = args[1:] if exporter == "decompose" else ("model.pt2",) if exporter == "save" else ()
-        step = _record_step(watched, (program, *rest), given, result)
+        given = {key: value for key, value in {**dict(zip(keywords, args[1:])), **kwargs}.items() if key in keywords}
+        step = _record_step(watched, (program, "model.pt2") if exporter == "save" else (program,), given, result)
         number = _record_graph(program, exporter, given)
         with own_step():
             made = (hooks.watched(function, journal.COMPILING, number) if number else function)(*args, **kwargs)
@@ -169,7 +169,7 @@ def watch_onnx(onnx: Any) -> None:
 
 
 def _watch_runs(kind: Any) -> None:
-    call = kind.__call__
+    call, load = kind.__call__, kind.load_constants
     recorded: weakref.WeakSet[Any] = weakref.WeakSet()
 
     @functools.wraps(call)
@@ -185,12 +185,20 @@ def _watch_runs(kind: Any) -> None:
                 calls.record_step(self, args, kwargs, "", (self, origin.step, origin.name))
         from . import exported
 
-        return exported.run(
-            functools.partial(call, self, *args, **kwargs), origin.program(), origin.graph, args, kwargs
+        return exported.runs[origin.graph].run(
+            functools.partial(call, self, *args, **kwargs), origin.program(), args, kwargs
         )
 
-    vars(watched)["watches_runs"] = True
-    kind.__call__ = watched
+    @functools.wraps(kind.load_constants)
+    def load_constants(self: Any, *args: Any, **kwargs: Any) -> Any:
+        # Its program no longer says what it should give.
+        if origin := _origin_of(self):
+            _remember(self, origin._replace(program=lambda: None))
+        return load(self, *args, **kwargs)
+
+    # A compiled function may call a package, and Dynamo must not trace the agent then.
+    kind.__call__, kind.load_constants = torch.compiler.disable(watched), load_constants
+    kind.is_watched_by_torchtriage = True
 
 
 def watch_packaging(inductor: Any) -> None:
@@ -209,7 +217,7 @@ def watch_packaging(inductor: Any) -> None:
         step = _record_step(watched, (path, *args), kwargs, "runner")
         runner = hooks.watched(load, journal.COMPILING, origin.graph)(path, *args, **kwargs)
         _remember(runner, origin._replace(step=step, name="runner"))
-        if "watches_runs" not in vars(type(runner).__call__):
+        if not hasattr(type(runner), "is_watched_by_torchtriage"):
             _watch_runs(type(runner))
         return runner
 

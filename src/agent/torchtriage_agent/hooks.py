@@ -90,10 +90,14 @@ def watch_frames(convert_frame: ModuleType) -> None:
     def trace(run: Function, request: compat.Request) -> Any:
         nonlocal recorded
         with never_failing("recording a call"):
-            from . import calls, settings
+            from . import calls, exports, settings
 
             log = journal.current()
-            if recorded != (log.pid, log.calls) and (call := compat.outermost_compiled_call()):
+            if (
+                recorded != (log.pid, log.calls)
+                and not exports.in_step()
+                and (call := compat.outermost_compiled_call())
+            ):
                 recorded = log.pid, log.calls
                 calls.record_call(*call, functools.partial(settings.compile_options, request))
         return watched(run, journal.COMPILING, 0)()

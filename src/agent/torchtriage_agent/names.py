@@ -20,6 +20,8 @@ from typing import Any
 import torch
 
 from . import compat, compat_objects
+from .syntax import tidy
+from .unparsing import unparse
 
 BUILTIN_OPERATORS = ("aten", "prims", "higher_order", "quantized", "mkldnn", "onednn", "mkl", "inductor")
 
@@ -60,10 +62,15 @@ def is_installed(module: str) -> bool:
     return in_library or module.partition(".")[0] == "torch"
 
 
+def _source_of(definition: Any) -> str:
+    return textwrap.dedent(inspect.getsource(definition))
+
+
 class Names:
     def __init__(self) -> None:
         self.definitions: dict[str, str] = {}  # in an order that can be run
         self.owners: dict[str, Any] = {}
+        self.undecorated: set[str] = set()
 
     def of(self, value: Any) -> str:
         if type(value) is str and not {'"', "'"} & set(value):
@@ -103,13 +110,22 @@ class Names:
         return _public_functions().get(id(value)) or self._global(value)
 
     def import_from(self, module: str, name: str) -> str:
-        self.definitions[name] = f"from {module} import {name}"
+        return self.define(name, f"from {module} import {name}")
+
+    def of_decorated(self, function: Any, layers: int) -> str:
+        """What this many of a function's decorators made of it, counted from the innermost."""
+        outer = max(len(ast.parse(_source_of(function)).body[0].decorator_list) - layers, 0)  # type: ignore[attr-defined]
+        if is_installed(function.__module__):
+            return self.import_from(function.__module__, function.__name__) + ".fn" * outer
+        name = self._define(function)
+        if outer and name not in self.undecorated:
+            self.undecorated.add(name)
+            self.definitions[name] = self.definitions[name].split("\n", outer)[outer]
         return name
 
-    def of_decorated(self, function: Any) -> str:
-        """What a function's decorators made of it."""
-        module = function.__module__
-        return self.import_from(module, function.__name__) if is_installed(module) else self._define(function)
+    def define(self, name: str, text: str) -> str:
+        self.definitions[name] = text
+        return name
 
     def _call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         arguments = [*map(self.of, args), *(f"{key}={self.of(value)}" for key, value in kwargs.items())]
@@ -157,8 +173,7 @@ class Names:
     def _define(self, value: Any, operator_part: str = "") -> str:
         """Carries one of the user's functions or classes over, after everything that it refers to."""
         try:
-            text = textwrap.dedent(inspect.getsource(value))
-            tree = ast.parse(text).body[0]
+            tree = ast.parse(_source_of(value)).body[0]
         except (OSError, TypeError, SyntaxError) as error:
             raise Unnameable(type(value).__name__) from error
         if not isinstance(tree, (ast.FunctionDef, ast.ClassDef)) or tree.name != value.__name__:
@@ -166,7 +181,7 @@ class Names:
         name = tree.name
         if operator_part and not operator_part.endswith(".body"):  # registered by a call instead, under its own name
             tree.decorator_list, name = [], operator_part.split(".", 1)[1].replace(".default", "").replace(".", "_")
-            text = "\n".join(text.splitlines()[tree.lineno - 1 :]).replace(f"def {tree.name}", f"def {name}", 1)
+            tree.name = name
         if name in self.owners:
             if self.owners[name] is not value and not operator_part:
                 raise Unnameable(name)
@@ -184,7 +199,8 @@ class Names:
         except Unnameable:
             del self.owners[name]
             raise
-        self.definitions[name] = text.rstrip()
+        # Without its comments and docstrings, which may say anything.
+        self.definitions[name] = tidy(unparse(tree)).strip()
         return name
 
     def _bind(self, name: str, value: Any) -> None:

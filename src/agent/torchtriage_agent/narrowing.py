@@ -73,6 +73,8 @@ class Watcher:
 
         @functools.wraps(original)
         def noting(*args: Any, **kwargs: Any) -> Any:
+            if compat.is_higher_order_op(sys._getframe(1)):
+                return original(*args, **kwargs)
             self.entry = Entry(noting, args, kwargs)
             if name == "export" and args and isinstance(args[0], torch.nn.Module):
                 args[0].register_forward_hook(lambda _module, _inputs, result: self.result.append(result))
@@ -133,9 +135,14 @@ def _export_of(excerpt: Excerpt, entry: Entry) -> tuple[str, list[str]]:
     """The entry's exporter on a module of the excerpt. A size is dynamic if one of the program's was that large."""
     given = inspect.signature(entry.function).bind(*entry.args, **entry.kwargs).arguments
     model, shapes = entry.args[0], given.get("dynamic_shapes")
-    inputs = inspect.signature(model.forward).bind(*given.get("args", ()), **(given.get("kwargs") or {})).arguments
+    args, kwargs = given.get("args", ()), given.get("kwargs") or {}
+    if entry.function is not torch.export.export:
+        args, kwargs = control.onnx_inputs(args, kwargs)
+    inputs = inspect.signature(model.forward).bind(*args, **kwargs).arguments
     dynamic = dict(_dynamic_sizes(shapes, inputs if isinstance(shapes, dict) else list(inputs.values())))
     keywords = {key: value for key, value in entry.kwargs.items() if key in ("strict", "dynamo", "opset_version")}
+    if given.get("f") is not None:
+        keywords["f"] = "model.onnx"
     if dynamic:
         keywords["dynamic_shapes"] = tuple(
             torch.utils._pytree.tree_map(

@@ -148,6 +148,8 @@ class Recipe(Names):
                 self._state(f"{name}.{field} = {source}" if plain else f"vars({name})[{field!r}] = {source}")
 
     def _object(self, value: Any) -> str:
+        if isinstance(value, torch.export.ExportedProgram):
+            raise Unnameable("a program that was not exported in this process")
         if type(value).__module__.partition(".")[0] in ("logging", "threading", "multiprocessing", "_io", "_pytest"):
             raise Unnameable(type(value).__name__)
         name = self._blank(value, type(value))
@@ -240,9 +242,9 @@ class Recipe(Names):
             source += "" if weight.requires_grad else ".requires_grad_(False)"
         return source + ("" if module.training else ".eval()")
 
-    def import_from(self, module: str, name: str) -> str:
+    def define(self, name: str, text: str) -> str:
         self.taken.add(name)
-        return super().import_from(module, name)
+        return super().define(name, text)
 
     def _define(self, value: Any, operator_part: str = "") -> str:
         """Carries over one of the user's functions or classes, renamed if another module has taken its name."""

@@ -72,21 +72,18 @@ def parts_of(wrapper: Any) -> dict[str, Any]:
     return {name: getattr(wrapper, name) for name in wrapper.__tensor_flatten__()[0]}
 
 
+def _refuse_other_ranks(value: Any) -> None:
+    distributed = torch.distributed
+    if distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1:
+        raise Uncheckable(f"it takes a {type(value).__name__}, which may talk to other ranks")
+
+
 def _copy_of_wrapper(wrapper: Any, change: Function | None) -> Any:
-    """Integers stay the same tensors, since a nested tensor is known by its offsets."""
-    if (
-        torch.distributed.is_available()
-        and torch.distributed.is_initialized()
-        and torch.distributed.get_world_size() > 1
-    ):
-        raise Uncheckable(f"it takes a {type(wrapper).__name__}, which may talk to other ranks")
+    _refuse_other_ranks(wrapper)
     parts = parts_of(wrapper)
-    inexact = {
-        name: part.detach() for name, part in parts.items() if torch.is_tensor(part) and part.is_floating_point()
-    }
-    if not inexact:
-        raise Uncheckable(f"it takes a {type(wrapper).__name__} that cannot be copied")
-    parts.update(zip(inexact, copies(list(inexact.values()), change)))
+    # A nested tensor is known by its offsets, which nothing writes to.
+    own = ["_values"] if wrapper.is_nested else [name for name, part in parts.items() if torch.is_tensor(part)]
+    parts.update(zip(own, copies([parts[name].detach() for name in own], change)))
     context = wrapper.__tensor_flatten__()[1]
     copy = type(wrapper).__tensor_unflatten__(parts, context, wrapper.size(), wrapper.stride()).detach()
     with torch.enable_grad():
@@ -100,7 +97,10 @@ def copies(arguments: Sequence[Any], change: Function | None = None) -> list[Any
     made = {id(value): _copy_of_wrapper(value, change) for value in arguments if hasattr(value, "__tensor_flatten__")}
     for value in arguments:
         # A symbolic number here is the ragged size of a nested tensor.
-        if isinstance(value, (*PLAIN, torch.SymInt)) or id(value) in made or compat_objects.maker_of(value):
+        if isinstance(value, (*PLAIN, torch.SymInt)) or id(value) in made:
+            continue
+        if compat_objects.maker_of(value):
+            _refuse_other_ranks(value)
             continue
         plain = values.is_plain(value) and not value.is_meta
         if not plain or value.is_conj() or value.is_neg() or not compat.has_storage(value):

@@ -37,9 +37,7 @@ def _awaited(tensor: Any, names: Names) -> str | None:
     """The result of a collective that may still be under way."""
     if type(tensor).__name__ != "AsyncCollectiveTensor":
         return None
-    compat_objects.join_group(names)
-    maker = names.import_from("torch.distributed.device_mesh", "init_device_mesh")
-    names.definitions["mesh"] = f'mesh = {maker}("{tensor.device.type}", ({torch.distributed.get_world_size()},))'
+    compat_objects.mesh_named(names, "mesh", tensor.device.type, (torch.distributed.get_world_size(),))
     kind, partial, whole = (compat_objects.distributed_name(names, n) for n in ("DTensor", "Partial", "Replicate"))
     return f"{kind}.from_local({{grad}}, mesh, [{partial}()]).redistribute(mesh, [{whole}()], async_op=True).to_local()"
 

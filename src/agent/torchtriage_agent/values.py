@@ -37,7 +37,8 @@ class Store:
 def _jagged_sizes(tensor: Any) -> list[tuple[Any, str]]:
     """As if all its sequences had their mean length."""
     count, total = (compat.hint_of(size)[0] for size in (tensor.size(0), compat.jagged_rows(tensor)))
-    return [(count, ""), (max(total // count, 2), ""), *map(compat.hint_of, tensor.shape[2:])]
+    length = max(total // count, 2) if count and total is not None else None
+    return [(count, ""), (length, ""), *map(compat.hint_of, tensor.shape[2:])]
 
 
 def describe(value: Any, names: Names | None = None) -> dict[str, Any]:

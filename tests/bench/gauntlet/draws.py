@@ -78,7 +78,9 @@ def draw(seed, index, attempt, device):
     fault = random.Random(f"{seed} {index}").choices(list(FAULTS), list(FAULTS.values()))[0]
     pick = random.Random(f"{seed} {index} {attempt}")
     features = [name for name, feature in programs.FEATURES.items() if device != "cpu" or not feature.needs_gpu]
-    way = pick.choice(pick.choice([programs.WAYS, features]))
+    # A compiled optimizer leaves the model, and so a construct in it, uncompiled.
+    ways = [way for way in programs.WAYS if (way, fault) != ("optimizer", "refusal")]
+    way = pick.choice(pick.choice([ways, features]))
     effect = pick.choice(EFFECTS.get(fault) or (sorted(programs.REFUSALS) if fault == "refusal" else [""]))
     backward = fault in EFFECTS and programs.trains(way) and pick.random() < 0.5
     asserts = fault not in ("none", "wrong") or pick.random() < 0.5

@@ -152,5 +152,32 @@ TEST(Order, EachMemberOfAnExceptionGroupCounts) {
   EXPECT_EQ(classes(log), "inductor_error user_error");
 }
 
+TEST(Onnx, IsNamedByTheOpThatItLacksAndStillMatchesItsFormerName) {
+  const auto lacking = [](const std::string& op) {
+    const std::string core = in_torch("onnx/_internal/exporter/_core.py", "export");
+    return root_cause(
+        traceback(core,
+                  "DispatchError: No ONNX function found for <OpOverload(op='aten." + op + "', overload='default')>") +
+        kCause +
+        traceback(kMain + core,
+                  "ConversionError: Failed to convert the exported program to an ONNX model. This is step 3/3"));
+  };
+  EXPECT_EQ(lacking("cummax").kind, FailureClass::export_error);
+  EXPECT_NE(lacking("cummax").signature, lacking("kthvalue").signature);
+  EXPECT_TRUE(lacking("cummax").former_signature.starts_with(
+      "user_error | torch/onnx/_internal/exporter/_core.py:export | Conv"));
+}
+
+TEST(Misuse, IsOnlyWhatTheProgramItselfDid) {
+  const std::string error =
+      "RuntimeError: accessing tensor output of CUDAGraphs that has been overwritten by a subsequent run";
+  EXPECT_TRUE(root_cause(traceback(kMain, error)).is_misuse);
+  EXPECT_FALSE(root_cause(traceback(kBackward, error)).is_misuse);
+  EXPECT_FALSE(
+      root_cause(traceback(kMain + frame("/work/train.py", "torch_dynamo_resume_in_f_at_3"), error)).is_misuse);
+  EXPECT_TRUE(
+      root_cause(traceback(kMain + in_torch("onnx/__init__.py", "export"), "FileNotFoundError: no/m.onnx")).is_misuse);
+}
+
 }  // namespace
 }  // namespace torchtriage::logs

@@ -144,5 +144,53 @@ TEST(Header, AMessageStaysAComment) {
       "# Needs: CXX=a b\n");
 }
 
+TEST_F(Rendering, AnExportedGraphIsAModuleThatHoldsItsWeights) {
+  Value batch = tensor({2});
+  batch.dims[0].marked = true;
+  Value weight = tensor({2});
+  weight.held = true;
+  op("torch.add", {input(batch), input(weight)});
+  program.exporter = "aoti";
+  program.runs_result = true;
+  program.options = {{"freezing", "True"}};
+  EXPECT_THAT(text(), testing::EndsWith(R"(class Model(torch.nn.Module):
+    def forward(self, x):
+        return torch.add(x, y)
+
+
+x = torch.ones(2)
+y = torch.ones(2)
+program = torch.export.export(Model(), (x,), dynamic_shapes=({0: torch.export.Dim.AUTO},))
+package = torch._inductor.aoti_compile_and_package(program, inductor_configs={"freezing": True})
+torch._inductor.aoti_load_package(package)(x)
+)"));
+}
+
+TEST_F(Rendering, AFunctionThatReadsAResultIsDefinedBesideIt) {
+  const Expr outer = op(".exp", {input()});
+  const Expr parameter = input();
+  program.bodies[1] = {{parameter.number}, op("torch.add", {parameter, outer})};
+  program.ops.back().body = 1;
+  op("repeat", {{Expr::Kind::body, 1}});
+  ASSERT_TRUE(is_valid(program));
+  EXPECT_THAT(text(), HasSubstr("def f(x):\n    def g(a):\n        return torch.add(a, b)\n    b = x.exp()\n"));
+}
+
+TEST_F(Rendering, WhatAKernelWroteIsReturned) {
+  const Expr x = input();
+  const Expr target = op("torch.empty_like", {x});
+  program.ops.push_back({.target = "halve[(1,)]", .args = {x, target}, .writes = true});
+  EXPECT_THAT(text(), HasSubstr("    halve[(1,)](x, a)\n    return a\n"));
+}
+
+TEST(TensorSource, AWrapperTakesTheGradientOrIsGivenOne) {
+  Value value = tensor({2});
+  value.requires_grad = true;
+  value.wrapper = "distribute_tensor({grad}, mesh)";
+  EXPECT_EQ(tensor_source(value, ""), "distribute_tensor(torch.ones(2, requires_grad=True), mesh)");
+  value.wrapper = "Pair({plain}, {plain})";
+  EXPECT_EQ(tensor_source(value, ""), "Pair(torch.ones(2), torch.ones(2)).requires_grad_()");
+}
+
 }  // namespace
 }  // namespace torchtriage

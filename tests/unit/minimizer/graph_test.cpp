@@ -269,5 +269,59 @@ TEST(KeepOps, AnOpLeavesANestedFunctionThatIsNoLongerCalled) {
   EXPECT_EQ(inputs_of(keep_ops(program, {false, true})), (std::vector<ValueId>{7, 1}));
 }
 
+TEST(Spelling, AFlagGetsItsNameAndTheDefaultsBeforeItGo) {
+  const Op pool{.target = "torch.ops.aten.pool.default",
+                .args = {Expr::of_value(0), Expr::of_integer(1), Expr::of_integer(0), Expr::of_text("True")},
+                .results = {1},
+                .parameters = {"self", "size", "padding", "ceil_mode"},
+                .required = 2,
+                .public_name = "F.public_pool"};
+  FakeOracle oracle([](const Program& program) {
+    const Op& op = program.ops.at(0);
+    return op.args.size() == 4 || (!op.kwargs.empty() && op.kwargs.back().first == "ceil_mode" && op.args.size() == 2);
+  });
+  GraphSearch search(oracle, {.ops = {pool}, .values = {{0, tensor({2})}, {1, tensor({2})}}});
+  reduce(search, [](Program&) {});
+  const Op& op = search.best().ops.at(0);
+  EXPECT_EQ(op.target, "F.public_pool");
+  EXPECT_EQ(op.traced_as, "pool");
+  EXPECT_EQ(op.args.size(), 2U);
+  EXPECT_EQ(op.kwargs.size(), 1U);
+}
+
+TEST(Lists, LoseTheSamePlacesUntilOneIsLeft) {
+  Program program{.ops = {{.target = "torch._foreach_add_", .args = {{Expr::Kind::list}, {Expr::Kind::list}}}}};
+  for (ValueId id = 0; id < 20; ++id) {
+    program.values[id] = tensor({2});
+    program.ops[0].args[static_cast<std::size_t>(id % 2)].items.push_back(Expr::of_value(id));
+  }
+  FakeOracle oracle([](const Program& tried) { return tried.values.contains(12); });
+  GraphSearch search(oracle, program);
+  EXPECT_TRUE(shorten_lists(search));
+  EXPECT_EQ(refs_of(search.best().ops[0]), (std::vector<ValueId>{12, 13}));
+}
+
+TEST(Kernels, KeepTheSizesOfTheirGrid) {
+  FakeOracle oracle([](const Program&) { return true; });
+  GraphSearch search(oracle, {.ops = {{.target = "halve[(8,)]", .args = {Expr::of_value(0)}, .writes = true}},
+                              .values = {{0, tensor({8, 32})}}});
+  reduce(search, [](Program&) {});
+  EXPECT_EQ(search.best().values.at(0).numel(), 256);
+}
+
+TEST(NestedFunctions, ReadTheirOwnParametersAndGoWithTheirOp) {
+  const Op inner{.id = 0, .target = "torch.sin", .args = {Expr::of_value(0)}, .results = {2}, .body = 1};
+  const Op outer{.id = 1, .target = "repeat", .args = {{Expr::Kind::body, 1}, Expr::of_value(3)}, .results = {4}};
+  const Op last{.id = 2, .target = "torch.cos", .args = {Expr::of_value(3)}, .results = {5}};
+  Program program{.ops = {inner, outer, last}, .bodies = {{1, {{1}, Expr::of_value(2)}}}};
+  for (ValueId id = 0; id < 6; ++id) program.values[id] = tensor({2});
+  FakeOracle oracle([](const Program&) { return true; });
+  GraphSearch search(oracle, program);
+  EXPECT_TRUE(read_own_parameters(search));
+  EXPECT_EQ(inputs_of(search.best()), std::vector<ValueId>{3});
+  EXPECT_TRUE(remove_nested(search));
+  EXPECT_EQ(search.best().ops, std::vector{last});
+}
+
 }  // namespace
 }  // namespace torchtriage

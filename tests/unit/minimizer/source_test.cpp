@@ -232,5 +232,57 @@ TEST(SourceSearch, ARunOfSuccessesTakesFewTrials) {
   EXPECT_LE(oracle.successes, 6);
 }
 
+TEST_F(SourcePass, AListOfOneItemGivesWayToIt) {
+  given("layers = nn.ModuleList([A()])\nfor layer in layers:\n x = layer(x)\ny = layers[0](x) + [b][0]\n");
+  EXPECT_THAT(offers(unwrap_single_items),
+              testing::IsSupersetOf({HasSubstr("layers = A()\nlayer = layers\nx = layer(x)\ny = layers(x) + [b][0]"),
+                                     HasSubstr("(x) + b\n")}));
+}
+
+TEST_F(SourcePass, AnObjectThatOnlyHoldsAttributesBecomesVariables) {
+  given("box = Box.__new__(Box)\nModule.__init__(box)\nbox.w = 2\nbox.register_buffer('b', 3)\nuse(box.w, box.b)\n");
+  EXPECT_THAT(offers(dissolve_objects), ElementsAre("w = 2\nb = 3\nuse(w, b)\n"));
+  given("box = Box()\nbox.w = 2\nuse(box)\n");
+  EXPECT_THAT(offers(dissolve_objects), testing::IsEmpty());
+}
+
+TEST_F(SourcePass, AModuleThatHasToStayLosesItsSetUp) {
+  given(
+      "class M(Module):\n def forward(self):\n  return self.w\nm = M.__new__(M)\nModule.__init__(m)\nm.w = "
+      "2\nexport(m)\n");
+  EXPECT_THAT(offers(lift_attributes), ElementsAre(HasSubstr("return w\n\n\nm = M()\nw = 2\nexport(m)\n")));
+}
+
+TEST_F(SourcePass, AWrapperGivesWayToWhatItCalls) {
+  given("class M(Module):\n def forward(self, x):\n  return rnn(x)[0]\nexport(M())\n");
+  EXPECT_THAT(offers(skip_wrappers), ElementsAre("export(rnn)\n"));
+  given("functional_call(net, {}, (x, y))\n");
+  EXPECT_THAT(offers(call_directly), ElementsAre("net(x, y)\n"));
+}
+
+TEST_F(SourcePass, AnUnusedInputOfAnExportGoesWithItsShape) {
+  given(
+      "class M(Module):\n def forward(self, x, y):\n  return x\ntorch.export.export(M(), (a, b), dynamic_shapes={'x': "
+      "d, 'y': None})\n");
+  EXPECT_THAT(offers(drop_exported_inputs),
+              ElementsAre(testing::AllOf(HasSubstr("(self, x)"), HasSubstr("(a,), dynamic_shapes={\"x\": d})"))));
+}
+
+TEST_F(SourcePass, AParameterGoesThroughAWrapperToo) {
+  given("def g(unused, x):\n return x\nvmap(g)(a, b)\n");
+  guilty = {node("vmap", "Expr")};
+  EXPECT_THAT(offers(drop_wrapped_parameters), ElementsAre("def g(x):\n    return x\n\n\nvmap(g)(b)\n"));
+}
+
+TEST_F(SourcePass, AnImportIsUnusedThoughAnAttributeHasItsName) {
+  given("import torch\nfrom torch import nn\ntorch.nn.ReLU()\n");
+  EXPECT_THAT(offers(drop_unused), ElementsAre("import torch\n\ntorch.nn.ReLU()\n"));
+}
+
+TEST_F(SourcePass, TheSizesOfALibrarysModelAreNeverLeftToTheirDefaults) {
+  given("LlamaConfig(hidden_size=2, eps=0.1)\n");
+  EXPECT_THAT(offers(drop_items), ElementsAre("LlamaConfig(hidden_size=2)\n"));
+}
+
 }  // namespace
 }  // namespace torchtriage

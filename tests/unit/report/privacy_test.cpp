@@ -102,5 +102,15 @@ TEST(Redactor, LeavesWhatACompilerPrintsAlone) {
     EXPECT_EQ(redact(text), text);
 }
 
+TEST(Draft, QuotesTheReprosOwnErrorAndSaysIfTheSearchWasCutShort) {
+  Finding finding = finding_of("dynamo", "budget");
+  finding.repro->verified = true;
+  finding.title = "ValueError: size 4096 is too large";
+  const std::string log =
+      "Traceback (most recent call last):\n  File \"repro.py\", line 1, in f\nValueError: size 2 is too large\n";
+  EXPECT_THAT(issue_text(finding, {}, {"f(x)\n", log}, {{}, {}}),
+              AllOf(HasSubstr("cut short"), Not(HasSubstr("4096"))));
+}
+
 }  // namespace
 }  // namespace torchtriage
