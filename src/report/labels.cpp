@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <re2/re2.h>
-
 #include "classify/traits.hpp"
 
 namespace torchtriage {
@@ -44,12 +42,7 @@ std::string module_of(const Finding& finding) {
 }  // namespace
 
 std::string backend_at_fault(const Finding& finding) {
-  static const RE2 kPyTorchs(R"(|eager(_\w+)?|pre_dispatch_eager|aot_(eager\w*|ts|inductor)|inductor|cudagraphs|ts)");
-  // A backend may hand its graphs on to Inductor.
-  const Stage stage = traits_of(finding.failure).stage;
-  const bool in_inductor = stage == Stage::lowering || stage == Stage::toolchain;
-  const std::string backend = first_failing_backend(finding);
-  return finding.blame != Blame::compiler || in_inductor || RE2::FullMatch(backend, kPyTorchs) ? "" : backend;
+  return first_failing_backend(finding) == finding.backend_at_fault ? finding.backend_at_fault : "";
 }
 
 std::vector<std::string> labels_for(const Finding& finding) {

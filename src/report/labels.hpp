@@ -7,7 +7,7 @@ namespace torchtriage {
 /// The labels that PyTorch's triage would give the bug, its module first. Empty unless the compiler is to blame.
 std::vector<std::string> labels_for(const Finding& finding);
 
-/// The backend that has to mend the failure, if that is not one of PyTorch's. Otherwise empty.
+/// The finding's, unless `explain` has since seen one of PyTorch's backends fail too.
 std::string backend_at_fault(const Finding& finding);
 
 }  // namespace torchtriage

@@ -156,6 +156,7 @@ Json finding_json(const Finding& finding, const Report& report) {
           {"next_step", failure.next_step},
           {"blame_reason", or_null(finding.blame_reason)},
           {"first_failing_backend", or_null(finding.backend)},
+          {"backend_at_fault", or_null(backend_at_fault(finding))},
           {"cause", or_null(finding.cause, cause_json)},
           {"log", or_null(finding.log)},
           {"repro", or_null(finding.repro, repro_json)},
@@ -234,6 +235,7 @@ Finding read_finding(const Json& json) {
   finding.also_on_cpu = optional_field<bool>(json, "also_on_cpu");
   finding.blame_reason = text_field(json, "blame_reason");
   finding.backend = text_field(json, "first_failing_backend");
+  finding.backend_at_fault = text_field(json, "backend_at_fault");
   finding.undecided = text_field(json, "undecided");
   finding.unfinished = text_field(json, "unfinished");
   if (const auto repro = optional_field<Json>(json, "repro")) finding.repro = read_repro(*repro);

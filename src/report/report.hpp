@@ -154,6 +154,8 @@ struct Finding {
   bool keeps_fingerprint = false;
   /// The user's data that its message or evidence quotes, which goes into nothing that is shared.
   std::vector<std::string> quoted_data;
+  /// The backend whose makers have to mend it, if that is not one of PyTorch's.
+  std::string backend_at_fault;
 };
 
 inline bool has_verified_repro(const Finding& finding) { return finding.repro && finding.repro->verified; }

@@ -1,9 +1,10 @@
 #include "triage/advice.hpp"
 
+#include <re2/re2.h>
+
 #include "capture/questions.hpp"
 #include "classify/classifier.hpp"
 #include "classify/stack.hpp"
-#include "report/labels.hpp"
 #include "support/text.hpp"
 #include "symptom/control.hpp"
 #include "triage/cause.hpp"
@@ -12,21 +13,30 @@ namespace torchtriage {
 namespace {
 
 /// Where no trial has chosen among the backends, the one whose own code raised the error.
-Finding with_backend(Finding finding, const Site& site) {
+std::string raising_backend(const Finding& finding, const Site& site) {
   const GraphRecord* graph = graph_at(site);
   const auto& stack = finding.failure.stack;
   if (finding.repro || graph == nullptr || site.activity != Activity::compiling || stack.empty() ||
       !classification::line_outside_torch({stack.back()}, std::nullopt))
-    return finding;
-  Finding named = finding;
-  named.backend = replace_all(graph->compile_argument("backend"), "\"", "");
-  return backend_at_fault(named).empty() ? finding : named;
+    return "";
+  return replace_all(graph->compile_argument("backend"), "\"", "");
+}
+
+Finding with_backend_at_fault(Finding finding, const Site& site) {
+  static const RE2 kPyTorchs(R"(|eager(_\w+)?|pre_dispatch_eager|aot_(eager\w*|ts|inductor)|inductor|cudagraphs|ts)");
+  const std::string backend = finding.backend.empty() ? raising_backend(finding, site) : finding.backend;
+  // A backend may hand its graphs on to Inductor.
+  const bool is_anothers =
+      finding.blame == Blame::compiler && !needs_inductor(finding.failure) && !RE2::FullMatch(backend, kPyTorchs);
+  finding.backend_at_fault = is_anothers ? backend : "";
+  if (is_anothers) finding.backend = backend;
+  return finding;
 }
 
 }  // namespace
 
 Finding advised(Finding finding, const Site& site) {
-  finding = with_backend(std::move(finding), site);
+  finding = with_backend_at_fault(std::move(finding), site);
   Failure& failure = finding.failure;
   if (compiler_at(site, failure) != Compiler::dynamo) failure = after_an_export(failure);
   if (const auto cause = constraint_cause(failure, site)) {
@@ -36,8 +46,8 @@ Finding advised(Finding finding, const Site& site) {
     if (op.empty() || op == "python")
       failure.next_step = "Write this line so that it holds for every size that you declared, or declare less.";
   }
-  if (const std::string backend = backend_at_fault(finding); !backend.empty()) {
-    failure.next_step = "Report it to the makers of the backend " + one_line(backend, 60) +
+  if (!finding.backend_at_fault.empty()) {
+    failure.next_step = "Report it to the makers of the backend " + one_line(finding.backend_at_fault, 60) +
                         ", and not to PyTorch. Meanwhile keep the operation out of the compiled region.";
   }
   return finding;

@@ -23,13 +23,19 @@ constexpr int kSteadyRuns = 4;
 constexpr int kRetries = 11;
 constexpr int kMeasuringRuns = 24;
 
-/// The user's lines behind the ops that the error points at first.
+/// The user's lines behind the ops that the error points at first, and behind those that no graph could be written
+/// with.
 std::vector<SourceLine> suspected_lines(const Forms& forms) {
   std::vector<SourceLine> lines;
-  if (forms.graphs.empty() || forms.graphs[0].suspects.empty()) return lines;
-  const GraphForm& form = forms.graphs[0];
-  for (const std::int64_t id : form.suspects[0]) {
-    if (const auto origin = form.origins.find(id); origin != form.origins.end()) lines.push_back(origin->second);
+  if (forms.graphs.empty()) return lines;
+  const GraphForm& form = forms.graphs[0].whole ? *forms.graphs[0].whole : forms.graphs[0];
+  std::vector<std::int64_t> ids = form.suspects.empty() ? std::vector<std::int64_t>{} : form.suspects[0];
+  for (const Op& op : form.program.ops) {
+    if (is_scaffolding(op)) ids.push_back(op.id);
+  }
+  for (const std::int64_t id : ids) {
+    const auto origin = form.origins.find(id);
+    if (origin != form.origins.end() && std::ranges::count(lines, origin->second) == 0) lines.push_back(origin->second);
   }
   return lines;
 }

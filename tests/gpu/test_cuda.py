@@ -11,7 +11,7 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
-from harness import PYTHON, triage
+from harness import PYTHON, triage, write_program
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
 PROGRAMS = Path(__file__).with_name("programs.py")
@@ -73,3 +73,43 @@ def test_cuda_graphs_are_skipped_for_a_mutated_input(tmp_path):
     assert result.verdict[:2] == ("mutation_fallback", "compiler")
     assert "total" in result.failure["cause"]["text"]
     assert ".add_(" in result.code() and "reduce-overhead" in result.code()
+
+
+OWN_KERNEL = """
+    import torch, triton
+    import triton.language as tl
+
+    @triton.autotune([triton.Config({"BLOCK": 64}), triton.Config({"BLOCK": 16})], key=[])
+    @triton.jit
+    def halve(source, target, BLOCK: tl.constexpr):
+        places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        tl.store(target + places, tl.load(source + places) / 2)
+
+    def step(x):
+        x, out = x.sin(), torch.empty_like(x)
+        halve[lambda meta: (128 // meta["BLOCK"],)](x, out)
+        return out.exp()
+
+    def no_kernels(graph):
+        if any("triton_kernel" in str(node.target) for node in graph.nodes):
+            raise NotImplementedError("planted fault")
+
+    torch.compile(step, options={"post_grad_custom_pre_pass": no_kernels})(torch.ones(128, device="cuda"))
+"""
+
+
+def test_a_kernel_of_the_users_is_rebuilt_from_its_source(tmp_path):
+    result = triage(tmp_path, write_program(tmp_path, OWN_KERNEL))
+    assert result.failure["repro"]["form"] == "dynamo"
+    assert "@triton.jit" in result.code() and "halve[(2,)](" in result.code() and "BLOCK=64" in result.code()
+    assert not any(word in result.code() for word in ("autotune", ".sin(", ".exp("))
+
+
+def test_reading_an_overwritten_output_is_the_users_mistake(tmp_path):
+    program = """
+        import torch
+        step = torch.compile(lambda x: x.sin(), mode="reduce-overhead")
+        print(torch.cat([step(torch.ones(2, device="cuda")) for _ in range(4)]))
+    """
+    result = triage(tmp_path, write_program(tmp_path, program))
+    assert result.failure["blame"] == "user" and result.failure["issue"] is None
