@@ -59,6 +59,8 @@ bool is_reworded(const Failure& eager, const Failure& original) {
 std::vector<Failure> failures_of(const Reran& rerun, const Failure& original) {
   std::vector<Failure> failures;
   std::ranges::copy_if(rerun.failures(), std::back_inserter(failures), [&](const Failure& one) {
+    // The agent ends a rerun with this exception, and a test runner catches it like any other.
+    if (one.exception.ends_with("EndedByTorchtriage")) return false;
     return original.tests.empty() || one.tests.empty() || std::ranges::count(one.tests, original.tests[0]) > 0;
   });
   return failures;

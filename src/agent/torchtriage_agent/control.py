@@ -14,7 +14,7 @@ import torch
 from . import compat
 
 
-class Finished(SystemExit):
+class EndedByTorchtriage(SystemExit):
     """The run has got past what it was to show."""
 
 
@@ -52,7 +52,7 @@ def _stop_at_export() -> None:
             with compat.as_one_call():
                 return original(mod, args, kwargs, **options)
         mod(*args, **(kwargs or {}))
-        raise Finished(0)
+        raise EndedByTorchtriage(0)
 
     torch.export.export = export
 
@@ -75,13 +75,14 @@ def stop_at_onnx(onnx: Any) -> None:
             try:
                 with compat.as_one_call():
                     if isinstance(model, EagerProgram):
-                        model, args, options["kwargs"] = model.eager, *model.example_inputs
+                        args, options["kwargs"] = model.example_inputs
+                        model = model.eager
                     return original(model, args, *rest, **options)
             finally:
                 torch.export.export = watched
         inputs, keywords = model.example_inputs if exported else onnx_inputs(args, options.get("kwargs"))
         (model.module() if exported else model)(*inputs, **keywords)
-        raise Finished(0)
+        raise EndedByTorchtriage(0)
 
     onnx.export = export
 
@@ -121,7 +122,7 @@ def end_after(last_call: int) -> Callable[[], bool]:
         nonlocal calls
         calls += 1
         if 0 < last_call < calls:
-            raise Finished(0)
+            raise EndedByTorchtriage(0)
 
     compat.on_uncompiled_call(compat.eval_frame(), count)
     return lambda: 0 < last_call < calls

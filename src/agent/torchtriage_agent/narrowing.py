@@ -20,7 +20,7 @@ import torch
 import torch.utils._pytree
 
 from . import calls, compat, control, settings
-from .control import Finished
+from .control import EndedByTorchtriage
 from .excerpts import Excerpt
 
 MOST_LEVELS = 4
@@ -96,7 +96,7 @@ class Watcher:
                 self.visits.append(visit._replace(contexts=settings.contexts()))
                 self.waiting = [place for place in self.waiting if place not in reached]
                 if not self.waiting:
-                    raise Finished(0)
+                    raise EndedByTorchtriage(0)
             return on_line
 
         return on_line

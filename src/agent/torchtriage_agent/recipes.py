@@ -36,7 +36,7 @@ class Recipe(Names):
         self.taken = {"torch", "compiled", "out", "F", "math", "operator", "program", "package", "runner"}
         self.hint = "value"
         self.room = MAX_VALUES
-        self.depth = 0  # of modules within modules
+        self.nesting: list[torch.nn.Module] = []  # the modules that are being written, outermost first
 
     def named(self, value: Any, hint: str) -> str:
         """Source for the value, or None where it cannot be built. The failure may well not need it."""
@@ -66,11 +66,11 @@ class Recipe(Names):
         if (inner := compat.uncompiled(value)) is not value:
             return self.of(inner)
         if isinstance(value, torch.nn.Module):
-            self.depth += 1
+            self.nesting.append(value)
             try:
                 return self._module(value)
             finally:
-                self.depth -= 1
+                self.nesting.pop()
         if inspect.ismethod(value):
             return f"{self.of(value.__self__)}.{value.__name__}"
         if isinstance(value, tuple) and hasattr(value, "_fields"):
@@ -171,8 +171,10 @@ class Recipe(Names):
         kind, sharded = compat.unsharded_class(module)
         hooks = [] if sharded else compat.hooks_of(module)
         source = self._builtin_module(module, kind) or self._configured(module)
-        # A constructor makes plain weights.
-        special = {k: v for k, v in module.named_parameters(recurse=False) if subclasses.is_special(v) and not sharded}
+        # A constructor makes plain weights, which is also what fully_shard wants of every module below it.
+        is_resharded = any(compat.unsharded_class(outer)[1] for outer in self.nesting)
+        weights = () if is_resharded else module.named_parameters(recurse=False)
+        special = {field: weight for field, weight in weights if subclasses.is_special(weight)}
         if source is None:
             self.hint = hint
             name = self._blank(module, kind)
@@ -184,7 +186,7 @@ class Recipe(Names):
                 self._state(f"{name}.register_buffer({field!r}, {self.named(buffer, field)})")
             if not module.training:
                 self._state(f"{name}.training = False")
-        elif sharded or hooks or special or self.depth == 1:
+        elif sharded or hooks or special or len(self.nesting) == 1:
             name = self._reserve(module, hint)
             self._state(f"{name} = {source}")
             self._assign(name, special)
