@@ -99,13 +99,18 @@ class Triage:
         """Runs the repro as a maintainer would: alone, and without torchtriage."""
         with tempfile.TemporaryDirectory() as alone:
             shutil.copy(self.out / "repro.py", alone)
-            environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(self.out.parents[1] / "cache"), **variables}
+            environment = {**os.environ, **shared_cache(self.out.parent), **variables}
             return subprocess.run([PYTHON, "repro.py"], cwd=alone, env=environment, capture_output=True, text=True)
 
 
+def shared_cache(folder):
+    """One cache for all tests of a run, since Inductor's first probes of the toolchain are slow."""
+    run = folder.parents[1] if folder.parent.name.startswith("popen-gw") else folder.parent
+    return {"TORCHINDUCTOR_CACHE_DIR": str(run / "cache")}
+
+
 def triage(folder, command, *options, out="out", cpp=False, **variables):
-    # One cache for all tests of a pytest process, since Inductor's first probes of the toolchain are slow.
-    environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(folder.parent / "cache"), **variables}
+    environment = {**os.environ, **shared_cache(folder), **variables}
     # Tests run side by side, so a trial that ran ahead would only take time from another test.
     options = [*options, *([] if "--jobs" in options else ["--jobs", "1"])]
     options = [*options, *([] if cpp else ["--no-cpp"]), *(["--", *command] if command else [])]

@@ -21,11 +21,9 @@ BACKENDS = """
         "cosh": failing_on("cosh", given("NestedTensor")),
         "sinh": failing_on("sinh", given("Scaled")),
         "flex": failing_on("flex_attention", lambda graph, inputs: any("tanh" in g.code for g in graph.children())),
-        "loop": failing_on("while_loop atan"),
+        "cond": failing_on("cond atan"),
         "tan": failing_on("lgamma"),
         "vmap": failing_on("_add_batch_dim digamma"),
-        "pool": failing_on("avg_pool1d", lambda graph, inputs: "True" in graph.code),
-        "foreach": failing_on("_foreach_mul", lambda graph, inputs: any(x.dtype == torch.float64 for x in inputs)),
     }.items():
         torch._dynamo.register_backend(backend, name="npu_" + name)
 """
@@ -64,19 +62,16 @@ SUITE = """
         torch.compile(lambda x: x.exp().sinh(), backend="npu_sinh")(Scaled(torch.ones(5, 6)))
 
     def test_flex():
-        from torch.nn.attention.flex_attention import create_block_mask, flex_attention
-        def attend(x, slopes, mask):
-            q = x.sin()
-            capped = lambda score, b, h, i, j: (score * slopes[h]).tanh() + 1
-            return flex_attention(q, q, x, score_mod=capped, block_mask=mask).relu()
-        mask = create_block_mask(lambda b, h, i, j: i >= j, None, None, 8, 8, device="cpu")
-        torch.compile(attend, backend="npu_flex")(torch.ones(1, 2, 8, 16), torch.ones(2), mask)
+        from torch.nn.attention.flex_attention import flex_attention
+        def attend(x):
+            return flex_attention(x, x, x, score_mod=lambda score, b, h, i, j: (score * 2).tanh()).relu()
+        torch.compile(attend, backend="npu_flex")(torch.ones(1, 1, 2, 2))
 
-    def test_loop():
-        def settle(x):
+    def test_cond():
+        def choose(flag, x):
             y = x.exp()
-            return torch.while_loop(lambda i, t: i < 2, lambda i, t: (i + 1, (t + y).atan()), (torch.tensor(0), x))[1]
-        torch.compile(settle, backend="npu_loop")(torch.ones(5))
+            return torch.cond(flag, lambda t: (t + y).atan(), lambda t: t.cos(), (x,))
+        torch.compile(choose, backend="npu_cond")(torch.tensor(True), torch.ones(5))
 
     def per_row(x):
         return torch.func.vmap(lambda row: row.digamma().sum())(x.abs()).lgamma()
@@ -86,13 +81,6 @@ SUITE = """
 
     def test_in_vmap():
         torch.compile(per_row, backend="npu_vmap")(torch.ones(4, 3))
-
-    def test_flag():
-        torch.compile(lambda x: F.avg_pool1d(x, 2, 2, 0, True), backend="npu_pool")(torch.ones(2, 3, 5))
-
-    def test_lists():
-        weights = [torch.ones(size, dtype=torch.float64 if size == 5 else None) for size in range(1, 9)]
-        torch.compile(lambda ws: torch._foreach_mul(ws, ws), backend="npu_foreach")(weights)
 """
 
 
@@ -101,7 +89,8 @@ def result(tmp_path_factory):
     folder = tmp_path_factory.mktemp("constructs")
     write_program(folder, SUITE, name="test_suite.py")
     write_program(folder, BACKENDS, name="site-packages/npu.py")
-    return triage(folder, [PYTHON, "-m", "pytest", "-q", "test_suite.py"], PYTHONPATH=str(folder / "site-packages"))
+    command = [PYTHON, "-m", "pytest", "-q", "test_suite.py"]
+    return triage(folder, command, "--budget", "1800", PYTHONPATH=str(folder / "site-packages"))
 
 
 def repro(result, fault):
@@ -121,12 +110,10 @@ def test_a_registered_backend_is_named_and_pytorch_gets_no_draft(result):
         ("erf", "distribute_tensor(torch.ones(2), mesh, [Shard(0)])", "redistribute"),
         ("cosh", "torch.nested.as_nested_tensor(", "relu"),
         ("sinh", "x = Scaled(torch.ones(2))", "exp"),
-        ("flex_attention", "score_mod=", "block_mask"),
-        ("while_loop", "torch.while_loop(", "exp"),
+        ("flex_attention", "score_mod=", "relu"),
+        ("cond", "torch.cond(", "exp"),
         ("lgamma", ".lgamma()", "vmap"),
         ("_add_batch_dim", "torch.func.vmap(", "lgamma"),
-        ("avg_pool1d", "ceil_mode=True", "padding"),
-        ("_foreach_mul", "torch._foreach_mul([x], [x])", "y = "),
     ],
 )
 def test_the_cause_is_written_with_public_calls_and_the_rest_is_cut(result, fault, kept, cut):

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from harness import PYTHON, ROOT, TOOL, Triage
+from harness import PYTHON, ROOT, TOOL, Triage, shared_cache
 
 # No namespace can be made below one whose limits are zero.
 DENY = 'for limit in /proc/sys/user/max_*_namespaces; do echo 0 > "$limit"; done; exec "$@"'
@@ -18,7 +18,7 @@ def confined(*command):
 def test_a_sample_gives_a_verified_repro_and_its_reruns_change_no_file(tmp_path):
     job = f"echo ran >> runs && {PYTHON} {ROOT / 'samples/missing_grad_fn.py'}"
     command = confined(TOOL, "run", "--out", "out", "--no-cpp", "--jobs", "1", "--", "sh", "-c", job)
-    environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(tmp_path.parent / "cache")}
+    environment = {**os.environ, **shared_cache(tmp_path)}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     result = Triage(done, tmp_path / "out")
     assert result.failure["class"] == "missing_grad_fn" and result.statements() < 15

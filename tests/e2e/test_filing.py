@@ -75,7 +75,7 @@ def test_a_known_wrong_result_is_not_minimized_again_and_hides_no_other(tmp_path
 
     first = run("first", "torch.erf(x + 1)")
     draft = (first.out / "issue.md").read_text()
-    assert first.code() in draft and "PyTorch version: " in draft and "`module: correctness (silent)`" in draft
+    assert first.code() in draft and "PyTorch version: " in draft and "module: " not in draft
     tool("known", "add", "known.json", "first", folder=tmp_path)
 
     same = run("same", "torch.erf(x * 2).exp() - x", "--known", "known.json")

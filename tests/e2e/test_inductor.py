@@ -70,7 +70,7 @@ def test_a_pass_that_fails_on_the_backward_graph(suite):
 def test_the_aten_graph_serves_where_the_dynamo_graph_cannot_be_written(suite):
     index = suite.find("C++ compile error")
     assert suite.verdict_on(index) == ("codegen_error", "compiler", "forward")
-    assert "return torch.ops.aten.relu.default(x)" in suite.code(index)
+    assert "return x.relu()" in suite.code(index)
 
 
 def test_the_cpp_of_a_wrong_result_passes_once_its_kernel_is_mended(suite, tmp_path):
@@ -124,7 +124,7 @@ def test_pytorchs_own_minifier_launcher_is_a_target(tmp_path):
     """
     result = triage(tmp_path, write_program(tmp_path, program, name="minifier_launcher.py"))
     assert result.verdict[:2] == ("codegen_error", "compiler")
-    assert "return torch.ops.aten.relu.default(x)" in result.code()
+    assert "return x.relu()" in result.code()
 
 
 def test_a_broken_toolchain_is_the_environment(tmp_path):

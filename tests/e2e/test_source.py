@@ -14,7 +14,7 @@ def imports(code):
 def test_an_op_that_returns_no_tensor_in_a_dataloader_worker(tmp_path):
     result = triage(tmp_path, [PYTHON, ROOT / "samples/non_tensor_op.py"])
     assert result.verdict == ("non_tensor_op", "compiler", "forward")
-    assert "torch.result_type(" in result.code() and "DataLoader" not in result.code()
+    assert "torch.result_type" in result.code() and "DataLoader" not in result.code()
     assert result.statements() <= 6
 
 

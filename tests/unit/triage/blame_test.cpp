@@ -59,6 +59,7 @@ TEST(Blame, ItIsTheUsersBehindAPipeToo) {
   };
   EXPECT_EQ(blame_after("ValueError: the loss is not finite"), Blame::user);
   EXPECT_EQ(blame_after("KeyError: 'image'"), Blame::unknown);
+  EXPECT_EQ(blame_after("torchtriage_agent.control.EndedByTorchtriage: 0"), Blame::compiler);
 }
 
 TEST(Blame, TheControlTurnsOffTheExporterWhateverTheClass) {
