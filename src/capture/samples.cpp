@@ -6,7 +6,6 @@
 
 #include <re2/re2.h>
 
-#include "classify/stack.hpp"
 #include "classify/traits.hpp"
 #include "support/text.hpp"
 
@@ -82,11 +81,6 @@ std::optional<SourceLine> hot_frame(std::string_view samples) {
     }
   }
   return hottest;
-}
-
-std::string last_step(std::string_view samples) {
-  const auto all = samples_in(samples);
-  return all.empty() ? "" : std::string(classification::step_of(read_sample(all.back()).stack));
 }
 
 std::optional<LastMoments> last_moments(const Capture& capture) {

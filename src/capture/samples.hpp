@@ -10,9 +10,6 @@ std::vector<std::string_view> samples_in(std::string_view text);
 /// The innermost frame of the compiler that all samples share: where the time goes.
 std::optional<SourceLine> hot_frame(std::string_view samples);
 
-/// The step of the compiler that the last sample shows at work, or "".
-std::string last_step(std::string_view samples);
-
 /// How many of the samples are inside the frame's function.
 int samples_inside(std::string_view samples, const SourceLine& frame);
 

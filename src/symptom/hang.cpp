@@ -26,14 +26,6 @@ class Hang final : public Symptom {
            (script.ops > 0 && samples_at_work(samples) * kSampleInterval >= too_long);
   }
 
-  /// A trial that has taken too long ends, but counts only if it had got to the step where the program hung.
-  [[nodiscard]] Ruling judge(const Script& script, const RunResult& run) const override {
-    const std::string step = last_step(run.report);
-    if (!has_shown(script, run.report) || !spec().has("step") || step == spec().text("step"))
-      return Symptom::judge(script, run);
-    return {Verdict::other_failure, "it is slow in another step of the compiler: " + step};
-  }
-
   [[nodiscard]] bool matches(const Failure& failure) const override {
     return failure.kind == FailureClass::compile_hang;
   }
@@ -63,11 +55,7 @@ std::optional<Spec> choose(const Evidence& evidence) {
   constexpr double kFirstPatience = 3;
   if (evidence.failure.kind != FailureClass::compile_hang) return std::nullopt;
   const SourceLine frame = hot_frame(evidence.samples).value_or(SourceLine{});
-  return Spec{}
-      .with("file", frame.file)
-      .with("function", frame.function)
-      .with("step", last_step(evidence.samples))
-      .with("patience", kFirstPatience);
+  return Spec{}.with("file", frame.file).with("function", frame.function).with("patience", kFirstPatience);
 }
 
 }  // namespace

@@ -13,7 +13,7 @@
 namespace torchtriage {
 namespace {
 
-Program trivial_program(const Program& like) {
+Program trivial_program(const Program& like, const Op& op) {
   const auto is_tensor = [](const auto& entry) { return entry.second.is_tensor(); };
   const auto tensor = std::ranges::find_if(like.values, is_tensor);
   const Value input{.kind = Value::Kind::tensor,
@@ -22,7 +22,7 @@ Program trivial_program(const Program& like) {
                     .dims = {{2}},
                     .strides = {1}};
   Program program{
-      .ops = {{.target = "operator.add", .args = {Expr::of_value(0), Expr::of_integer(1)}, .results = {1}}},
+      .ops = {op},
       .values = {{0, input}, {1, input}},
   };
   // A backend of the user's own is part of the compiler, not of the machine.
@@ -116,11 +116,18 @@ Judgement by_the_captured_program() {
 }
 
 std::optional<Judgement> by_a_trivial_compile(Trials& trials, const Program& program) {
-  const RunResult run = trials.run(render(trivial_program(program)), {});
-  if (run.passed() || run.doubt()) return std::nullopt;
-  const Failure failure = classify(run.output, run.ending).at(0);
-  if (traits_of(failure).sign == Sign::limit) return std::nullopt;
-  return Judgement{Blame::environment, "x + 1 does not compile either: " + failure.message};
+  const auto failure_of = [&](const Op& op) -> std::optional<Failure> {
+    const RunResult run = trials.run(render(trivial_program(program, op)), {});
+    if (run.passed() || run.doubt()) return std::nullopt;
+    const Failure failure = classify(run.output, run.ending).at(0);
+    return traits_of(failure).sign == Sign::limit ? std::nullopt : std::optional(failure);
+  };
+  const Op add{.target = "operator.add", .args = {Expr::of_value(0), Expr::of_integer(1)}, .results = {1}};
+  const Op negate{.target = "operator.neg", .args = {Expr::of_value(0)}, .results = {1}};
+  // One op that does not compile may be the very bug.
+  const auto failure = failure_of(add);
+  if (!failure || !failure_of(negate)) return std::nullopt;
+  return Judgement{Blame::environment, "x + 1 does not compile either: " + failure->message};
 }
 
 Judgement by_a_rerun(Reruns& reruns, const Capture& first, const Site& site, const Failure& failure) {

@@ -21,7 +21,7 @@ struct Judgement {
 /// For a failure whose captured program has failed compiled and passed uncompiled.
 Judgement by_the_captured_program();
 
-/// Blames the environment if a trivial function does not compile either, on the device and backend of `program`.
+/// Blames the environment if two trivial functions do not compile either, on the device and backend of `program`.
 /// Says nothing if it compiles, or if that cannot be told.
 std::optional<Judgement> by_a_trivial_compile(Trials& trials, const Program& program);
 

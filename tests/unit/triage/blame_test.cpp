@@ -136,16 +136,18 @@ TEST(Blame, NoCountedCallIsNotTheUsersFaultIfTheHooksBroke) {
 }
 
 TEST(Blame, OnlyATrivialCompileThatFailsByItselfBlamesTheEnvironment) {
-  const auto blame_after = [](const RunResult& trivial) {
+  const auto blame_after = [](const RunResult& trivial, bool of_every_op = true) {
     World world(Story::compile_error);
     world.interfere = [&](const Order& order, const fs::path&) {
       const Script* script = compiled_script(order);
-      return script != nullptr && script->text.find("+ 1") != std::string::npos ? std::optional(trivial) : std::nullopt;
+      const auto has = [&](const char* op) { return script != nullptr && script->text.find(op) != std::string::npos; };
+      return has("+ 1") || (of_every_op && has("return -")) ? std::optional(trivial) : std::nullopt;
     };
     return world.run().at(0).blame;
   };
   EXPECT_EQ(blame_after({{.exit_code = 1}, own_traceback("RuntimeError: No working C++ compiler found")}),
             Blame::environment);
+  EXPECT_EQ(blame_after({{.exit_code = 1}, own_traceback("AssertionError: bad add")}, false), Blame::compiler);
   EXPECT_EQ(blame_after({{.exit_code = 1}, own_traceback("MemoryError")}), Blame::compiler);
   for (const Mishap mishap : {Mishap::timeout, Mishap::killed, Mishap::out_of_memory, Mishap::agent})
     EXPECT_EQ(blame_after(result_of(mishap)), Blame::compiler);
