@@ -80,7 +80,6 @@ void load_frames(Rules& all) {
   all.backward_frame = pattern(frames, "backward");
   all.joint_trace_frame = pattern(frames, "joint_trace");
   all.export_frame = pattern(frames, "export");
-  all.steps = mappings(frames.at("steps"), "frame", "step");
   all.stages = mappings(frames.at("stages"), "frame", "stage");
 }
 

@@ -108,8 +108,6 @@ struct Rules {
   Pattern backward_frame;
   Pattern joint_trace_frame;
   Pattern export_frame;
-  /// Finer than `stages`, for where the time goes.
-  std::vector<Mapping> steps;
   std::vector<Mapping> stages;
 
   std::vector<DetailRule> details;

@@ -70,15 +70,6 @@ std::string_view stage_of(const Stack& stack) {
   return "none";
 }
 
-std::string_view step_of(const Stack& stack) {
-  // Each step runs within the ones listed after it.
-  const std::string frames = describe(stack);
-  for (const auto& [pattern, step] : rules().steps) {
-    if (pattern.found_in(frames)) return step;
-  }
-  return "";
-}
-
 std::optional<Phase> phase_of(const Stack& stack) {
   if (stack.empty()) return std::nullopt;
   for (const SourceLine& frame : stack) {

@@ -23,8 +23,6 @@ bool is_compiling(const Stack& stack);
 bool is_in_toolchain(const Stack& stack);
 /// The innermost part of the compiler on the stack, as rules/frames.json names it, or `none`.
 std::string_view stage_of(const Stack& stack);
-/// The same in finer steps, which tell Inductor's passes, lowering and scheduling apart. Empty outside the compiler.
-std::string_view step_of(const Stack& stack);
 std::optional<Phase> phase_of(const Stack& stack);
 
 /// The innermost frame of the user's code or, failing that, of a library other than PyTorch.

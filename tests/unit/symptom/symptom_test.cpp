@@ -133,14 +133,5 @@ TEST(Criterion, ItsKeyHoldsAllThatItJudgesByAndSurvivesStoring) {
   EXPECT_EQ(keys.size(), all.size());
 }
 
-TEST(Hang, ATrialThatIsSlowInAnotherStepIsAnotherFailure) {
-  const Spec spec = symptom_for({{.kind = FailureClass::compile_hang}, sample("load")})
-                        ->spec()
-                        .with("patience", kSampleInterval.count());
-  const auto verdict = [](const Spec& of) { return symptom_from(of)->judge({}, {.report = sample("load")}).verdict; };
-  EXPECT_EQ(verdict(spec), Verdict::same);
-  EXPECT_EQ(verdict(spec.with("step", "scheduling")), Verdict::other_failure);
-}
-
 }  // namespace
 }  // namespace torchtriage
