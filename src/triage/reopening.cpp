@@ -57,7 +57,12 @@ std::vector<Finding> reopened(const Report& stored, const OutputFolder& folder, 
     // A later one may be what an earlier release took for a second failure.
     if (read == nullptr && &finding == findings.data())
       throw UsageError(folder.name().string() + " is damaged: output.log does not show " + finding.failure.message);
-    if (read != nullptr) finding.failure = merged(*read, finding.failure);
+    const Failure before = finding.failure;
+    if (read != nullptr) finding.failure = merged(*read, before);
+    // Advice may rest on trials and on the agent's records, and the log holds neither.
+    if (finding.blame == Blame::compiler && !before.next_step.empty()) finding.failure.next_step = before.next_step;
+    if (finding.cause && finding.cause->line && finding.cause->line == before.user_line)
+      finding.failure.user_line = before.user_line;
     if (finding.title.empty()) finding.title = redact(finding.failure.message);
     const bool was_known = finding.known && find_known(job.policy.known, finding.known->fingerprint) == nullptr;
     if (was_known) finding.known.reset();
