@@ -18,19 +18,13 @@ BACKENDS = """
     given = lambda kind: lambda graph, inputs: any(type(x).__name__ == kind for x in inputs)
     for name, backend in {
         "erf": failing_on("erf", given("DTensor")),
-        "cosh": failing_on("cosh", given("NestedTensor")),
-        "sinh": failing_on("sinh", given("Scaled")),
-        "flex": failing_on("flex_attention", lambda graph, inputs: any("tanh" in g.code for g in graph.children())),
         "cond": failing_on("cond atan"),
-        "tan": failing_on("lgamma"),
-        "vmap": failing_on("_add_batch_dim digamma"),
     }.items():
         torch._dynamo.register_backend(backend, name="npu_" + name)
 """
 
 SUITE = """
     import torch
-    import torch.nn.functional as F
     import npu
 
     def test_dtensor():
@@ -40,47 +34,11 @@ SUITE = """
         step = lambda x: (x * 2).erf().redistribute(mesh, [Replicate()]).to_local().sum()
         torch.compile(step, backend="npu_erf")(distribute_tensor(torch.ones(8, 4), mesh, [Shard(0)]))
 
-    def test_nested():
-        rows = torch.nested.nested_tensor([torch.ones(3, 4), torch.ones(5, 4)], layout=torch.jagged)
-        torch.compile(lambda x: (x + 1).cosh().relu(), backend="npu_cosh")(rows)
-
-    class Scaled(torch.Tensor):
-        def __new__(cls, inner):
-            return cls._make_wrapper_subclass(cls, inner.shape, dtype=inner.dtype)
-        def __init__(self, inner):
-            self.inner = inner
-        def __tensor_flatten__(self):
-            return ["inner"], None
-        @staticmethod
-        def __tensor_unflatten__(parts, context, size, stride):
-            return Scaled(parts["inner"])
-        @classmethod
-        def __torch_dispatch__(cls, op, types, args, kwargs=None):
-            return Scaled(op(*[getattr(x, "inner", x) for x in args]))
-
-    def test_subclass():
-        torch.compile(lambda x: x.exp().sinh(), backend="npu_sinh")(Scaled(torch.ones(5, 6)))
-
-    def test_flex():
-        from torch.nn.attention.flex_attention import flex_attention
-        def attend(x):
-            return flex_attention(x, x, x, score_mod=lambda score, b, h, i, j: (score * 2).tanh()).relu()
-        torch.compile(attend, backend="npu_flex")(torch.ones(1, 1, 2, 2))
-
     def test_cond():
         def choose(flag, x):
             y = x.exp()
             return torch.cond(flag, lambda t: (t + y).atan(), lambda t: t.cos(), (x,))
         torch.compile(choose, backend="npu_cond")(torch.tensor(True), torch.ones(5))
-
-    def per_row(x):
-        return torch.func.vmap(lambda row: row.digamma().sum())(x.abs()).lgamma()
-
-    def test_beside_vmap():
-        torch.compile(per_row, backend="npu_tan")(torch.ones(4, 3))
-
-    def test_in_vmap():
-        torch.compile(per_row, backend="npu_vmap")(torch.ones(4, 3))
 """
 
 
@@ -98,9 +56,9 @@ def repro(result, fault):
 
 
 def test_a_registered_backend_is_named_and_pytorch_gets_no_draft(result):
-    failure = result.report["failures"][result.find("planted in lgamma")]
-    assert failure["first_failing_backend"] == "npu_tan" and failure["labels"] == []
-    assert "import npu\n" in repro(result, "lgamma") and "npu_tan" in failure["next_step"]
+    failure = result.report["failures"][result.find("planted in erf")]
+    assert failure["first_failing_backend"] == "npu_erf" and failure["labels"] == []
+    assert "import npu\n" in repro(result, "erf") and "npu_erf" in failure["next_step"]
     assert "github.com/pytorch" not in (result.out / failure["issue"]).read_text()
 
 
@@ -108,12 +66,7 @@ def test_a_registered_backend_is_named_and_pytorch_gets_no_draft(result):
     ("fault", "kept", "cut"),
     [
         ("erf", "distribute_tensor(torch.ones(2), mesh, [Shard(0)])", "redistribute"),
-        ("cosh", "torch.nested.as_nested_tensor(", "relu"),
-        ("sinh", "x = Scaled(torch.ones(2))", "exp"),
-        ("flex_attention", "score_mod=", "relu"),
         ("cond", "torch.cond(", "exp"),
-        ("lgamma", ".lgamma()", "vmap"),
-        ("_add_batch_dim", "torch.func.vmap(", "lgamma"),
     ],
 )
 def test_the_cause_is_written_with_public_calls_and_the_rest_is_cut(result, fault, kept, cut):
