@@ -39,7 +39,8 @@ Shard parse_shard(const std::string& text) {
 std::string identity_of(const Plan& plan) {
   const Job& common = plan.common;
   if (!plan.identity.empty()) return plan.identity;
-  return stable_hash(json_text({array_of(plan.jobs, job_json), common.check_results, common.graph_breaks}));
+  const Json checking = common.sampled ? Json("sampled") : Json(common.check_results);
+  return stable_hash(json_text({array_of(plan.jobs, job_json), checking, common.graph_breaks}));
 }
 
 bool holds_a_batch(const fs::path& folder) { return fs::exists(folder / "plan.json"); }

@@ -41,6 +41,12 @@ struct Step {
   Process process;
 };
 
+/// A job that was stopped is run again, unless it holds a new wrong result, which may have taken hours to show.
+bool is_worth_keeping(const Report& report) {
+  const auto is_wrong = [](const Finding& finding) { return finding.failure.difference && !finding.known; };
+  return !was_stopped(report.target) || std::ranges::any_of(report.findings, is_wrong);
+}
+
 class Runner {
  public:
   Runner(const fs::path& folder, const Plan& plan, Console& console)
@@ -55,7 +61,7 @@ class Runner {
     for (auto next = jobs_.begin(); (next != jobs_.end() || !running.empty()) && interrupt_signal() == 0;) {
       if (next != jobs_.end() && running.size() < plan_.parallel) {
         const std::size_t index = *next++;
-        if (report_of(index)) continue;
+        if (const auto report = report_of(index); report && is_worth_keeping(*report)) continue;
         Ledger::remove_output_folder(folder_ / job_folder(index));
         start(running, index, run_arguments(index));
         continue;
@@ -144,7 +150,8 @@ class Runner {
     if (!common.policy.known.empty()) add("--known", users_known_file().string());
     if (common.graph_breaks) words.emplace_back("--graph-breaks");
     if (common.allow_network) words.emplace_back("--allow-network");
-    if (job.check_results.value_or(common.check_results)) words.emplace_back("--check-results");
+    if (job.check_results.value_or(common.check_results))
+      words.emplace_back(common.sampled ? "--check-results=sampled" : "--check-results");
     words.emplace_back("--");
     words.insert(words.end(), job.command.begin(), job.command.end());
     return words;

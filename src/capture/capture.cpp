@@ -32,6 +32,15 @@ void read_status(ProcessLog& log) {
   log.calls = fields[2];
 }
 
+void read_counts(ProcessLog& log) {
+  const std::string bytes = read_if_there(log.folder / "counts");
+  std::int64_t count = 0;
+  for (std::size_t i = 0; i < std::min(log.records.counted.size(), bytes.size() / sizeof count); ++i) {
+    std::memcpy(&count, bytes.data() + i * sizeof count, sizeof count);
+    log.counts[log.records.counted[i]] += count;
+  }
+}
+
 }  // namespace
 
 Capture::Capture(const fs::path& folder) : folder_(folder), agent_loaded_(fs::exists(folder / "loaded")) {
@@ -45,6 +54,7 @@ Capture::Capture(const fs::path& folder) : folder_(folder), agent_loaded_(fs::ex
     if (!records.started) continue;
     ProcessLog& log = processes->emplace_back(ProcessLog{path, records.interpreter, std::move(records)});
     read_status(log);
+    read_counts(log);
     log.stacks = read_if_there(path / "stacks");
     log.samples = read_if_there(path / "samples");
     log.test = read_if_there(path / "test");
@@ -56,6 +66,12 @@ Capture::Capture(const fs::path& folder) : folder_(folder), agent_loaded_(fs::ex
 
 std::optional<Interpreter> Capture::first_interpreter(const fs::path& folder) {
   return read_interpreter(folder / "interpreter.json");
+}
+
+std::uintmax_t Capture::news(const fs::path& folder) {
+  std::error_code missing;
+  const std::uintmax_t size = fs::file_size(folder / "news", missing);
+  return missing ? 0 : size;
 }
 
 std::optional<Site> Capture::locate(const Failure& failure) const {

@@ -26,6 +26,8 @@ struct ProcessLog {
   std::string samples;
   /// The id of the test that it was running when it ended.
   std::string test;
+  /// How many calls of graphs were "checked", "partly" checked, or not checked for some reason.
+  std::map<std::string, std::int64_t> counts;
 };
 
 /// Where a failure happened.
@@ -51,9 +53,11 @@ class Capture {
  public:
   explicit Capture(const fs::path& folder);
 
-  /// These two are cheap enough to ask while the target runs.
+  /// These three are cheap enough to ask while the target runs.
   static bool uses_inductor(const fs::path& folder) { return fs::exists(folder / "inductor"); }
   static std::optional<Interpreter> first_interpreter(const fs::path& folder);
+  /// Grows with each record that may tell of a failure which the program survives.
+  static std::uintmax_t news(const fs::path& folder);
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
   [[nodiscard]] bool agent_loaded() const { return agent_loaded_; }

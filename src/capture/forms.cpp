@@ -26,7 +26,10 @@ const GraphRecord* aten_graph_of(const Site& site) {
   });
 }
 
-bool shows_while_running(const Failure& failure) { return traits_of(failure).stage == Stage::running; }
+/// A crash can also come before the compiler has finished.
+bool shows_while_running(const Site& site, const Failure& failure) {
+  return traits_of(failure).stage == Stage::running && site.activity != Activity::compiling;
+}
 
 bool is_unsaved(const Description& argument) { return argument.memory && argument.file.empty(); }
 
@@ -92,8 +95,9 @@ void read_arguments(ReadGraph& graph, const Descriptions& arguments, const fs::p
 std::vector<Call> calls_until(const Site& site, const GraphRecord& graph, const Descriptions* arguments) {
   std::vector<Call> calls;
   for (const GraphRecord& earlier : site.process->records.graphs) {
-    if (earlier.frame == graph.frame && earlier.graph <= site.graph) calls.push_back(read_call(earlier));
+    if (earlier.frame == graph.frame && earlier.graph < site.graph) calls.push_back(read_call(earlier));
   }
+  calls.push_back(read_call(graph));
   if (arguments != nullptr) {
     const Call failing = read_call(graph, arguments);
     const auto same_sizes = [&](const auto& entry) {
@@ -143,9 +147,9 @@ GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& 
   const std::vector<Call> calls = calls_until(site, record, failing);
   // A package is compiled once, whatever it is called with.
   apply_history(graph, record.exporter.empty() ? calls : std::vector{calls.back()});
-  if (shows_while_running(failure) && site.call != record.call && record.exporter.empty())
+  if (shows_while_running(site, failure) && site.call != record.call && record.exporter.empty())
     graph.program.past = Past::call;
-  if (shows_while_running(failure) && site.from_cache) graph.program.past = Past::cache;
+  if (shows_while_running(site, failure) && site.from_cache) graph.program.past = Past::cache;
   if (site.mismatch != nullptr) add_comparison(graph.program, *site.mismatch);
   form.suspects =
       site.mismatch != nullptr ? suspects_of(graph, *site.mismatch) : find_suspects(graph, "dynamo", site, failure);
@@ -224,12 +228,27 @@ void add_variants(std::vector<GraphForm>& forms, const GraphForm& form) {
   if (has_wrappers(form)) add_partial(with_plain_tensors(without_scaffolding(form)));
 }
 
+/// The piece of the graph that the agent found wrong, on the values that it was given.
+void add_wrong_part(std::vector<GraphForm>& forms, Site site, const Failure& failure, const Settings& defaults) {
+  MismatchRecord mismatch = *site.mismatch;
+  const GraphRecord* whole = of_its_graph(site, site.process->records.graphs);
+  const Site of_whole = site;
+  site.graph = mismatch.part;
+  const GraphRecord* part = of_its_graph(site, site.process->records.parts);
+  if (part == nullptr) return;
+  mismatch.arguments = part->arguments;
+  site.mismatch = &mismatch;
+  GraphForm form = dynamo_form(site, failure, defaults, *part, Data::real);
+  form.whole = std::make_shared<const GraphForm>(dynamo_form(of_whole, failure, defaults, *whole, Data::real));
+  if (form.readable) forms.push_back(std::move(form));
+}
+
 }  // namespace
 
 bool lacks_data(const Site& site, const Failure& failure) {
   const Records& records = site.process->records;
   const GraphRecord* graph = of_its_graph(site, records.graphs);
-  if (!shows_while_running(failure) || graph == nullptr || of_its_graph(site, records.saved_calls) != nullptr)
+  if (!shows_while_running(site, failure) || graph == nullptr || of_its_graph(site, records.saved_calls) != nullptr)
     return false;
   const Descriptions* failing = failing_arguments(site, *graph);
   if (failing == nullptr) return site.call != graph->call || std::ranges::any_of(graph->arguments, is_unsaved);
@@ -241,22 +260,23 @@ std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, con
   const GraphRecord* aten = aten_graph_of(site);
   if (dynamo == nullptr && (aten == nullptr || !aten->setup)) return {};
   // Data cannot matter to a failure that came before any of it was read.
-  const bool while_running = shows_while_running(failure);
+  const bool while_running = shows_while_running(site, failure);
   std::vector<GraphForm> forms;
   // A graph that cannot be read must not cost the others.
-  const auto add = [&](const std::function<GraphForm()>& make) {
+  const auto add = [&](const std::function<void()>& make) {
     try {
-      add_variants(forms, make());
+      make();
     } catch (const std::exception& error) {
       forms.push_back({.omissions = {std::string("a graph that could not be read (") + error.what() + ")"}});
     }
   };
   const auto add_dynamo = [&](Data data) {
-    if (dynamo != nullptr) add([&] { return dynamo_form(site, failure, defaults, *dynamo, data); });
+    if (dynamo != nullptr) add([&] { add_variants(forms, dynamo_form(site, failure, defaults, *dynamo, data)); });
   };
+  if (dynamo != nullptr && site.mismatch != nullptr) add([&] { add_wrong_part(forms, site, failure, defaults); });
   add_dynamo(while_running ? Data::real : Data::synthetic);
   if (aten != nullptr)
-    add([&] { return aten_form(site, failure, defaults, dynamo == nullptr ? *aten : *dynamo, *aten); });
+    add([&] { add_variants(forms, aten_form(site, failure, defaults, dynamo == nullptr ? *aten : *dynamo, *aten)); });
   // But made-up data may be invalid, as for a Cholesky factorization.
   if (!while_running) add_dynamo(Data::real);
   return forms;

@@ -21,9 +21,11 @@ std::string shortened(const std::string& number) {
 }
 
 std::string describe(const Difference& difference) {
-  const std::string subject = difference.what == "output"  ? fmt::format("Output {}", difference.index)
-                              : difference.what == "input" ? "The input " + difference.name + ", after the call,"
-                                                           : "The gradient of " + difference.name;
+  const bool is_within = difference.what == "output" && difference.kind != "memory" && !difference.name.empty();
+  const std::string subject = is_within                     ? "The inner value " + difference.name
+                              : difference.what == "output" ? fmt::format("Output {}", difference.index)
+                              : difference.what == "input"  ? "The input " + difference.name + ", after the call,"
+                                                            : "The gradient of " + difference.name;
   if (difference.elements == 0) {
     return fmt::format("{} of compiled call {} has the wrong {}: {} where eager gives {}", subject, difference.call,
                        difference.kind == "values" ? "value" : difference.kind, difference.got, difference.expected);
@@ -54,10 +56,14 @@ std::string power_of_ten_below(double value) {
 
 }  // namespace
 
-std::string check_rule(bool backward) {
-  return fmt::format(R"({{"backward":{},"floor":0.001,"margin":4,"margin_if_unstable":16,"margin_without_digits":100,)"
-                     R"("mean_floor":0.05,"mean_margin":8,"no_digits":0.25,"unstable":8}})",
-                     static_cast<int>(backward));
+std::string check_rule(Checking how) {
+  // With this gap, a check that costs six steps adds a fiftieth to a job's time.
+  constexpr int kLongestGap = 256;
+  return fmt::format(
+      R"({{"backward":{0},"longest_gap":{1},"measures":{2},"repeats_custom_ops":{2},"floor":0.001,"margin":4,)"
+      R"("margin_if_unstable":16,"margin_without_digits":100,"mean_margin":4,"nudges_overstate":3,"no_digits":0.25,)"
+      R"("unstable":8,"margin_of_tf32":8,"telling":0.1,"settled":3,"remeasure":16,"few_ops":16,"unexplained":100}})",
+      static_cast<int>(how.backward), how.sampled ? kLongestGap : 1, static_cast<int>(how.is_rerun));
 }
 
 std::vector<std::vector<Difference>> differences_in(std::string_view output) {

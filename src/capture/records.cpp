@@ -288,6 +288,16 @@ void add_event(Records& records, const json& event) {
                                 integer_in(event, "ranks"), text_in(event, "transport")});
   } else if (kind == "graph" || kind == "aten") {
     (kind == "graph" ? records.graphs : records.aten_graphs).push_back(read_graph(event));
+  } else if (kind == "part") {
+    records.parts.push_back(read_graph(event));
+    for (MismatchRecord& mismatch : records.mismatches) {
+      if (mismatch.graph == integer_in(event, "within")) mismatch.part = records.parts.back().graph;
+    }
+  } else if (kind == "measured") {
+    records.measured.push_back(
+        {read_record(event), read_difference(event.at("found").at(0)), field_or(event, "epsilon", 0.0)});
+  } else if (kind == "counted") {
+    records.counted.push_back(text_in(event, "reason"));
   } else if (kind == "kernel") {
     records.kernels.push_back({read_record(event), text_in(event, "name"), origins()});
   } else if (kind == "fixed" || kind == "branched") {

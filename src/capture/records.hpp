@@ -196,6 +196,12 @@ struct CheckedRecord : Record {
   bool random = false;
 };
 
+/// A value that differed from eager without being wrong.
+struct MeasuredRecord : Record {
+  Difference difference;
+  double epsilon = 0;
+};
+
 struct MismatchRecord : ArgumentsRecord {
   /// Never empty.
   std::vector<Difference> found;
@@ -205,6 +211,8 @@ struct MismatchRecord : ArgumentsRecord {
   bool random = false;
   /// Of the coarsest dtype in the graph.
   double epsilon = 0;
+  /// The number of the graph's part that computes the wrong value, if that has a record.
+  std::int64_t part = 0;
 };
 
 /// The events of one process, each kind in the order that they came in.
@@ -229,6 +237,7 @@ struct Records {
   std::vector<ProgramRecord> programs;
   std::vector<GraphRecord> graphs;
   std::vector<GraphRecord> aten_graphs;
+  std::vector<GraphRecord> parts;
   std::vector<KernelRecord> kernels;
   std::vector<SizeRecord> sizes;
   std::vector<ArgumentsRecord> saved_calls;
@@ -241,7 +250,10 @@ struct Records {
   /// Each time that a package's inputs began or ceased to fit it: why they do not, or "".
   std::vector<WarningRecord> package_inputs;
   std::vector<CheckedRecord> checked;
+  std::vector<MeasuredRecord> measured;
   std::vector<MismatchRecord> mismatches;
+  /// What each number in the file of counts stands for.
+  std::vector<std::string> counted;
   /// Reasons.
   std::vector<std::string> unchecked;
   std::vector<std::string> refusals;

@@ -1,6 +1,7 @@
 #include "capture/samples.hpp"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <set>
 
@@ -64,6 +65,26 @@ int samples_at_work(std::string_view samples) {
   return static_cast<int>(std::ranges::count_if(samples_in(samples), [](std::string_view sample) {
     return sample.find("/subprocess.py\"") == std::string_view::npos;
   }));
+}
+
+std::string_view last_stage(std::string_view samples) {
+  // Each runs within the ones that are listed after it.
+  constexpr std::array<std::pair<std::string_view, const char*>, 6> kStages{{
+      {"building", R"(_inductor/(cpp_builder|async_compile)\.py|/triton/)"},
+      {"scheduling", R"(_inductor/(scheduler\.py|graph\.py", line \S+ in codegen\n))"},
+      {"lowering", R"(_inductor/graph\.py)"},
+      {"passes", "_inductor/fx_passes/"},
+      {"autograd", "torch/_functorch/"},
+      {"tracing", "torch/_dynamo/"},
+  }};
+  const auto all = samples_in(samples);
+  // The very last may lack its outer frames, which are written a moment later.
+  std::string text;
+  for (std::size_t i = all.size() - std::min<std::size_t>(all.size(), 2); i < all.size(); ++i) text += all[i];
+  for (const auto& [stage, frames] : kStages) {
+    if (RE2::PartialMatch(text, frames)) return stage;
+  }
+  return "";
 }
 
 std::optional<SourceLine> hot_frame(std::string_view samples) {

@@ -16,6 +16,10 @@ int samples_inside(std::string_view samples, const SourceLine& frame);
 /// How many are not of a process that waits for another, as for the C++ compiler.
 int samples_at_work(std::string_view samples);
 
+/// The stage of the compiler that the last sample is in: tracing, autograd, passes, lowering, scheduling or building.
+/// Empty outside all of them.
+std::string_view last_stage(std::string_view samples);
+
 /// What a program was doing as its time ran out.
 struct LastMoments {
   const ProcessLog* process = nullptr;

@@ -140,7 +140,13 @@ void add_target_options(CLI::App& command, Job& job) {
   add_size(
       command, "--max-output", [&](std::uint64_t bytes) { job.max_output = bytes; },
       "End it after this much output (default 4G)");
-  command.add_flag("--check-results", job.check_results, "Compare each compiled call with eager, gradients included");
+  command.add_flag("--check-results{all}")
+      ->description("Compare each compiled call with eager; with =sampled, ever fewer of them")
+      ->check(CLI::IsMember({"all", "sampled"}))
+      ->each([&](const std::string& which) {
+        job.check_results = true;
+        job.sampled = which == "sampled";
+      });
   command.add_option("--attempts", job.attempts, "Run a command until it fails, at most N times (default 1)")
       ->check(CLI::Range(1, INT_MAX))
       ->option_text("N");

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "cli/commands.hpp"
 #include "report/summary.hpp"
 #include "sandbox/interrupt.hpp"
@@ -13,6 +15,9 @@ namespace {
 int conclude(const Report& report, const OutputFolder& folder, Console& out, Console& err, bool json) {
   if (json) out.relay(to_json_text(report));
   print_results(json ? err : out, report, folder.name());
+  if (const auto& coverage = report.checked)
+    err.print(fmt::format("torchtriage: {} of {} calls of compiled graphs were checked", coverage->checked,
+                          coverage->calls()));
   for (const std::string& reason : report.incomplete)
     err.print("torchtriage: " + err.styled(Console::Style::red, "incomplete") + ": " + reason);
   Result result = result_of(report);
@@ -47,7 +52,9 @@ int command_run(Job job, const std::optional<fs::path>& out_name, Effort effort,
   }
   const OutputFolder folder = OutputFolder::create(out_name);
   const auto report = run_job(folder, job, effort, json ? err : out, err);
-  if (report) return conclude(*report, folder, out, err, json);
+  if (report && !was_stopped(report->target)) return conclude(*report, folder, out, err, json);
+  if (report && json) out.relay(to_json_text(*report));
+  if (report) print_results(json ? err : out, *report, folder.name());
   err.print("torchtriage: interrupted before the program ended; its output is in " +
             (folder.name() / "output.log").string());
   return interrupted_status();

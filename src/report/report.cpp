@@ -256,7 +256,28 @@ Finding read_finding(const Json& json) {
   return finding;
 }
 
+Json coverage_json(const Coverage& coverage) {
+  Json unchecked = Json::array();
+  for (const auto& [reason, calls] : coverage.unchecked) unchecked.push_back({{"reason", reason}, {"calls", calls}});
+  return {{"calls", coverage.calls()},
+          {"checked", coverage.checked},
+          {"partly", coverage.partly},
+          {"unchecked", unchecked}};
+}
+
+Coverage read_coverage(const Json& json) {
+  Coverage coverage{json.at("checked"), json.at("partly")};
+  for (const Json& entry : json.at("unchecked")) coverage.unchecked[entry.at("reason")] = entry.at("calls");
+  return coverage;
+}
+
 }  // namespace
+
+std::int64_t Coverage::calls() const {
+  std::int64_t all = checked;
+  for (const auto& [reason, count] : unchecked) all += count;
+  return all;
+}
 
 std::string_view name_of(Blame blame) { return kBlames.at(static_cast<std::size_t>(blame)); }
 
@@ -283,6 +304,7 @@ std::string to_json_text(const Report& report) {
             {"known_not_seen", array_of(report.known_not_seen, known_json)},
             {"notes", report.notes},
             {"incomplete", report.incomplete},
+            {"checked", or_null(report.checked, coverage_json)},
             {"steps", report.steps}};
   return json_text(json);
 }
@@ -302,6 +324,7 @@ Report report_from_json_text(std::string_view text) {
     report.fail_on = optional_field<std::vector<std::string>>(json, "fail_on").value_or(report.fail_on);
     report.notes = json.value("notes", report.notes);
     report.incomplete = json.value("incomplete", report.incomplete);
+    if (const auto checked = optional_field<Json>(json, "checked")) report.checked = read_coverage(*checked);
     report.steps = json.value("steps", report.steps);
     for (const Json& entry : json.value("known_not_seen", Json::array()))
       report.known_not_seen.push_back(read_known(entry));

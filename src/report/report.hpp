@@ -177,6 +177,22 @@ struct Target {
   std::string identity;
 };
 
+/// Whether the report was written before the command had come to an end of its own.
+inline bool was_stopped(const Target& target) {
+  return !target.command.empty() && target.cut_short && !target.exit_code && !target.signal && target.limit.empty();
+}
+
+/// How far the calls of compiled graphs and packages were checked.
+struct Coverage {
+  std::int64_t checked = 0;
+  /// Of those: some value or gradient could not be judged, for a reason that the notes give.
+  std::int64_t partly = 0;
+  /// The others, by their reason.
+  std::map<std::string, std::int64_t> unchecked;
+
+  [[nodiscard]] std::int64_t calls() const;
+};
+
 struct Report {
   Target target;
   std::vector<Finding> findings;
@@ -188,6 +204,8 @@ struct Report {
   std::map<std::string, double> steps;
   /// What was asked for and could not be done, so that finding no failure does not mean that there is none.
   std::vector<std::string> incomplete;
+  /// Only if results were checked.
+  std::optional<Coverage> checked;
 };
 
 /// Whether it is undecided, or new and of a class that `fail_on` selects.

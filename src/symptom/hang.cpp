@@ -21,7 +21,9 @@ class Hang final : public Symptom {
     constexpr Seconds kGenerousTimePerOp{0.04};
     if (!spec().has("function")) return false;
     const SourceLine frame{.file = spec().text("file"), .function = spec().text("function")};
-    const Seconds too_long = 3 * patience() / 2 + script.ops * kGenerousTimePerOp;
+    // With a `lead`, a trial has that many seconds to get through those.
+    const Seconds too_long =
+        std::max(3 * patience() / 2 + script.ops * kGenerousTimePerOp, Seconds(spec().number("lead")));
     return samples_inside(samples, frame) * kSampleInterval >= patience() ||
            (script.ops > 0 && samples_at_work(samples) * kSampleInterval >= too_long);
   }
@@ -55,7 +57,11 @@ std::optional<Spec> choose(const Evidence& evidence) {
   constexpr double kFirstPatience = 3;
   if (evidence.failure.kind != FailureClass::compile_hang) return std::nullopt;
   const SourceLine frame = hot_frame(evidence.samples).value_or(SourceLine{});
-  return Spec{}.with("file", frame.file).with("function", frame.function).with("patience", kFirstPatience);
+  return Spec{}
+      .with("file", frame.file)
+      .with("function", frame.function)
+      .with("patience", kFirstPatience)
+      .with("stage", std::string(last_stage(evidence.samples)));
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ class MeasuredDifference final : public Symptom {
 
   [[nodiscard]] Watch watch(const Script& script) const override {
     Watch watch = Symptom::watch(script);
-    if (script.measurable) watch.check = check_rule(runs_backward(script));
+    if (script.measurable) watch.check = check_rule({.backward = runs_backward(script)});
     return watch;
   }
 

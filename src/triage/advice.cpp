@@ -1,5 +1,6 @@
 #include "triage/advice.hpp"
 
+#include <fmt/format.h>
 #include <re2/re2.h>
 
 #include "capture/questions.hpp"
@@ -7,6 +8,7 @@
 #include "classify/stack.hpp"
 #include "support/text.hpp"
 #include "symptom/control.hpp"
+#include "triage/agreement.hpp"
 #include "triage/cause.hpp"
 
 namespace torchtriage {
@@ -46,7 +48,18 @@ Finding advised(Finding finding, const Site& site) {
     if (op.empty() || op == "python")
       failure.next_step = "Write this line so that it holds for every size that you declared, or declare less.";
   }
-  if (!finding.backend_at_fault.empty()) {
+  if (const auto& difference = failure.difference; difference && difference->kind == "memory") {
+    finding.cause = {
+        "aliasing",
+        fmt::format("the values are right, but output {} {} the input {}, where eager's {}", difference->index,
+                    difference->got == "its own" ? "is a copy of" : "lies in the memory of", difference->name,
+                    difference->got == "its own" ? "is a view" : "does not")};
+  }
+  if (is_harmless(finding)) {
+    failure.next_step =
+        "This is no bug of the compiler's. Allow for the difference in the comparison, or use the setting that the "
+        "cause names.";
+  } else if (!finding.backend_at_fault.empty()) {
     failure.next_step = "Report it to the makers of the backend " + one_line(finding.backend_at_fault, 60) +
                         ", and not to PyTorch. Meanwhile keep the operation out of the compiled region.";
   }

@@ -4,6 +4,7 @@
 #include "report/issue.hpp"
 #include "support/errors.hpp"
 #include "support/json.hpp"
+#include "triage/agreement.hpp"
 
 namespace torchtriage {
 namespace {
@@ -35,7 +36,8 @@ void Drafter::collect_versions() {
 }
 
 Finding Drafter::with_draft(Finding finding, std::size_t index, const Target& target) {
-  if (finding.blame != Blame::compiler || finding.known || !has_something_to_show(finding)) return finding;
+  if (finding.blame != Blame::compiler || finding.known || is_harmless(finding) || !has_something_to_show(finding))
+    return finding;
   collect_versions();
   const fs::path repro = finding.repro ? fs::path(finding.repro->python) : OutputFolder::place_of(index) / "repro.py";
   const fs::path& folder = folder_.path();

@@ -1,15 +1,12 @@
 #include "triage/graph_reduction.hpp"
 
-#include <fmt/format.h>
-
 #include "capture/mismatch.hpp"
-#include "capture/samples.hpp"
 #include "emit/graph_script.hpp"
 #include "minimizer/graph/divergence.hpp"
 #include "minimizer/graph/loops.hpp"
 #include "minimizer/graph/reduce.hpp"
 #include "support/text.hpp"
-#include "symptom/kinds.hpp"
+#include "triage/hang_rounds.hpp"
 
 namespace torchtriage {
 namespace {
@@ -87,39 +84,6 @@ bool find_start(GraphSearch& search, Trials& trials, const Suspects& suspects) {
   const bool found = guess_by_kind(search);
   return (found && search.best().ops.size() <= kFewOps) || guess(search, find_divergence(trials, search.best())) ||
          found;
-}
-
-/// Times a loop at ever more rounds, and gives it as many as will outlast the repro's limit on a much faster machine.
-/// Returns what it measured, in words.
-std::string outgrow_the_limit(GraphSearch& search, Trials& trials) {
-  constexpr double kMargin = 10;
-  const Symptom& symptom = trials.symptom();
-  Program program = search.best();
-  if (!program.loop || !symptom.takes_time()) return "";
-  const std::int64_t original = program.loop->rounds;
-  std::vector<Growth> points;
-  for (std::int64_t rounds = std::max<std::int64_t>(original / 4, 2);; rounds = rounds * 4 / 3 + 1) {
-    program.loop->rounds = rounds = std::min(rounds, original);
-    const Script script = render(program);
-    const std::string samples = trials.run(script, {.watch = symptom.watch(script)}).report;
-    // Below a second, the time is mostly what any compilation takes.
-    const Seconds time = samples_at_work(samples) * kSampleInterval;
-    if (time <= std::chrono::seconds(1)) points.clear();
-    points.push_back({rounds, std::max(time, kSampleInterval).count()});
-    if (symptom.has_shown(script, samples) || rounds == original) break;
-  }
-  if (points.size() < 2 || points.front().seconds >= points.back().seconds) return "";
-  const std::int64_t enough = rounds_for(kMargin * kHangLimit.count(), points.front(), points.back());
-  // Too many rounds can hold up an earlier stage of the compiler than the one that hung.
-  constexpr std::size_t kTries = 3;
-  const std::int64_t more = std::clamp(enough, original, static_cast<std::int64_t>(kMargin) * original) - original;
-  search.begin_pass("outgrow_the_limit");
-  search.first(kTries, [&](std::size_t i) {
-    program.loop->rounds = original + (more >> (2 * i));
-    return program;
-  });
-  return fmt::format("compile time grows with the rounds of the loop: {} s for {}, and {} s or more for {}",
-                     points.front().seconds, points.front().rounds, points.back().seconds, points.back().rounds);
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "support/text.hpp"
 #include "symptom/kinds.hpp"
 #include "triage/advice.hpp"
+#include "triage/agreement.hpp"
 #include "triage/blame.hpp"
 #include "triage/cause.hpp"
 #include "triage/delivery.hpp"
@@ -110,25 +111,35 @@ class Investigation {
 
   /// For a program that noticed that something is wrong, but not which call made it so.
   void find_wrong_calls() {
-    const auto begin = [&] { return in_.reruns.begin_watched("checked", {{"TORCHTRIAGE_CHECK", check_rule()}}); };
+    const auto begin = [&] {
+      return in_.reruns.begin_watched("checked", {{"TORCHTRIAGE_CHECK", check_rule({.is_rerun = true})}});
+    };
+    // A first run that found nothing may have skipped calls, and has not measured their rounding.
+    const bool has_been_checked = !mismatches_in(in_.capture).empty();
     std::optional<Reruns::Begun> begun;
     // Two copies of a program may not fit on one GPU.
     const bool fits_beside = in_.lab.facilities().two_reruns && !uses_gpu(*site_.process);
-    if (!in_.job.check_results && fits_beside && !in_.reruns.has_run_uncompiled()) begun = begin();
+    if (!has_been_checked && fits_beside && !in_.reruns.has_run_uncompiled()) begun = begin();
     settle_blame();
     if (finding_.blame == Blame::user) return;
     const Reran first{{}, in_.capture};
     in_.progress.begin("rerun", "running the program again, checking each compiled call");
-    const auto seen = in_.job.check_results ? &first : in_.reruns.finish(begun ? std::move(*begun) : begin());
+    const auto seen = has_been_checked ? &first : in_.reruns.finish(begun ? std::move(*begun) : begin());
     if (const Unsure* doubt = doubt_in(seen)) return keep_for_good(*doubt);
     const Reran& checked = *std::get<const Reran*>(seen);
     WrongCalls found = wrong_calls_in(checked.capture, checked.run.doubt(), {failure(), site_});
     keep_for_good(found.doubt);
-    if (traits_of(failure()).sign == Sign::wrong_value) finding_.cause = found.cause;
+    if (traits_of(failure()).sign == Sign::wrong_value) finding_.cause.reset();
+    if (found.calls.empty() && !found.doubt && traits_of(failure()).sign == Sign::wrong_value) {
+      const auto cause = harmless_cause(checked.capture, in_.reruns, {failure(), site_}, read_file(in_.folder.log()));
+      if (const Unsure* doubt = doubt_in(cause)) return keep_for_good(*doubt);
+      finding_.cause = std::get<0>(cause);
+    }
     if (found.calls.empty()) return;
+    found = with_the_culprit_first(std::move(found), in_.reruns, {failure(), site_});
     move_to(found.calls[0]);
     // Under --check-results each is a finding of its own.
-    if (!in_.job.check_results) other_calls_.assign(found.calls.begin() + 1, found.calls.end());
+    if (!has_been_checked) other_calls_.assign(found.calls.begin() + 1, found.calls.end());
     // Unless the program was seen to pass uncompiled, its error may have nothing to do with these calls.
     unchecked_ = found.doubt ? found.doubt : rerun_doubt_;
   }
@@ -370,7 +381,7 @@ class Investigation {
 
   void deliver() {
     if (!steps_.empty()) {
-      if (finding_.blame == Blame::compiler) in_.drafter.ask_for_versions();
+      if (finding_.blame == Blame::compiler && !is_harmless(finding_)) in_.drafter.ask_for_versions();
       verify();
     }
     if (!is_verified()) return;

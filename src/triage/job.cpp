@@ -15,6 +15,8 @@
 #include "support/errors.hpp"
 #include "support/text.hpp"
 #include "triage/findings.hpp"
+#include "triage/first_report.hpp"
+#include "triage/lookout.hpp"
 #include "triage/reopening.hpp"
 #include "triage/saved_model.hpp"
 #include "triage/saved_progress.hpp"
@@ -64,6 +66,17 @@ std::vector<std::string> notes_on(const Job& job, const Capture& capture, const 
   return notes;
 }
 
+void tell_where(Console& console, const OutputFolder& folder, const std::function<std::optional<Report>()>& keep) {
+  try {
+    if (keep())
+      console.print("torchtriage: the program goes on. If you stop it, run: torchtriage resume " +
+                    shell_quote(folder.name().string()));
+  } catch (const std::system_error& error) {
+    // A full disk must not end the user's job.
+    console.print(std::string("torchtriage: this could not be saved: ") + error.what());
+  }
+}
+
 /// Triages the findings of a report, and stores the result.
 Report complete(Report report, const OutputFolder& folder, const Job& job, Effort effort, const Capture& capture,
                 MachineLab& lab, Console& console) {
@@ -110,37 +123,35 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
   for (int attempt = 1; attempt <= job.attempts && failures.empty() && capture.troubles().empty(); ++attempt) {
     if (attempt > 1) console.print(fmt::format("torchtriage: it passed; attempt {} of {}", attempt, job.attempts));
     remove_tree(folder.capture());
-    FirstRun run = run_target(job, folder, lab, !effort.deferred, out, console);
-    if (interrupt_signal() != 0) return std::nullopt;
+    Lookout lookout(folder.capture(), {job.graph_breaks});
+    const auto began = std::chrono::steady_clock::now();
+    const auto keep = [&] { return keep_so_far(folder, job, effort, std::chrono::steady_clock::now() - began); };
+    FirstRun run = run_target(job, folder, lab, !effort.deferred, out, console, [&] {
+      const std::vector<Failure> news = lookout.news();
+      for (const Failure& failure : news) print_classification(console, failure);
+      if (!news.empty()) tell_where(console, folder, keep);
+    });
+    if (interrupt_signal() != 0) return keep();
     report.target = run.target;
     report.target.attempts = attempt;
     report.steps["target"] += run.target.seconds.value_or(0);
     capture = Capture(folder.capture());
     failures = failures_of(std::move(run.classifier), capture, report.target, job);
   }
-  if (!capture.processes().empty()) {
-    report.target.python = capture.processes()[0].interpreter.python;
-    report.target.torch = capture.processes()[0].interpreter.torch;
-  }
   reject_unusable_model(job, capture);
   reject_missing_torch(job, failures);
-  report.target.identity = identity_of(job.command, job.folder, job.label);
   report.target.cut_short = was_cut_short(failures, capture);
-  const Redactor redact = folder.redactor(job.command);
-  for (Failure& failure : failures) {
-    print_classification(console, failure);
-    std::string title = redact(failure.message);
-    // Unfinished until it has been dealt with, so that `resume` finds it even after a SIGKILL.
-    report.findings.push_back({.failure = std::move(failure),
-                               .blame = Blame::unknown,
-                               .blame_reason = "not tested yet",
-                               .unfinished = effort.deferred ? "deferred" : "interrupted",
-                               .log = "output.log",
-                               .title = std::move(title)});
-  }
+  report = first_report(std::move(report), failures, capture, folder, job, effort);
+  for (const Failure& failure : failures) print_classification(console, failure);
   if (!report.findings.empty()) console.print("");
   report.incomplete = shortfalls_of(job, capture, report.target, end_of_log(folder));
+  const std::string hint = hint_at_checking(job, capture, end_of_log(folder));
   report = complete(std::move(report), folder, job, effort, capture, lab, console);
+  if (!hint.empty() && report.findings.empty()) {
+    report.notes.push_back(hint);
+    folder.write_report(report);
+    console.print(console.styled(Console::Style::yellow, "note: ") + hint);
+  }
   if (report.findings.empty()) remove_tree(folder.state());
   return report;
 }

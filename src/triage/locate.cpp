@@ -24,15 +24,17 @@ bool is_compared_by(const Mismatch& mismatch, const Failure& failure) {
          });
 }
 
-Cause agreement_in(const Capture& checked) {
-  if (draws_random_numbers(checked)) {
-    return {"random",
-            "with the same random numbers each compiled graph agrees with eager; Inductor draws other numbers "
-            "unless torch._inductor.config.fallback_random is set"};
-  }
-  return {"rounding",
-          "each compiled graph agrees with eager up to rounding: the comparison is too strict, or Dynamo traced "
-          "the program wrongly"};
+/// Values of TORCHTRIAGE_ONLY: one for each wrong output, or else one for the whole function.
+std::vector<std::string> ways_to_isolate(const MismatchRecord& mismatch) {
+  const auto is_a_value = [](const Difference& one) {
+    return one.what == "output" && one.name.empty() && one.elements > 0;
+  };
+  if (mismatch.found.size() == 1 || !std::ranges::all_of(mismatch.found, is_a_value))
+    return {R"({"function":)" + mismatch.function + "}"};
+  std::vector<std::string> ways;
+  for (const Difference& one : mismatch.found)
+    ways.push_back(R"({"function":)" + mismatch.function + R"(,"output":)" + std::to_string(one.index) + "}");
+  return ways;
 }
 
 std::optional<Unsure> gap_in(const Capture& checked, const Site& site) {
@@ -75,16 +77,51 @@ WrongCalls wrong_calls_in(const Capture& checked, const std::optional<Unsure>& c
   WrongCalls found{.doubt = cut_short ? cut_short : gap_in(checked, noticed.site)};
   for (const Mismatch& one : mismatches)
     found.calls.push_back({as_caused_by(failure, one.failure), following(one.site, noticed.site)});
-  if (found.calls.empty() && !found.doubt) found.cause = agreement_in(checked);
   return found;
+}
+
+WrongCalls with_the_culprit_first(WrongCalls found, Reruns& reruns, const Located& noticed) {
+  constexpr std::size_t kMostReruns = 4;
+  std::vector<std::pair<std::size_t, std::string>> suspects;
+  for (std::size_t i = 0; i < found.calls.size(); ++i) {
+    for (std::string& only : ways_to_isolate(*found.calls[i].site.mismatch)) suspects.emplace_back(i, std::move(only));
+  }
+  for (std::size_t i = 0; suspects.size() > 1 && i < std::min(suspects.size(), kMostReruns); ++i) {
+    const auto seen = reruns.isolated(suspects[i].second);
+    if (!is_seen(fails_again(seen, noticed), true)) continue;
+    const auto place = found.calls.begin() + static_cast<std::ptrdiff_t>(suspects[i].first);
+    std::rotate(found.calls.begin(), place, place + 1);
+    // The other outputs of that graph may have faults of their own, which a known one must not hide.
+    const auto alone = wrong_calls_in(std::get<const Reran*>(seen)->capture, std::nullopt, noticed).calls;
+    if (!alone.empty() && alone[0].site.mismatch->part != 0) found.calls.insert(found.calls.begin(), alone[0]);
+    break;
+  }
+  return found;
+}
+
+Seen<bool> fails_again(const Seen<const Reran*>& seen, const Located& noticed) {
+  if (const Unsure* doubt = doubt_in(seen)) return *doubt;
+  const Reran& rerun = *std::get<const Reran*>(seen);
+  if (const auto doubt = rerun.run.doubt()) return *doubt;
+  const Failure& original = noticed.failure;
+  bool fails_otherwise = false;
+  for (const Failure& one : rerun.failures()) {
+    if (!original.tests.empty() && std::ranges::count(one.tests, original.tests[0]) == 0) continue;
+    if (one.exception == original.exception && one.user_line == original.user_line) return true;
+    fails_otherwise = true;
+  }
+  const auto got_there = [&](const ProcessLog& log) { return log.calls >= noticed.site.call; };
+  if (fails_otherwise || std::ranges::none_of(rerun.capture.processes(), got_there))
+    return Unsure{Why::invalid, "a rerun with its graphs run eagerly ended in another way"};
+  return false;
 }
 
 Seen<Site> with_arguments(Reruns& reruns, const Site& site) {
   const std::string call = std::to_string(site.call);
   const auto seen = reruns.finish(
-      site.mismatch != nullptr
-          ? reruns.begin_watched("weights", {{"TORCHTRIAGE_CHECK", check_rule()}, {"TORCHTRIAGE_WEIGHTS", "1"}})
-          : reruns.begin_watched("call-" + call, {{"TORCHTRIAGE_SAVE", call}}));
+      site.mismatch != nullptr ? reruns.begin_watched("weights", {{"TORCHTRIAGE_CHECK", check_rule({.is_rerun = true})},
+                                                                  {"TORCHTRIAGE_WEIGHTS", "1"}})
+                               : reruns.begin_watched("call-" + call, {{"TORCHTRIAGE_SAVE", call}}));
   if (const Unsure* doubt = doubt_in(seen)) return *doubt;
   const Reran& rerun = *std::get<const Reran*>(seen);
   if (site.mismatch != nullptr) {

@@ -25,14 +25,18 @@ Located find_faulting_launch(Reruns& reruns, const Located& reported);
 struct WrongCalls {
   /// The failure as each wrong call would explain it, the likeliest first.
   std::vector<Located> calls;
-  /// If every call was seen to be right: why a comparison may fail all the same.
-  std::optional<Cause> cause;
   /// Why there may be wrong calls that were not found.
   std::optional<Unsure> doubt;
 };
 
 /// `cut_short` says why the checked run did not reach its end, if it did not.
 WrongCalls wrong_calls_in(const Capture& checked, const std::optional<Unsure>& cut_short, const Located& noticed);
+
+/// Where several values are wrong, runs the program with one of them at a time, until it fails as it did.
+WrongCalls with_the_culprit_first(WrongCalls found, Reruns& reruns, const Located& noticed);
+
+/// Whether a rerun fails as the program did. False only if it passes.
+Seen<bool> fails_again(const Seen<const Reran*>& seen, const Located& noticed);
 
 /// A crash leaves no arguments behind, and weights are saved only when asked for. Gives a site that has them, if a
 /// rerun gets there.

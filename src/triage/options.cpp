@@ -20,6 +20,7 @@ Json job_to_json(const Job& job) {
               {"check_results", job.check_results},
               {"known", array_of(job.policy.known, known_json)},
               {"fail_on", job.policy.fail_on}};
+  if (job.sampled) stored["sampled"] = true;
   if (job.timeout) stored["timeout"] = job.timeout->count();
   if (job.memory) stored["memory"] = *job.memory;
   if (job.model) stored["model"] = job.model->file;
@@ -35,6 +36,7 @@ Job job_from_json(const Json& stored) {
           .allow_network = stored.at("allow_network"),
           .check_results = stored.value("check_results", false),
           .attempts = stored.value("attempts", 1)};
+  job.sampled = stored.value("sampled", false);
   job.max_output = stored.value("max_output", job.max_output);
   if (stored.contains("timeout")) job.timeout = Seconds(stored["timeout"].get<double>());
   if (stored.contains("model")) job.model = SavedModel{stored["model"].get<std::string>()};

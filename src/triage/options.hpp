@@ -35,6 +35,8 @@ struct Job {
   Policy policy;
   /// Tells it from other jobs with the same command.
   std::string label;
+  /// With `check_results`: only a thinning sample of the calls.
+  bool sampled = false;
 };
 
 nlohmann::ordered_json job_to_json(const Job& job);

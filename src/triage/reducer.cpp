@@ -69,10 +69,17 @@ class Attempt {
     if (trials_.symptom().takes_time() || trials_.repeats().misses > 1) return;
     const Rate few = rate_of(best(), kSteadyRuns);
     if (few.failed == few.runs) return;
+    const Milestone first = result_.milestones.back();
     Rate rate = rate_of(best(), kMeasuringRuns);
+    const bool is_confirmed = rate.failed > 1;
     // Then something unrelated failed in its place, once. What the search began with still has the real thing.
     if (rate.failed == 0) rate = rate_of(result_.milestones.front().script, kMeasuringRuns);
     reduce_with_repeats(forms, result_.end == End::finished ? rate : Rate{few.failed + 1, few.runs + 1});
+    // Repeated trials are slow, and the budget may end them long before they are back at that size.
+    if (result_.end == End::budget && is_confirmed && first.ops <= result_.milestones.back().ops) {
+      result_.flaky = rate;
+      take(first);
+    }
   }
 
   bool try_again(const Forms& forms) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/failures.hpp"
+#include "capture/mismatch.hpp"
 #include "capture/questions.hpp"
 
 namespace torchtriage {
@@ -91,6 +92,12 @@ bool Reruns::has_run_uncompiled() const {
 
 Seen<const Reran*> Reruns::compiled() {
   return wait_for(begin("compiled", {}, 5 * first_took_ + std::chrono::minutes(1)), {});
+}
+
+Seen<const Reran*> Reruns::isolated(const std::string& only) {
+  Variables variables{{"TORCHTRIAGE_ONLY", only}};
+  if (only != "{}") variables["TORCHTRIAGE_CHECK"] = check_rule({.is_rerun = true});
+  return wait_for(begin("only " + only, variables, 10 * first_took_ + std::chrono::minutes(2)), {});
 }
 
 Reruns::Begun Reruns::begin_watched(const std::string& name, const Variables& variables) {

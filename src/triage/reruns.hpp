@@ -47,6 +47,8 @@ class Reruns {
 
   /// Compiled, as the first run was.
   Seen<const Reran*> compiled();
+  /// With its graphs run eagerly, but for what `only` names, which is then checked. See TORCHTRIAGE_ONLY.
+  Seen<const Reran*> isolated(const std::string& only);
 
   /// Compiled, with more variables for the agent. Its capture is kept under `name`, so it is made once. One that was
   /// cut short is returned too, with the doubt in its result.

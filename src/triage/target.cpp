@@ -11,6 +11,7 @@
 #include "sandbox/interrupt.hpp"
 #include "support/text.hpp"
 #include "triage/log_file.hpp"
+#include "triage/lookout.hpp"
 
 namespace torchtriage {
 namespace {
@@ -60,7 +61,7 @@ class Sampler {
 }  // namespace
 
 FirstRun run_target(const Job& job, const OutputFolder& folder, MachineLab& lab, bool warms_up, Console& out,
-                    Console& console) {
+                    Console& console, const std::function<void()>& meanwhile) {
   Command command{job.command,  lab.workspace().with_agent(current_environment()),
                   job.folder,   {job.timeout, job.memory, job.max_output},
                   std::nullopt, Input::inherited};
@@ -81,7 +82,7 @@ FirstRun run_target(const Job& job, const OutputFolder& folder, MachineLab& lab,
     std::string& logs = command.environment["TORCH_LOGS"];
     if (!mentions(logs, "graph_breaks")) logs += logs.empty() ? "graph_breaks" : ",graph_breaks";
   }
-  if (job.check_results) command.environment["TORCHTRIAGE_CHECK"] = check_rule();
+  if (job.check_results) command.environment["TORCHTRIAGE_CHECK"] = check_rule({.sampled = job.sampled});
   // Otherwise a rerun fetches them, if made-up ones turn out not to do.
   if (lab.facilities().no_reruns) command.environment["TORCHTRIAGE_WEIGHTS"] = "1";
   std::optional<Sampler> sampler;
@@ -102,6 +103,7 @@ FirstRun run_target(const Job& job, const OutputFolder& folder, MachineLab& lab,
     if (interrupt_signal() != 0 && !std::exchange(told, true)) process.pass_on(interrupt_signal());
     if (sampler) sampler->update(process, folder.capture());
     if (warms_up) warm_worker(lab, folder.capture());
+    meanwhile();
   }
   lab.expect_memory(outcome->peak_memory);
   // Apart from the result, since GCC 12 destroys a nested aggregate twice if the next member's initializer throws.
@@ -110,6 +112,7 @@ FirstRun run_target(const Job& job, const OutputFolder& folder, MachineLab& lab,
 }
 
 std::vector<Failure> failures_of(Classifier classifier, const Capture& capture, const Target& target, const Job& job) {
+  if (was_stopped(target)) return survived_failures(capture, {job.graph_breaks});
   return failures_in(std::move(classifier), capture,
                      {ending_of(target), target.limit, target.seconds.value_or(0), {job.graph_breaks}});
 }

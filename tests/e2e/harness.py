@@ -17,8 +17,10 @@ TOOL = os.environ.get("TORCHTRIAGE", str(ROOT / "build/bin/torchtriage"))
 PYTHON = os.environ.get("TORCHTRIAGE_TEST_PYTHON", sys.executable)
 
 # The thresholds of a check, for the tests that run the agent without torchtriage.
-MARGINS = {"margin": 4, "margin_if_unstable": 16, "mean_margin": 8, "margin_without_digits": 100}
-RULE = json.dumps({"floor": 1e-3, "mean_floor": 0.05, "unstable": 8, "no_digits": 0.25, "backward": 0, **MARGINS})
+MARGINS = {"margin": 4, "margin_if_unstable": 16, "mean_margin": 4, "margin_without_digits": 100, "settled": 3}
+LEVELS = {"floor": 1e-3, "unstable": 8, "no_digits": 0.25, "nudges_overstate": 3, "telling": 0.1, "few_ops": 16}
+MODES = {"backward": 0, "measures": 0, "repeats_custom_ops": 0, "longest_gap": 1, "remeasure": 16, "unexplained": 100}
+RULE = json.dumps({"margin_of_tf32": 8, **MARGINS, **LEVELS, **MODES})
 
 # A backend that fails while compiling any graph for which `guilty(graph, inputs)` is true.
 PLANTED = """

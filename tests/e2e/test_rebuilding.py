@@ -12,14 +12,15 @@ from harness import ROOT
 
 sys.path.insert(0, str(ROOT / "src/agent"))
 from torchtriage_agent.merger import merge
+from torchtriage_agent.narrowing import _line_most_like
 from torchtriage_agent.recipes import Recipe
 
 device = torch.device("cpu")
 REGISTRY = {}
 
 
-def rebuilt(*values):
-    recipe = Recipe()
+def rebuilt(*values, **options):
+    recipe = Recipe(**options)
     sources = [recipe.named(value, "value") for value in values]
     text = "\n".join([*recipe.definitions.values(), f"values = [{', '.join(sources)}]"])
     tensors = recipe.tensors
@@ -81,6 +82,32 @@ def test_closures_defaults_and_wrappers():
 
     (step,) = rebuilt(doubled(make(3)))
     assert [step(1), step(1)] == [28, 30]
+
+
+class Twice(torch.nn.Module):
+    def forward(self, x):
+        return 2 * x
+
+
+def test_a_model_made_from_its_configuration_keeps_the_users_layers():
+    import transformers
+
+    model = transformers.GPT2Model(transformers.GPT2Config(n_layer=1, n_embd=4, n_head=1, vocab_size=4))
+    model.h[0].mlp.act = Twice()
+    (copy,) = rebuilt(model, by_configuration=True)
+    assert copy.h[0].mlp.act(3) == 6
+
+
+def test_a_line_is_found_although_the_script_spells_it_otherwise():
+    def halve(h, function):
+        h = function(h) + h.abs().max()
+        while h.abs().max() > 10000.0:
+            h = h / 2
+
+    first = halve.__code__.co_firstlineno
+    assert _line_most_like(halve.__code__, "while h.abs().max() > 1e4:  # too large") == first + 2
+    assert _line_most_like(halve.__code__, "h = features(h) + h.abs().max()") == first + 1
+    assert _line_most_like(halve.__code__, "return self.layer(x)") is None
 
 
 def test_a_large_table_is_left_out():

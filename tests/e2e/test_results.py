@@ -1,7 +1,9 @@
 """Wrong results: the program's own comparison, and --check-results."""
 
+import subprocess
+
 import pytest
-from harness import tool, triage, write_program
+from harness import TOOL, Triage, tool, triage, write_program
 
 # A backend that computes some ops wrongly, each in its own way.
 MISCOMPILING = """
@@ -24,7 +26,7 @@ def sqrt(x):
     return x.sqrt().detach()
 
 def backend(graph, inputs):
-    wrong = {"sin": sin, "tanh": tanh, "addcmul_": addcmul_, "cumsum": cumsum, "sqrt": sqrt}
+    wrong = {"sin": sin, "tanh": tanh, "addcmul_": addcmul_, "cumsum": cumsum, "sqrt": sqrt, "erf": torch.cos}
     for node in graph.graph.nodes:
         if node.op == "call_method" and node.target in wrong:
             node.op, node.target = "call_function", wrong[node.target]
@@ -127,7 +129,7 @@ def test_different_wrong_results_have_different_fingerprints(unasserted):
 
 
 @pytest.mark.oldest
-def test_the_call_behind_a_failed_comparison_is_found(tmp_path):
+def test_the_call_and_the_output_behind_a_failed_comparison_are_found(tmp_path):
     program = """
         class Block(nn.Module):
             def __init__(self, sums):
@@ -140,7 +142,7 @@ def test_the_call_behind_a_failed_comparison_is_found(tmp_path):
 
         model = nn.Sequential(*[Block(i == 4) for i in range(7)]).requires_grad_(False)
         x = torch.randn(4, 8)
-        y = torch.compile(model, backend=backend)(x)
+        ignored, y = torch.compile(lambda x: (x.erf(), model(x)), backend=backend)(x)
         y = torch.compile(lambda y: y.softmax(-1), backend=backend)(y)
         assert torch.allclose(y, model(x).softmax(-1), atol=1e-4)
     """
@@ -179,3 +181,26 @@ def test_checking_changes_nothing_and_forgives_rounding_and_random_numbers(tmp_p
     assert all("no reliable digit" in note for note in result.report["notes"])
     assert result.process.stdout == triage(tmp_path, command, out="plain").process.stdout
     assert len(result.process.stdout.splitlines()) == 3
+
+
+def test_a_wrong_call_is_told_at_once_and_outlives_a_kill(tmp_path):
+    program = """
+        import os, time
+
+        compiled, parent = torch.compile(lambda x: x.sin(), backend=backend), os.getppid()
+        for value in (1.0, 2.0, 3.0, 41.5):
+            compiled(torch.tensor([value]))
+        while os.getppid() == parent:
+            time.sleep(0.1)
+    """
+    command = [TOOL, "run", "--check-results=sampled", "--no-minimize", "--out", "out", "--"]
+    command += write_program(tmp_path, MISCOMPILING, program)
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as running:
+        told = any("torchtriage resume out" in line for line in running.stderr)
+        running.kill()
+    assert told
+    result = Triage(tool("resume", "out", "--no-cpp", "--jobs", "1", folder=tmp_path), tmp_path / "out")
+    assert result.verdict == ("wrong_result", "compiler", "forward") and "41.5" in result.code()
+    skipped = [{"reason": "it was not in the sample", "calls": 1}]
+    assert result.report["checked"] == {"calls": 4, "checked": 3, "partly": 0, "unchecked": skipped}
+    assert result.report["incomplete"]

@@ -1,4 +1,4 @@
-"""Finds a compiled result that lies in the memory of an input, where eager gives it memory of its own."""
+"""Finds a compiled result that lies in the memory of an input where eager gives it its own, or the other way round."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from typing import Any, Sequence
 import torch
 
 from . import compat, values
-from .shadows import Outcome
+from .outcomes import Outcome
 
 
 class Alias:
-    def __init__(self, real: Outcome, output: int, source: int) -> None:
-        self.output, self.source = output, source
-        self.tensor = real.inputs[source].detach()
+    def __init__(self, real: Outcome, output: int, source: int, is_shared: bool) -> None:
+        self.output, self.source, self.is_shared = output, source, is_shared
+        # That a copy keeps its value while the input goes on is what a program wants. That a write is lost is not.
+        self.tensor = (real.inputs[source] if is_shared else real.outputs[output]).detach()
         self.before = self.tensor.clone()
 
     def was_written(self) -> bool:
@@ -21,8 +22,16 @@ class Alias:
             return not torch.allclose(self.tensor, self.before, rtol=0, atol=0, equal_nan=True)
 
     def difference(self, names: Sequence[str]) -> dict[str, Any]:
-        found = {"got": "that of an input", "expected": "its own", "name": "".join(names[self.source :][:1])}
-        return {"what": "output", "index": self.output, "kind": "memory", **found}
+        got, expected = ("that of an input", "its own")[:: 1 if self.is_shared else -1]
+        name = "".join(names[self.source :][:1])
+        return {
+            "what": "output",
+            "index": self.output,
+            "kind": "memory",
+            "got": got,
+            "expected": expected,
+            "name": name,
+        }
 
 
 def _pairs(outcome: Outcome) -> set[tuple[int, int]]:
@@ -32,6 +41,8 @@ def _pairs(outcome: Outcome) -> set[tuple[int, int]]:
 
 
 def find(real: Outcome, eager: Outcome) -> Alias | None:
-    allowed = {output for output, _ in _pairs(eager)}
-    unexpected = sorted(pair for pair in _pairs(real) if pair[0] not in allowed)
-    return Alias(real, *unexpected[0]) if unexpected else None
+    for is_shared, some, others in ((True, _pairs(real), _pairs(eager)), (False, _pairs(eager), _pairs(real))):
+        for output, source in sorted(some):
+            if all(output != other for other, _ in others) and values.has_data(real.value("output", output)):
+                return Alias(real, output, source, is_shared)
+    return None

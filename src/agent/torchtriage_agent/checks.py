@@ -1,102 +1,66 @@
-"""Checks the results of compiled code while the target runs, and in a trial."""
+"""Checks the results of each compiled graph while the target runs."""
 
 from __future__ import annotations
 
 import atexit
 import contextlib
+import dataclasses
 import functools
-import json
-import operator
-import sys
 import threading
-import traceback
 from typing import Any, Callable, Iterator, Sequence
 
 import torch
-import torch.nn.functional as F
 
-from . import aliasing, calls, comparison, compat, compat_checks, journal, references, settings, shadows, values
+from . import (
+    aliasing,
+    comparison,
+    compat,
+    compat_checks,
+    effects,
+    isolation,
+    journal,
+    ledger,
+    parts,
+    references,
+    shadows,
+    slices,
+    values,
+)
 from .comparison import Comparison
-from .names import is_installed
-from .shadows import Moment, Outcome, Uncheckable
+from .outcomes import Outcome, Uncheckable, flat, rule
+from .schedule import Schedule
+from .screening import Screen
+from .shadows import Moment, Replay
+from .stand_ins import StandIns
 
 Function = Callable[..., Any]
-WRONG_CALL_BYTES, MANY_WEIGHTS_BYTES = 256 << 20, 256 << 20
-READERS = (F.linear, F.conv1d, F.conv2d, F.conv3d, F.embedding, torch.addmm, torch.matmul, torch.mm, operator.matmul)
-_current = threading.local()
+
+# While a compiled function is called: the `graphs` that have run, and what eager gave for the outputs, as `traced`.
+current = threading.local()
 
 
-def _record(number: int, found: list[dict[str, Any]], **fields: Any) -> None:
-    callers: list[Any] = []
-    for frame, number_of_line in traceback.walk_stack(sys._getframe()):
-        module = frame.f_globals.get("__name__", "")
-        if module == "torch._dynamo.eval_frame":
-            callers.clear()
-        elif not is_installed(module) and not module.startswith("torchtriage_agent"):
-            callers.append((frame, number_of_line))
-    line = [list(frame) for frame in traceback.StackSummary.extract(iter(callers[:1]))]
-    activity = journal.BACKWARD if found[0]["what"] == "gradient" else journal.FORWARD
-    log = journal.current()
-    log.write("mismatch", graph=number, activity=activity, found=found, line=line, **{"call": log.calls, **fields})
-
-
-def record_wrong_call(number: int, found: list[dict[str, Any]], arguments: Sequence[Any], **fields: Any) -> None:
-    with journal.never_failing("recording a wrong result"), compat.unobserved():
-        store = values.Store(journal.current().folder, f"wrong{number}", WRONG_CALL_BYTES)
-        _record(number, found, arguments=values.describe_arguments(arguments, store, values.WANTS_WEIGHTS), **fields)
-
-
-class Ledger:
-    """Says once for each graph that it was checked, and once each reason why a call of it was not."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
-        self.written: set[Any] = set()
-
-    def _write(self, event: str, **fields: Any) -> None:
-        if (key := (event, *fields.values())) not in self.written:
-            self.written.add(key)
-            with journal.never_failing("recording a check"):
-                journal.current().write(event, graph=self.number, **fields)
-
-    def unchecked(self, reason: str) -> None:
-        self._write("unchecked", reason=reason[:300])
-
-    def compared(self, result: Comparison, drew: bool) -> None:
-        for reason in result.doubts:
-            self.unchecked(reason)
-        if result.told:
-            self._write("checked", random=drew)
-
-
-def _reason(error: Exception) -> str:
-    return str(error) if isinstance(error, Uncheckable) else f"a run on copies raised {error!r}"
-
-
-def _is_own_fault(error: Exception) -> bool:
-    """The program's code may raise anything when it is run again. A name that the agent misses is another matter."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    ours = frame.f_globals.get("__name__", "").startswith("torchtriage_agent")
-    return ours and isinstance(error, (AttributeError, ImportError, NameError))
-
-
-def _only_reads(node: torch.fx.Node) -> bool:
-    renormalizes = node.target is F.embedding and (*node.args, *[None] * 4)[3] is not None
-    return node.target in READERS and not renormalizes and not node.kwargs.keys() & {"out", "max_norm"}
-
-
-def _checksums(weights: Sequence[torch.Tensor]) -> dict[int, str]:
-    with compat.unobserved(), torch.no_grad():
-        return {id(weight): f"a sum of {weight.sum().item()}" for weight in weights}
-
-
-def _changed_weights(inputs: Sequence[Any], before: dict[int, str]) -> list[dict[str, Any]]:
-    """The graph only reads these, and they have no copies to be compared with."""
-    after = _checksums([value for value in inputs if id(value) in before])
+def unwritten_weights(arguments: Sequence[Any], read_only: Sequence[bool]) -> list[torch.Tensor]:
+    weights = [
+        v for v, safe in zip(arguments, read_only) if safe and type(v) is torch.nn.Parameter and v.is_floating_point()
+    ]
+    ids = set(map(id, weights))
+    # Two arguments can share memory in one call that did not when the graph was traced.
+    others = {compat.storage_id(value) for value in arguments if id(value) not in ids and values.has_data(value)}
     return [
-        {"what": "input", "index": index, "kind": "values", "got": after[id(value)], "expected": before[id(value)]}
-        for index, value in enumerate(inputs)
-        if after.get(id(value)) != before.get(id(value))
+        one
+        for one in weights
+        if one.layout == torch.strided and one.element_size() > 1 and compat.storage_id(one) not in others
+    ]
+
+
+def _changed_weights(inputs: Sequence[Any], weights: Sequence[Any], before: Sequence[float]) -> list[dict[str, Any]]:
+    """The graph only reads these, and they have no copies to be compared with."""
+    sums = zip(weights, compat_checks.sums_of_sizes(weights), before)
+    changed = {id(weight): (now, then) for weight, now, then in sums if repr(now) != repr(then)}
+    found = ((index, *changed[id(value)]) for index, value in enumerate(inputs) if id(value) in changed)
+    return [
+        {"what": "input", "index": index, "kind": "values", "got": f"a sum of {now}", "expected": f"a sum of {then}"}
+        for index, now, then in found
     ]
 
 
@@ -104,20 +68,30 @@ class GraphCheck:
     """Made as a graph is compiled, since the compiler may change the graph that it is given."""
 
     def __init__(self, output: Any, module: torch.fx.GraphModule, number: int) -> None:
-        self.number, self.active, self.twin, self.ledger = number, True, None, Ledger(number)
-        self.takes_gradients = True
+        self.ledger, self.twin = ledger.Ledger(number), None
+        # Why its calls are no longer checked, and why their gradients are not.
+        self.stopped = self.no_gradients = ""
         self.alias: aliasing.Alias | None = None
-        self.has_aliased = False
-        self.pure = compat_checks.traced_whole_without_effects(output)
+        self.may_alias = True
         self.function, self.request = compat_checks.place_of(output), compat.request_of(output)
         placeholders = [node for node in module.graph.nodes if node.op == "placeholder"]
         self.sources = [compat.source_of(node)[0] for node in placeholders]
-        self.read_only = [all(map(_only_reads, node.users)) for node in placeholders]
+        self.schedule = Schedule([i for i, node in enumerate(placeholders) if compat_checks.varies(node)])
         # Before 2.5 the weights belong to the graph, and are no arguments of it.
         self.state = dict((*module.named_parameters(), *module.named_buffers()))
-        examples = shadows.flat([node.meta.get("example_value") for node in module.graph.nodes])
-        self.dtypes = comparison.dtypes_of(examples)
+        self.dtypes = references.dtypes_of(module)
+        self.screen: Screen | None = None
+        self.checked_calls, self.next_measurement = 0, 1
+        # What a check of its parts has shown, once there has been one.
+        self.by_parts: Comparison | None = None
+        self.sizes_of_parts: Any = None
+        self.pure = False
+        if isolation.is_left_out(self.function):
+            self.stopped = "it was run eagerly"
         with self._or_give_up():
+            self.read_only, self.writes = effects.read_only_inputs(module), effects.writes_to_inputs(module)
+            self.stand_ins: Callable[[], StandIns] | None = None
+            self.pure = compat_checks.traced_whole_without_effects(output)
             self.module = compat_checks.copy_graph(module)
 
     @contextlib.contextmanager
@@ -126,19 +100,10 @@ class GraphCheck:
             try:
                 yield
             except Exception as error:
-                self.active = self.pure = False
-                self.ledger.unchecked(_reason(error))
-                if _is_own_fault(error):
+                self.stopped, self.pure = ledger.reason_for(error), False
+                self.ledger.note(self.stopped)
+                if ledger.is_own_fault(error):
                     raise
-
-    def _large_weights(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
-        """The weights that need no copies, if copies would take much memory."""
-        pairs = [(value, safe) for value, safe in zip(arguments, self.read_only) if values.has_data(value)]
-        written = {compat.storage_id(value) for value, safe in pairs if not safe}
-        weights = [
-            v for v, _ in pairs if values.is_weight(v) and v.is_floating_point() and compat.storage_id(v) not in written
-        ]
-        return weights if sum(weight.nbytes for weight in weights) > MANY_WEIGHTS_BYTES else []
 
     def _eager(self, *arguments: Any) -> Any:
         count = len(arguments) - len(self.state)
@@ -146,215 +111,211 @@ class GraphCheck:
             return self.module.forward(*arguments)
         return torch.func.functional_call(self.module, dict(zip(self.state, arguments[count:])), arguments[:count])
 
+    def _is_settled(self) -> bool:
+        return self.screen is not None and self.checked_calls + 1 < self.next_measurement
+
+    def _replay_of(self, arguments: Sequence[Any]) -> Replay:
+        """Copies show any write to a weight, but cost memory and time. So few weights get them, in few calls."""
+        weights = unwritten_weights(arguments, self.read_only)
+        is_shared = self._is_settled() or sum(weight.nbytes for weight in weights) > shadows.MANY_WEIGHTS_BYTES
+        shared = frozenset(map(id, weights if is_shared else ()))
+        with compat.unobserved():
+            before = shadows.copies([*arguments, *self.state.values()], shared=shared)
+        return Replay(before, Moment(), shared, self.stand_ins)
+
+    def _find_what_may_not_run_again(self, replay: Replay) -> None:
+        spares = not rule()["repeats_custom_ops"]
+        talks, calls = effects.talks_to_other_ranks(self.module), spares and effects.calls_custom_ops(self.module)
+        if not talks and effects.hides_ops(self.module):
+            watching = StandIns(spares)
+            # A run that raises for another reason will do so again, and say why.
+            with contextlib.suppress(Exception):
+                dataclasses.replace(replay, stand_ins=lambda: watching).run(self._eager, backward=True)
+            talks, calls = watching.has_talked, calls or bool(watching.calls)
+        if talks and compat_checks.calls_ops_from_cpp(self.request):
+            raise Uncheckable("it talks to other ranks from C++")
+        if talks or calls:
+            self.stand_ins, self.pure = functools.partial(StandIns, spares), False
+
     def prepare(self, output: Any, examples: Sequence[Any]) -> None:
         """Inductor draws other random numbers than eager, and CUDA graphs overwrite what they returned before. Such a
         graph gets a twin without either, since changing the program's own would change what it computes."""
-        if not self.active:
+        if self.stopped:
             return
         with self._or_give_up():
-            if compat_checks.has_collectives(self.module):
-                raise Uncheckable("it talks to other ranks")
-            arguments = [
-                compat.hint_of(value)[0] for value in (*compat.example_arguments(output), *self.state.values())
-            ]
-            with shadows.sharing(self._large_weights(arguments)):
-                drew = shadows.run(self._eager, arguments, Moment(), backward=False).drew
-            if compat_checks.needs_twin(output, drew):
+            replay = self._replay_of([compat.hint_of(value)[0] for value in compat.example_arguments(output)])
+            self._find_what_may_not_run_again(replay)
+            replay.stand_ins = self.stand_ins
+            if compat_checks.needs_twin(self.request, replay.run(self._eager, backward=False).drew):
                 if self.state:
                     raise Uncheckable("before torch 2.5, modules that draw random numbers or use CUDA graphs cannot be")
-                self.twin = compat_checks.compile_twin(output, compat_checks.copy_graph(self.module), examples)
+                self.twin = compat_checks.compile_twin(self.request, compat_checks.copy_graph(self.module), examples)
 
     def around(self, compiled: Function, watched: Function) -> Function:
         def checked(*arguments: Any) -> Any:
-            getattr(_current, "graphs", []).append(self)
+            getattr(current, "graphs", []).append(self)
+            if compat_checks.is_capturing():
+                self.ledger.skip(ledger.CAPTURED)
+                return watched(*arguments)
             self._settle_alias()
-            with contextlib.ExitStack() as stack:
-                if self.active:
-                    with self._or_give_up(), compat.unobserved():
-                        shared = self._large_weights(arguments)
-                        sums = _checksums(shared)
-                        stack.enter_context(shadows.sharing(shared))
-                        moment, before = Moment(), shadows.copies([*arguments, *self.state.values()])
-                outputs = watched(*arguments)
-                if self.active:
-                    with self._or_give_up():
-                        real = Outcome(shadows.flat(outputs), [*arguments, *self.state.values()])
-                        self._check(self.twin or compiled, real, before, moment, sums)
+            if not self.stopped and self.schedule.is_due(arguments):
+                return self._check_while(watched, self.twin or compiled, arguments)
+            outputs = watched(*arguments)
+            if not self.stopped:
+                with self._or_give_up():
+                    if self.schedule.is_alarmed_by(outputs):
+                        real = None if self.writes else Outcome(flat(outputs), ())
+                        self._check(self.twin or compiled, real, self._replay_of(arguments))
+                        return outputs
+            self.ledger.count(self.stopped or ledger.NOT_SAMPLED)
             return outputs
 
         return compat.standing_for(watched, checked)
 
-    def _run(
-        self, compiled: Function, real: Outcome, before: list[Any], moment: Moment, backward: bool
-    ) -> tuple[Outcome, Outcome]:
+    def _check_while(self, watched: Function, compiled: Function, arguments: Sequence[Any]) -> Any:
+        with self._or_give_up():
+            replay = self._replay_of(arguments)
+            shared = [value for value in arguments if id(value) in replay.shared]
+            sums = compat_checks.sums_of_sizes(shared)
+        outputs = watched(*arguments)
+        if not self.stopped:
+            with self._or_give_up():
+                self.schedule.is_alarmed_by(outputs)
+                if changed := _changed_weights(arguments, shared, sums):
+                    self._conclude(Comparison(changed), replay, 0)
+                else:
+                    self._check(compiled, Outcome(flat(outputs), [*arguments, *self.state.values()]), replay)
+                return outputs
+        self.ledger.count(self.stopped)
+        return outputs
+
+    def _run(self, compiled: Function, real: Outcome | None, replay: Replay, backward: bool) -> tuple[Outcome, Outcome]:
         """What the compiled call gave, and what eager gives."""
-        eager = shadows.run(self._eager, before, moment, backward=backward)
-        if self.twin and eager.drew:
-            return shadows.run(compiled, before, moment, backward=backward), eager
+        eager = replay.run(self._eager, backward)
+        if real is None or replay.stand_ins or (eager.drew and (self.twin or (replay.arguments and not real.inputs))):
+            return replay.run(compiled, backward), eager
         # The program's own backward pass may never come, so gradients are taken from a second call, on copies.
-        if backward:
-            real.gradients = shadows.run(compiled, before, moment, backward=True).gradients
+        if eager.gradients and any(getattr(output, "requires_grad", False) for output in real.outputs):
+            real.gradients = replay.run(compiled, backward=True).gradients
         return real, eager
 
     def _run_with_gradients_if_possible(
-        self, compiled: Function, real: Outcome, before: list[Any], moment: Moment
+        self, compiled: Function, real: Outcome | None, replay: Replay
     ) -> tuple[Outcome, Outcome]:
-        if not self.takes_gradients or not any(getattr(output, "requires_grad", False) for output in real.outputs):
-            return self._run(compiled, real, before, moment, backward=False)
-        reason = "before torch 2.5, the gradients of a module with weights cannot be"
-        if not self.state:
+        if not self.no_gradients and not self.state:
             try:
-                return self._run(compiled, real, before, moment, backward=True)
+                return self._run(compiled, real, replay, backward=True)
             except Exception as error:
-                reason = f"taking its gradients raised {error!r}"
-        outcomes = self._run(compiled, real, before, moment, backward=False)
-        self.takes_gradients = False
-        self.ledger.unchecked(reason)
-        return outcomes
+                self.no_gradients = f"taking its gradients raised {error!r}"
+        got, eager = self._run(compiled, real, replay, backward=False)
+        if self.state and any(getattr(output, "requires_grad", False) for output in eager.outputs):
+            self.no_gradients = "before torch 2.5, the gradients of a module with weights cannot be"
+        return got, eager
 
-    def _compare(
-        self, compiled: Function, got: Outcome, eager: Outcome, before: list[Any], moment: Moment, epsilon: float
-    ) -> Comparison:
-        result = comparison.beyond_rounding(got, eager, self._eager, before, moment, epsilon)
-        if result.found and eager.drew and not self._draws_alike(compiled, before, moment):
-            others = [references.reseeded(self._eager, before, moment, bool(eager.gradients))]
-            still = {(d["what"], d["index"]) for d in comparison.differences(got, eager, epsilon, None, others).found}
-            result.found = [d for d in result.found if (d["what"], d["index"]) in still]
+    def _measure(self, compiled: Function, got: Outcome, eager: Outcome, replay: Replay, epsilon: float) -> Comparison:
+        result = comparison.beyond_rounding(got, eager, self._eager, replay, epsilon)
+        if result.found and got.stood_in != eager.stood_in:
+            raise Uncheckable("the compiler replaces some of its custom ops, which may not be run again")
+        if result.found and eager.drew and not references.draw_alike(compiled, self._eager, replay):
+            other = references.reseeded(self._eager, replay, bool(eager.gradients))
+            still = comparison.differences(got, eager, epsilon, [(0, other)]).found
+            places = {(one["what"], one["index"]) for one in still}
+            result.found = [one for one in result.found if (one["what"], one["index"]) in places]
             if not result.found:
                 raise Uncheckable("the compiler draws its random numbers in another order or layout")
         return result
 
-    def _check(
-        self, compiled: Function, real: Outcome, before: list[Any], moment: Moment, sums: dict[int, str]
-    ) -> None:
-        got, eager = self._run_with_gradients_if_possible(compiled, real, before, moment)
-        with shadows.unseen(moment):
-            mutated = any(torch.is_tensor(a) and not comparison.same(a, b) for a, b in zip(before, eager.inputs))
-            epsilon = comparison.epsilon_of(self.dtypes)
-        changed = _changed_weights(real.inputs, sums)
-        result = Comparison(changed) if changed else self._compare(compiled, got, eager, before, moment, epsilon)
-        self.pure = self.pure and not (result.found or mutated or eager.drew)
-        if self.pure and hasattr(_current, "graphs"):
-            _current.traced = {id(a): b for a, b in zip(real.outputs, eager.outputs) if torch.is_tensor(a)}
+    def _slice(self, ends: Sequence[Any], known: dict[str, Any], replay: Replay) -> None:
+        with contextlib.suppress(Exception):  # the whole graph is then all that a repro can start from
+            slices.record(self.module, ends, known, replay, self.request, self.ledger.number)
+
+    def _check_parts(self, replay: Replay, backward: bool, epsilon: float) -> parts.Parts | None:
+        """It costs a compilation, and so is done once."""
+        if self.by_parts is not None or self.state or parts.count_ops(self.module) <= rule()["few_ops"]:
+            return None
+        compile_twin = functools.partial(compat_checks.compile_later, self.request)
+        try:
+            seen = parts.check(self.module, compile_twin, replay, backward, epsilon)
+        except Exception as error:
+            if ledger.is_own_fault(error):
+                raise
+            forward = self._check_parts(replay, False, epsilon) if backward else None
+            self.by_parts = self.by_parts or Comparison()
+            self.by_parts.doubts.append(f"its parts could not all be compared: {ledger.reason_for(error)}")
+            return forward
+        self.by_parts, self.sizes_of_parts = seen.comparison, self.schedule.sizes_of(replay.arguments)
+        return seen
+
+    def _compare(self, compiled: Function, got: Outcome, eager: Outcome, replay: Replay, epsilon: float) -> Comparison:
+        with compat.unobserved(), torch.no_grad():
+            screen = self.screen if self._is_settled() and self.screen and self.screen.clears(got, eager) else None
+        self.checked_calls += 1
+        if screen:
+            return Comparison([], list(screen.doubts), screen.agreed)
+        result = self._measure(compiled, got, eager, replay, epsilon)
+        with compat.unobserved():
+            self.screen = Screen(result, eager, epsilon)
+        self.next_measurement = self.checked_calls * int(rule()["remeasure"])
+        return result
+
+    def _check(self, compiled: Function, real: Outcome | None, replay: Replay) -> None:
+        """For a call that is over, `real` has no inputs, and is None if it has changed them: it is then made again."""
+        got, eager = self._run_with_gradients_if_possible(compiled, real, replay)
+        epsilon, drew, backward = comparison.epsilon_of(self.dtypes), eager.drew, bool(got.gradients)
+        with compat.unobserved():
+            pairs = zip(replay.arguments, eager.inputs)
+            self.pure = (
+                self.pure and not drew and all(id(a) in replay.shared or comparison.same(a, b) for a, b in pairs)
+            )
+        if self.pure and real and hasattr(current, "graphs"):
+            current.traced = {id(a): b for a, b in zip(real.outputs, eager.outputs) if torch.is_tensor(a)}
+        if self.may_alias and real and real.inputs:
+            self._watch_alias(real, eager, replay, epsilon)
+        result = self._compare(compiled, got, eager, replay, epsilon)
+        doubts = [f"the custom op {name} may have effects, so a stand-in took its place" for name in eager.stood_in]
+        del got, eager
+        seen = self._check_parts(replay, backward, epsilon) if parts.cannot_tell(result, epsilon) else None
+        result = seen.comparison if seen and seen.comparison.found else result
+        if self.by_parts:
+            doubts += self.by_parts.doubts
+            result.agreed |= self.by_parts.agreed and self.sizes_of_parts == self.schedule.sizes_of(replay.arguments)
+        result.doubts = [*result.doubts, *doubts, *filter(None, [self.no_gradients])]
+        self._conclude(result, replay, epsilon, drew)
+        if result.found and (what := result.found[0]["what"]) != "input":
+            # A part can be saved with its own weights, where all of them are too many.
+            seen = seen or (self._check_parts(replay, what == "gradient", epsilon) if replay.is_large else None)
+            if (index := isolation.output_of(self.function)) is not None:
+                self._slice([list(self.module.graph.nodes)[-1].args[0][index]], {}, replay)
+            elif seen and seen.wrong and seen.comparison.found[0]["what"] == what:
+                self._slice(seen.wrong, seen.values, replay)
+
+    def _conclude(self, result: Comparison, replay: Replay, epsilon: float, drew: bool = False) -> None:
         if result.found:
-            self.active = False
+            self.stopped, self.pure, self.alias = ledger.FOUND_WRONG, False, None
             names = [*self.sources, *self.state]
             for difference in result.found:
-                difference["name"] = "" if difference["what"] == "output" else names[difference["index"]]
-            fields = {"function": self.function, "random": eager.drew, "epsilon": epsilon}
-            record_wrong_call(self.number, result.found, before[: len(self.sources)], **fields)
-        elif not self.has_aliased and (alias := aliasing.find(real, eager)):
-            self.alias, self.aliased_call = alias, (journal.current().calls, before[: len(self.sources)], epsilon)
+                if "name" not in difference:
+                    difference["name"] = "" if difference["what"] == "output" else names[difference["index"]]
+            fields = {"function": self.function, "random": drew, "epsilon": epsilon}
+            self.ledger.wrong(result.found, replay.arguments[: len(self.sources)], **fields)
+        self.ledger.compared(result, epsilon, random=drew and self.twin is not None)
+
+    def _watch_alias(self, real: Outcome, eager: Outcome, replay: Replay, epsilon: float) -> None:
+        """Which results lie in the memory of which inputs is the same in every call of a graph."""
+        self.alias = aliasing.find(real, eager)
+        self.may_alias = self.alias is not None
+        if self.alias:
+            self.aliased_call = journal.current().calls, replay.arguments[: len(self.sources)], epsilon
             atexit.unregister(self._settle_alias)
             atexit.register(self._settle_alias)
-        self.ledger.compared(result, eager.drew)
 
     def _settle_alias(self) -> None:
-        """A result in the memory of an input is wrong only once one of the two has been written to."""
+        """A result in the wrong memory does harm only once that has been written to."""
         alias, self.alias = self.alias, None
-        with self._or_give_up() if alias else contextlib.nullcontext():
-            if alias and alias.was_written():
-                call, arguments, epsilon = self.aliased_call
-                found, self.has_aliased = [alias.difference(self.sources)], True
-                record_wrong_call(self.number, found, arguments, function=self.function, epsilon=epsilon, call=call)
-
-    def _draws_alike(self, compiled: Function, before: list[Any], moment: Moment) -> bool:
-        with contextlib.suppress(Exception):
-            return references.draws(compiled, before, moment) == references.draws(self._eager, before, moment)
-        return False
-
-
-def check_call(function: Function, compiled: Function, args: Any, kwargs: Any) -> Any:
-    """A graph can be run right and still be traced wrong. That shows against the Python function itself, which can be
-    called a second time where Dynamo found that it does nothing but compute."""
-    graphs: list[GraphCheck] = []
-    _current.graphs = graphs
-    try:
-        result = compiled(*args, **kwargs)
-        if len(graphs) == 1 and graphs[0].pure:
-            with journal.never_failing("checking a call"):
-                _check_tracing(graphs[0], function, args, kwargs, result)
-    finally:
-        vars(_current).clear()
-    return result
-
-
-def _check_tracing(graph: GraphCheck, function: Function, args: Any, kwargs: Any, result: Any) -> None:
-    # With eager's values in place of the graph's, rounding plays no part.
-    got = Outcome([_current.traced.get(id(value), value) for value in shadows.flat(result)], ())
-    graph.pure = False  # until the function has been seen to agree
-    with shadows.unseen(Moment()), compat_checks.as_if_compiling():
-        epsilon = comparison.epsilon_of(graph.dtypes)
-        try:
-            expected = Outcome(shadows.flat(function(*args, **kwargs)), ())
-            compared = comparison.differences(got, expected, epsilon)
-            if compared.found:
-                again = []
-                for turn in range(2):
-                    with references.Poisoned(turn):
-                        again.append(Outcome(shadows.flat(function(*args, **kwargs)), ()))
-                compared = comparison.differences(got, expected, epsilon, None, again)
-        except Exception as error:
-            graph.ledger.unchecked(f"holding it against the Python function raised {error!r}")
-            if _is_own_fault(error):
-                raise
+        if not alias:
             return
-    for reason in compared.doubts:
-        graph.ledger.unchecked(reason)
-    graph.pure = not compared.found
-    if compared.found:
-        with journal.never_failing("recording a call"):
-            calls.record_call(function, args, kwargs, functools.partial(settings.compile_options, graph.request))
-        _record(0, compared.found, function=graph.function, random=False, epsilon=epsilon)
-
-
-def _compare_in_trial(
-    function: Function, compiled: Function, got: Outcome, before: list[Any], moment: Moment, inductor: bool
-) -> list[dict[str, Any]]:
-    backward = comparison.rule()["backward"] > 0
-    eager = shadows.run(function, before, moment, backward=backward)
-    if eager.drew and inductor and not compat_checks.draws_like_eager():
-        raise Uncheckable("Inductor draws other random numbers than eager")
-    if backward:
-        got.gradients = shadows.run(compiled, before, moment, backward=True).gradients
-    epsilon = comparison.epsilon_of(references.dtypes_used(function, before, moment))
-    result = comparison.beyond_rounding(got, eager, function, before, moment, epsilon)
-    if not result.told:
-        raise Uncheckable(result.doubts[0])
-    return result.found
-
-
-def _print_unchecked(error: Exception) -> None:
-    print("torchtriage unchecked:", " ".join(_reason(error).split())[:300], file=sys.stderr)
-
-
-def check_in_trial() -> None:
-    """Makes torch.compile print how each call's results differ from those of the function that it was given, or why
-    that is not known."""
-    original = torch.compile
-
-    def checking_compile(function: Function, **options: Any) -> Function:
-        compiled, inductor = original(function, **options), options.get("backend", "inductor") == "inductor"
-        if compat.is_higher_order_op(sys._getframe(1)):
-            return compiled
-
-        @functools.wraps(function)
-        def call(*arguments: Any) -> Any:
-            try:
-                moment, before = Moment(), shadows.copies(arguments)
-            except Uncheckable as error:
-                _print_unchecked(error)
-                return compiled(*arguments)
-            result = compiled(*arguments)
-            try:
-                got = Outcome(shadows.flat(result), arguments)
-                found = _compare_in_trial(function, compiled, got, before, moment, inductor)
-            except Exception as error:
-                _print_unchecked(error)
-            else:
-                print("torchtriage differences:", json.dumps(found), file=sys.stderr)
-            return result
-
-        return call
-
-    torch.compile = checking_compile
+        with self._or_give_up():
+            if alias.was_written():
+                (call, arguments, epsilon), self.may_alias = self.aliased_call, False
+                found = [alias.difference(self.sources)]
+                self.ledger.wrong(found, arguments, function=self.function, epsilon=epsilon, call=call)

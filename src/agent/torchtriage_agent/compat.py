@@ -337,6 +337,12 @@ def versions_of(tensors: Sequence[Any]) -> list[int]:
     return [value._version for value in tensors if isinstance(value, torch.Tensor) and not value.is_inference()]
 
 
+def ranks() -> int:
+    """How many processes the job has."""
+    distributed = torch.distributed
+    return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
+
+
 def jagged_rows(tensor: Any) -> Any:
     return tensor._values.size(0)
 

@@ -8,7 +8,6 @@ import functools
 import importlib
 import inspect
 import itertools
-import re
 from types import ModuleType
 from typing import Any, Callable, Iterator, Sequence
 
@@ -116,37 +115,114 @@ def copy_graph(module: torch.fx.GraphModule) -> torch.fx.GraphModule:
     return made
 
 
-def has_collectives(module: torch.fx.GraphModule) -> bool:
-    graphs = [part.graph for part in module.modules() if isinstance(part, torch.fx.GraphModule)]
-    calls = [node for graph in graphs for node in graph.nodes if node.op == "call_function"]
-    distributed = torch.distributed
-    if distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1:
-        examples = (node.meta.get("example_value") for graph in graphs for node in graph.nodes)
-        if any(hasattr(example, "placements") for example in examples):
-            return True
-    return any(re.search("c10d|all_?(reduce|gather|to_all)|reduce_scatter", str(node.target)) for node in calls)
+def overloads_of(target: Any) -> list[Any]:
+    """The operators that a node's target may call. None for a function."""
+    if compat.is_custom_operator(target):
+        return [target._opoverload]
+    if isinstance(target, torch._ops.OpOverloadPacket):
+        return [getattr(target, name) for name in target.overloads()]
+    return [target] if isinstance(target, torch._ops.OpOverload) else []
 
 
-def _inductor_options(output: Any) -> dict[str, Any] | None:
-    backend, arguments = compat.backend_of(compat.request_of(output)._replace(guard_filter=None))
+def is_traced_through(op: Any) -> bool:
+    """As an op of torch.library.triton_op is, or one that is made of others."""
+    rules = torch._library.simple_registry.singleton.find(op.name())
+    modes = getattr(getattr(rules, "torch_dispatch_rules", None), "_data", ())
+    is_composite = op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd)
+    return is_composite or any(mode.__name__ == "FunctionalTensorMode" for mode in modes)
+
+
+def process_group(group: Any) -> Any:
+    return torch._C._distributed_c10d._resolve_process_group(group) if isinstance(group, str) else group
+
+
+def wait_for(tensor: Any) -> None:
+    """The result of a collective may still be under way."""
+    if type(tensor).__name__ == "AsyncCollectiveTensor":
+        tensor.trigger_wait()
+
+
+def has_own_memory(value: Any) -> bool:
+    """Whether it is a subclass that only adds behaviour to a plain tensor."""
+    is_wrapper = torch.is_tensor(value) and type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return torch.is_tensor(value) and not is_wrapper and not value.is_quantized
+
+
+def stands_for_plain_tensor(example: Any) -> bool:
+    return isinstance(example, torch._subclasses.FakeTensor) and example.layout == torch.strided
+
+
+def varies(placeholder: torch.fx.Node) -> bool:
+    """Whether the graph takes other sizes or another number here without being compiled again."""
+    example = placeholder.meta.get("example_value", placeholder.meta.get("val"))
+    sizes = example.shape if torch.is_tensor(example) and not example.is_nested else [example]
+    return any(isinstance(size, torch.SymInt) and compat.hint_of(size)[1] for size in sizes)
+
+
+def without_autocast() -> Any:
+    return torch._C._DisableAutocast()
+
+
+def without_function_modes() -> Any:
+    return torch._C.DisableTorchFunction()
+
+
+def numbers_in(tensors: Sequence[torch.Tensor]) -> list[float]:
+    """With one wait for each device."""
+    if len({tensor.device for tensor in tensors}) == 1:
+        return torch.stack(list(tensors)).tolist()
+    return [tensor.item() for tensor in tensors]
+
+
+def sums_of_sizes(tensors: Sequence[torch.Tensor]) -> list[float]:
+    if not tensors:
+        return []
+    with compat.unobserved(), torch.no_grad(), without_autocast():
+        return numbers_in(torch._foreach_norm(list(tensors), 1, dtype=torch.float64))
+
+
+def errors_of(got: Sequence[Any], eager: Sequence[Any], usual: Sequence[float]) -> list[tuple[float, float]]:
+    """For each pair, the largest and the sum of |got - eager| / (|eager| + usual)."""
+    scales, errors = torch._foreach_abs(eager), torch._foreach_sub(got, eager)
+    torch._foreach_add_(scales, list(usual))
+    torch._foreach_div_(errors, scales)
+    return list(zip(numbers_in(torch._foreach_norm(errors, float("inf"))), sums_of_sizes(errors)))
+
+
+def _inductor_options(request: compat.Request) -> dict[str, Any] | None:
+    backend, arguments = compat.backend_of(request._replace(guard_filter=None))
     if backend != "inductor":
         return None
     return {**torch._inductor.list_mode_options(arguments.get("mode", "default")), **arguments.get("options", {})}
+
+
+def calls_ops_from_cpp(request: compat.Request) -> bool:
+    """Such code calls collectives directly, where no mode sees them."""
+    options = _inductor_options(request)
+    return options is not None and any(
+        options.get(key, getattr(torch._inductor.config, key, False)) for key in ("cpp_wrapper", "use_aoti")
+    )
+
+
+def is_capturing() -> bool:
+    """Whether the program is recording a CUDA graph, which any wait for a result would break."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
 def draws_like_eager() -> bool:
     return bool(importlib.import_module("torch._inductor.config").fallback_random)
 
 
-def may_use_tf32() -> bool:
+def uses_tf32() -> tuple[bool, bool]:
+    """Whether convolutions may, and whether products may."""
     try:
-        return bool(torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32)
+        return bool(torch.backends.cudnn.allow_tf32), bool(torch.backends.cuda.matmul.allow_tf32)
     except RuntimeError:  # the program has used the newer settings, which these cannot express
-        return True
+        return True, True
 
 
-def needs_twin(output: Any, drew: bool) -> bool:
-    options = _inductor_options(output)
+def needs_twin(request: compat.Request, drew: bool) -> bool:
+    options = _inductor_options(request)
     if options is None:
         return False
     cudagraphs = options.get("triton.cudagraphs", torch._inductor.config.triton.cudagraphs)
@@ -154,20 +230,48 @@ def needs_twin(output: Any, drew: bool) -> bool:
     return (drew and not aligned) or (cudagraphs and torch.cuda.is_initialized())
 
 
-def compile_twin(output: Any, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
-    options = {**(_inductor_options(output) or {}), "fallback_random": True, "triton.cudagraphs": False}
+def compile_twin(request: compat.Request, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
+    """With the program's backend. Inductor is told to draw as eager does, and to use no CUDA graphs."""
+    options = _inductor_options(request)
+    if options is None:
+        backend, arguments = compat.backend_of(request._replace(guard_filter=None))
+        function = compat.registered_backend(backend) if isinstance(backend, str) else backend
+        return function(module, list(examples), **{k: v for k, v in arguments.items() if k in ("mode", "options")})
+    options.update({"fallback_random": True, "triton.cudagraphs": False})
     compiler = importlib.import_module("torch._inductor.compile_fx").compile_fx
     if options.pop("use_aoti", False):
         compiler = torch._TorchCompileAOTInductorWrapper(None, None, None)
     return compiler(module, list(examples), config_patches=options)
 
 
-def around_random_ops(hook: Callable[[Callable[[], Any]], Any]) -> Any:
+def compile_later(request: compat.Request, module: torch.fx.GraphModule, arguments: Sequence[Any]) -> Any:
+    """A twin for these sizes alone, when Dynamo is long done with the graph and can take no more guards."""
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+    vars(module).pop("_param_name_to_source", None)
+    fake = torch._subclasses.FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True, allow_non_fake_inputs=True)
+    numbers = {node: value for node, value in zip(module.graph.nodes, arguments) if type(value) is int}
+    for node in module.graph.nodes:
+        for key in ("example_value", "grapharg", "unbacked_bindings"):
+            node.meta.pop(key, None)
+        node.args, node.kwargs = torch.fx.node.map_arg((node.args, node.kwargs), lambda one: numbers.get(one, one))
+    module.recompile()
+    # The compiler would give real tensors symbolic sizes. Other backends than Inductor may need real ones.
+    held = [fake.from_tensor(value, static_shapes=True) if torch.is_tensor(value) else value for value in arguments]
+    with torch._guards.tracing(torch._guards.TracingContext(fake)):
+        return compile_twin(request, module, held if _inductor_options(request) is not None else arguments)
+
+
+def around_plain_ops(hook: Callable[[Any, Any, Any], Any]) -> Any:
+    """A mode in which the hook gets each op, with its arguments and keywords, once subclasses have had their turn."""
     from torch.utils._python_dispatch import TorchDispatchMode
 
     class Mode(TorchDispatchMode):
+        supports_higher_order_operators = True
+
         def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            call = functools.partial(func, *args, **(kwargs or {}))
-            return hook(call) if torch.Tag.nondeterministic_seeded in func.tags else call()
+            if any(kind is not torch.Tensor for kind in types):
+                return NotImplemented
+            return hook(func, args, kwargs or {})
 
     return Mode()

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import torch
 
+from . import compat
+
 if TYPE_CHECKING:
     from .names import Names
 
@@ -17,7 +19,7 @@ GROUP = "init_device_mesh|torch.distributed.group|torch.ops._c10d_functional"
 def join_group(names: Names, alone: bool = False) -> None:
     """A fake group lets one process stand for all ranks, though its collectives move no data."""
     distributed = torch.distributed
-    size = distributed.get_world_size() if distributed.is_initialized() and not alone else 1
+    size = 1 if alone else compat.ranks()
     arguments = '"gloo", store=torch.distributed.HashStore(), rank=0, world_size=1'
     if size > 1:
         names.import_from("torch.testing._internal.distributed.fake_pg", "FakeStore")

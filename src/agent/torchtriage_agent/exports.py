@@ -118,7 +118,7 @@ def _watch_use(function: Function, exporter: str, result: str, keywords: tuple[s
         number = _record_graph(program, exporter, given)
         with own_step():
             made = (hooks.watched(function, journal.COMPILING, number) if number else function)(*args, **kwargs)
-        holder = (lambda: program) if hooks.CHECKING else weakref.ref(program)
+        holder = (lambda: program) if hooks.CHECKING or hooks.ISOLATING else weakref.ref(program)
         _remember(made, Origin(step, result, number, holder))
         return made
 
@@ -175,7 +175,12 @@ def _watch_runs(kind: Any) -> None:
     @functools.wraps(call)
     def watched(self: Any, *args: Any, **kwargs: Any) -> Any:
         origin = _origin_of(self)
+        from . import packages
+
         if origin is None or not origin.graph:
+            # Within a compiled call it is Inductor's own way of running a graph.
+            if hooks.CHECKING and not compat.in_call():
+                packages.strangers.skip(packages.NO_PROGRAM)
             return call(self, *args, **kwargs)
         if self not in recorded:
             recorded.add(self)
@@ -183,9 +188,7 @@ def _watch_runs(kind: Any) -> None:
                 from . import calls
 
                 calls.record_step(self, args, kwargs, "", (self, origin.step, origin.name))
-        from . import exported
-
-        return exported.runs[origin.graph].run(
+        return packages.runs[origin.graph].run(
             functools.partial(call, self, *args, **kwargs), origin.program(), args, kwargs
         )
 
@@ -213,10 +216,11 @@ def watch_packaging(inductor: Any) -> None:
     def watched(path: Any, *args: Any, **kwargs: Any) -> Any:
         origin = None if in_step() else _origin_of(path)
         if origin is None or not origin.graph:
-            return load(path, *args, **kwargs)
-        step = _record_step(watched, (path, *args), kwargs, "runner")
-        runner = hooks.watched(load, journal.COMPILING, origin.graph)(path, *args, **kwargs)
-        _remember(runner, origin._replace(step=step, name="runner"))
+            runner = load(path, *args, **kwargs)
+        else:
+            step = _record_step(watched, (path, *args), kwargs, "runner")
+            runner = hooks.watched(load, journal.COMPILING, origin.graph)(path, *args, **kwargs)
+            _remember(runner, origin._replace(step=step, name="runner"))
         if not hasattr(type(runner), "is_watched_by_torchtriage"):
             _watch_runs(type(runner))
         return runner

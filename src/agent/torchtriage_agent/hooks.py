@@ -18,6 +18,7 @@ Function = Callable[..., Any]
 FIRST_CALL_BYTES, FAILED_CALL_BYTES = 16 << 20, 256 << 20
 RERUN = "TORCHTRIAGE_CONTROL" in os.environ
 CHECKING = "TORCHTRIAGE_CHECK" in os.environ
+ISOLATING = "TORCHTRIAGE_ONLY" in os.environ
 SAVED_CALL = int(os.environ.get("TORCHTRIAGE_SAVE", "0"))
 _graph_numbers, _saves = itertools.count(1), itertools.count(1)
 
@@ -72,9 +73,9 @@ def watch_calls(eval_frame: ModuleType) -> None:
 
 
 def check_calls(eval_frame: ModuleType) -> None:
-    from . import checks, compat_checks
+    from . import compat_checks, traced_checks
 
-    compat_checks.around_outermost_calls(eval_frame, checks.check_call)
+    compat_checks.around_outermost_calls(eval_frame, traced_checks.check_call)
 
 
 def watch_constants(functions: ModuleType) -> None:
@@ -136,7 +137,15 @@ def watch_graphs(output_graph: ModuleType) -> None:
                 check = GraphCheck(output, module, number)
         if not number:
             return original(output, module, *rest)
-        compiled = watched(functools.partial(original, output, module), journal.COMPILING, number)(*rest)
+        compile_it = functools.partial(
+            watched(functools.partial(original, output, module), journal.COMPILING, number), *rest
+        )
+        if ISOLATING:
+            from . import isolation
+
+            compiled = isolation.compile_graph(output, module, compile_it)
+        else:
+            compiled = compile_it()
         running = watched(compiled, journal.FORWARD, number)
         if check is None:
             return running

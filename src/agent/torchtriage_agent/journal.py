@@ -22,6 +22,9 @@ from . import interpreter, pytest_ids, sampling
 FOLDER = os.environ.get("TORCHTRIAGE_CAPTURE", "")  # read early, since a program may clear its environment
 IDLE, COMPILING, FORWARD, BACKWARD = range(4)
 STATUS = struct.Struct("<qqq")  # activity, graph, calls of compiled functions
+COUNT, MOST_COUNTS = struct.Struct("<q"), 512
+# The events that may tell of a failure which the program survives.
+NEWS = ("mismatch", "logged", "failed", "thread")
 SHORTEST_SECRET = 6
 MAX_BYTES_OF_A_KIND = 128 << 20  # so that a flood of one kind of event costs no other
 
@@ -39,6 +42,8 @@ class Journal:
         os.write(status, bytes(STATUS.size))
         self.status = mmap.mmap(status, STATUS.size)
         self.calls = 0
+        self.counts: mmap.mmap | None = None
+        self.slots: dict[str, int] = {}
         self.activities: list[tuple[int, int]] = []
         self.told_variables: set[str] = set()
         self.stacks = self.keep_stacks(parent)
@@ -83,12 +88,28 @@ class Journal:
             self.append(line)
             if event != "kernel":
                 self.note_variables(line)
+            if event in NEWS:
+                with contextlib.suppress(OSError), open(self.create(os.path.join(os.pardir, "news")), "ab") as file:
+                    file.write(b".")
         elif event == "trouble":
             _note_loss()
         elif event not in self.overflowed:
             self.overflowed.add(event)
             reason = f"they pass {MAX_BYTES_OF_A_KIND >> 20} MB, and some were dropped"
             self.write("trouble", step=f"keeping its `{event}` records", traceback=reason)
+
+    def count(self, what: str) -> None:
+        """Adds one to a number that outlives a kill, and costs no write."""
+        if self.counts is None:
+            os.write(file := self.create("counts"), bytes(COUNT.size * MOST_COUNTS))
+            self.counts = mmap.mmap(file, COUNT.size * MOST_COUNTS)
+        if what not in self.slots and len(self.slots) >= MOST_COUNTS - 1:
+            what = "other reasons"
+        if what not in self.slots:
+            self.slots[what] = len(self.slots)
+            self.write("counted", reason=what)
+        offset = COUNT.size * self.slots[what]
+        COUNT.pack_into(self.counts, offset, COUNT.unpack_from(self.counts, offset)[0] + 1)
 
     def append(self, line: bytes) -> None:
         # What a full disk left of the last line must not spoil this one too.

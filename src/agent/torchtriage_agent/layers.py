@@ -7,6 +7,8 @@ from typing import Any, Callable, Dict, Tuple
 
 import torch
 
+from .names import is_installed
+
 Call = Tuple[Tuple[Any, ...], Dict[str, Any]]  # the positional arguments and the keywords
 
 
@@ -74,3 +76,12 @@ def configuration(module: Any) -> dict[str, Any] | None:
     for key in ("architectures", "transformers_version", "dtype", "id2label", "label2id"):
         keywords.pop(key, None)
     return {**keywords, "attn_implementation": getattr(config, "_attn_implementation", None)}
+
+
+def added_modules(model: Any) -> dict[str, Any]:
+    """The user's own layers in a library's model, by their paths. Its constructor would not make them."""
+    found: dict[str, Any] = {}
+    for path, module in model.named_modules() if is_installed(type(model).__module__) else ():
+        if not is_installed(type(module).__module__) and not any(path.startswith(outer + ".") for outer in found):
+            found[path] = module
+    return found

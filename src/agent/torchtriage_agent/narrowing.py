@@ -6,6 +6,8 @@ from __future__ import annotations
 import ast
 import contextlib
 import copy
+import difflib
+import dis
 import functools
 import inspect
 import linecache
@@ -23,7 +25,7 @@ from . import calls, compat, control, settings
 from .control import EndedByTorchtriage
 from .excerpts import Excerpt
 
-MOST_LEVELS = 4
+MOST_LEVELS, LEAST_LIKENESS = 4, 0.7
 SCRIPT = "repro.py"
 
 
@@ -48,7 +50,23 @@ class Entry(NamedTuple):
 
 
 def _squeezed(code: str) -> str:
+    """Without what can be spelled in several ways."""
+    code = re.sub(r"(?<![\w.])\d[\d_]*\.?\d*(e[-+]?\d+)?", "0", code)
     return re.sub(r"[\s'\"()]", "", code)
+
+
+@functools.lru_cache(maxsize=None)
+def _line_most_like(function: CodeType, code: str) -> int | None:
+    """On its way into the script, a line may have had its globals renamed."""
+    wanted = _squeezed(code.partition("#")[0]).rstrip(",")
+
+    def likeness(number: int) -> float:
+        here = _squeezed(linecache.getline(function.co_filename, number))
+        return 1 if wanted in here else difflib.SequenceMatcher(None, wanted, here).ratio()
+
+    lines = sorted({number for _, number in dis.findlinestarts(function) if number})
+    best = max(lines, key=likeness)
+    return best if wanted and likeness(best) >= LEAST_LIKENESS else None
 
 
 def _is_at(frame: FrameType, place: list[Any]) -> bool:
@@ -56,8 +74,7 @@ def _is_at(frame: FrameType, place: list[Any]) -> bool:
     file, line, function, code = place
     if os.path.basename(frame.f_code.co_filename) != SCRIPT:
         return bool(frame.f_code.co_filename == file and frame.f_lineno == line)
-    here = _squeezed(linecache.getline(frame.f_code.co_filename, frame.f_lineno))
-    return frame.f_code.co_name == function and bool(code) and _squeezed(code.partition("#")[0]).rstrip(",") in here
+    return frame.f_code.co_name == function and frame.f_lineno == _line_most_like(frame.f_code, code)
 
 
 class Watcher:

@@ -28,7 +28,7 @@ MODULE_FIELDS = frozenset(vars(torch.nn.Module())) | {"_compiled_call_impl", "_i
 
 class Recipe(Names):
     def __init__(self, by_configuration: bool = False) -> None:
-        """With `by_configuration`, a library's model is made anew by its constructor, and so loses later changes."""
+        """With `by_configuration`, a library's model is made anew by its constructor, and so loses most changes."""
         super().__init__()
         self.by_configuration, self.has_configurable = by_configuration, False
         self.tensors: list[dict[str, Any]] = []
@@ -170,7 +170,9 @@ class Recipe(Names):
             return f"torch.nn.parallel.DistributedDataParallel({self.of(module.module)})"
         kind, sharded = compat.unsharded_class(module)
         hooks = [] if sharded else compat.hooks_of(module)
-        source = self._builtin_module(module, kind) or self._configured(module)
+        source, added = self._builtin_module(module, kind), {}
+        if source is None and (source := self._configured(module)):
+            added = layers.added_modules(module)
         # A constructor makes plain weights, which is also what fully_shard wants of every module below it.
         is_resharded = any(compat.unsharded_class(outer)[1] for outer in self.nesting)
         weights = () if is_resharded else module.named_parameters(recurse=False)
@@ -186,10 +188,13 @@ class Recipe(Names):
                 self._state(f"{name}.register_buffer({field!r}, {self.named(buffer, field)})")
             if not module.training:
                 self._state(f"{name}.training = False")
-        elif sharded or hooks or special or len(self.nesting) == 1:
+        elif sharded or hooks or special or added or len(self.nesting) == 1:
             name = self._reserve(module, hint)
             self._state(f"{name} = {source}")
             self._assign(name, special)
+            for path, child in added.items():
+                owner, _, field = path.rpartition(".")
+                self._state(f"{name}.get_submodule({owner!r}).add_module({field!r}, {self.named(child, field)})")
         else:
             return source
         for method, hook in hooks:

@@ -14,8 +14,8 @@ from typing import Any, NoReturn, Sequence
 
 import torch
 
-from . import compat_native, exported, exports, hooks, journal, shadows
-from .shadows import Moment
+from . import compat_native, exported, exports, hooks, journal, packages
+from .shadows import Moment, Replay
 
 DYNAMIC_SIZE = 8
 
@@ -81,7 +81,7 @@ def check_program(runner: str, model: str, given: Any) -> None:
     except Exception as error:
         refuse(f"the inputs do not fit it: {error}")
     moment = Moment()
-    shadows.run(exported.eager_form(program), arguments, moment, backward=False)
+    Replay(arguments, moment).run(packages.eager_form(program), backward=False)
     if os.environ.get("TORCHDYNAMO_DISABLE") == "1":
         return
     number = exported.record_graph(program, "aoti", {}, weights=True)
@@ -92,7 +92,7 @@ def check_program(runner: str, model: str, given: Any) -> None:
         with exports.own_step():
             package = compile_it(program, os.path.join(folder, "model.pt2"))
         got = hooks.watched(lambda *_: run_package(runner, package, inputs), journal.FORWARD, number)(*arguments)
-    exported.check(program, number, arguments, got, moment, model)
+    packages.PackageCheck(number, model).check(program, arguments, got)
 
 
 def main() -> None:

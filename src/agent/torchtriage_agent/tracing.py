@@ -12,7 +12,7 @@ from typing import Any, Callable, Iterator
 
 import torch
 
-from . import compat, compat_native, libtorch, shadows, values
+from . import compat, compat_native, libtorch, outcomes, values
 
 LONGEST_LITERAL = 256
 ENUMS = (torch.dtype, torch.device, torch.layout, torch.memory_format)
@@ -82,7 +82,7 @@ class Trace:
         with self.opaque():
             self.write(event, **describe())
             result = call()
-            results = [self.add(item) if torch.is_tensor(item) else None for item in shadows.flat(result)]
+            results = [self.add(item) if torch.is_tensor(item) else None for item in outcomes.flat(result)]
             self.write("done", results=results if any(results) else [], list=isinstance(result, list))
         return result
 
@@ -125,7 +125,7 @@ def _watch_python(trace: Trace, autograd: bool) -> None:
 
     def compare(got: Any, expected: Any, **options: Any) -> None:
         with trace.opaque():
-            for pair in zip(shadows.flat(got), shadows.flat(expected)):
+            for pair in zip(outcomes.flat(got), outcomes.flat(expected)):
                 try:
                     assert_close(*pair, **options)
                 except AssertionError:
@@ -139,7 +139,7 @@ def _watch_python(trace: Trace, autograd: bool) -> None:
             def describe() -> dict[str, Any]:
                 given = inspect.signature(function).bind(*args, **kwargs).arguments
                 names = ("outputs", "grad_outputs") if event == "grad" else ("tensors", "grad_tensors")
-                lists = [[t for t in shadows.flat(given.get(name)) if t is not None] for name in (*names, "inputs")]
+                lists = [[t for t in outcomes.flat(given.get(name)) if t is not None] for name in (*names, "inputs")]
                 create = bool(given.get("create_graph"))
                 retain = create if given.get("retain_graph") is None else bool(given["retain_graph"])
                 return {"args": trace.encode(lists), "flags": [retain, create, bool(given.get("allow_unused"))]}

@@ -21,7 +21,6 @@ from typing import Any, Iterator, NoReturn
 import torch
 
 from . import (
-    checks,
     compat,
     compat_native,
     compat_sizes,
@@ -35,6 +34,7 @@ from . import (
     settings,
     syntax,
     tracing,
+    trial_checks,
     values,
 )
 from .names import Names
@@ -112,7 +112,7 @@ def prepare(request: dict[str, Any]) -> None:
     if "TORCHTRIAGE_CONTROL" in os.environ and not request.keys() & {"probe", "tool"}:
         compat.spare_higher_order_ops()
     if "TORCHTRIAGE_CHECK" in os.environ:
-        checks.check_in_trial()
+        trial_checks.install()
     if "fixed_sizes" in request:
         symbolic_shapes = importlib.import_module("torch.fx.experimental.symbolic_shapes")
         compat_sizes.on_fixed_size(symbolic_shapes, print_fixed_size)

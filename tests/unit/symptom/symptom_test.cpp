@@ -133,5 +133,16 @@ TEST(Criterion, ItsKeyHoldsAllThatItJudgesByAndSurvivesStoring) {
   EXPECT_EQ(keys.size(), all.size());
 }
 
+TEST(Hang, KnowsTheStageThatTheProgramStoodIn) {
+  const auto stage = [](const std::string& inner) {
+    const std::string frames = "Current thread 0x1 (most recent call first):\n" + inner +
+                               "  File \"/lib/torch/_inductor/graph.py\", line 1 in run\n"
+                               "  File \"/lib/torch/_dynamo/eval_frame.py\", line 1 in call\n";
+    return symptom_for({{.kind = FailureClass::compile_hang}, frames})->spec().text("stage");
+  };
+  EXPECT_EQ(stage(""), "lowering");
+  EXPECT_EQ(stage("  File \"/lib/torch/_inductor/scheduler.py\", line 1 in fuse\n"), "scheduling");
+}
+
 }  // namespace
 }  // namespace torchtriage

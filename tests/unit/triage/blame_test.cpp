@@ -205,27 +205,6 @@ TEST(Blame, PassingFromAnotherStartClearsTheUserOnlyIfTheCompilerFailsFromThere)
   EXPECT_EQ(world.run().at(0).blame, Blame::unknown);
 }
 
-TEST(Rounding, IsSaidOnlyIfEveryCallWasSeenToAgree) {
-  const auto cause_after = [](const std::vector<std::string>& events, const RunResult& result) {
-    World world(Story::noticed_wrong_result);
-    world.faulty.clear();
-    world.interfere = [&](const Order& order, const fs::path& capture) -> std::optional<RunResult> {
-      if (!rerun_variable(order, "TORCHTRIAGE_CHECK")) return std::nullopt;
-      write_capture(capture, events, 1);
-      return result;
-    };
-    return world.run().at(0).cause.value_or(Cause{}).kind;
-  };
-  const std::string checked = R"({"event":"checked","time":2,"graph":1,"random":false})";
-  const std::string unchecked = R"({"event":"unchecked","time":2,"graph":2,"reason":"no digit is reliable"})";
-  const RunResult ended{{.exit_code = 1}};
-  EXPECT_EQ(cause_after({checked}, ended), "rounding");
-  EXPECT_EQ(cause_after({}, ended), "");
-  EXPECT_EQ(cause_after({checked, unchecked}, ended), "");
-  EXPECT_EQ(cause_after({checked, kTrouble}, ended), "");
-  EXPECT_EQ(cause_after({checked}, result_of(Mishap::timeout)), "");
-}
-
 TEST(Shortfalls, ACheckThatCheckedNothingIsOne) {
   World world(Story::silent_wrong_result);
   world.faulty.clear();

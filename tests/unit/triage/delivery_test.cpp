@@ -163,6 +163,23 @@ TEST(Delivery, RunsWithNoAnswerDoNotMakeAFailureFlaky) {
   EXPECT_FALSE(finding.flaky);
 }
 
+TEST(Delivery, RepeatedTrialsThatRunOutOfBudgetLeaveTheFirstRepro) {
+  int cut_short = 0;
+  for (int budget = 30; budget < 80; budget += 4) {
+    World world(Story::compile_error);
+    world.effort.budget = Seconds(budget);
+    world.interfere = [](const Order& order, const fs::path&) {
+      const auto* warm = std::get_if<WarmRun>(&order);
+      const bool is_lucky = warm != nullptr && warm->task.attempt % 2 == 1;
+      return is_lucky ? std::optional(RunResult{{.exit_code = 0}}) : std::nullopt;
+    };
+    const Finding finding = world.run().at(0);
+    cut_short += static_cast<int>(finding.flaky && finding.unfinished == "budget");
+    EXPECT_EQ(finding.reduction.value().ops_after, 1) << budget;
+  }
+  EXPECT_GT(cut_short, 0);
+}
+
 TEST(Delivery, NoVerdictIsStoredForARunThatWasKilled) {
   World world(Story::compile_error);
   world.interfere = [](const Order& order, const fs::path&) {

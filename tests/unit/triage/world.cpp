@@ -48,6 +48,12 @@ std::string own_traceback(const std::string& error) {
          error + "\n";
 }
 
+std::string measured(double relative, double rounding, double absolute) {
+  return fmt::format(R"({{"event":"measured","time":2,"graph":1,"epsilon":1e-7,"found":[)"
+                     R"({{"what":"output","kind":"values","absolute":{},"relative":{},"rounding":{}}}]}})",
+                     absolute, relative, rounding);
+}
+
 std::string as_json(const std::string& text) { return replace_all(python_quote(text), "\\x0a", "\\n"); }
 
 void write_capture(const fs::path& folder, const std::vector<std::string>& events, std::int64_t calls, bool compiled) {
@@ -93,6 +99,7 @@ std::vector<std::string> World::events(bool checked) const {
         began, as_json(job_result(true).output)));
   } else if (checked) {
     all.push_back(fmt::format(R"({{"event":"checked","time":{},"graph":1,"random":false}})", began));
+    all.push_back(measured(1e-7, 1e-7, 0.5));
   }
   if (checked && story != Story::compile_error && story != Story::own_error && !faulty.empty()) {
     all.push_back(fmt::format(
@@ -123,7 +130,7 @@ RunResult World::by_the_story(const Order& order, const fs::path& capture) const
     write_capture(
         capture, compiled ? events(rerun_variable(order, "TORCHTRIAGE_CHECK").has_value()) : std::vector<std::string>{},
         calls, compiled);
-    return job_result(compiled);
+    return job_result(compiled && rerun_variable(order, "TORCHTRIAGE_ONLY") != "{}");
   }
   const auto* warm = std::get_if<WarmRun>(&order);
   const Script* script = compiled_script(order);

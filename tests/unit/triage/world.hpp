@@ -35,6 +35,9 @@ std::string own_traceback(const std::string& error);
 void write_capture(const fs::path& folder, const std::vector<std::string>& events, std::int64_t calls,
                    bool compiled = true);
 
+/// The record of a value that differs from eager without being wrong.
+std::string measured(double relative, double rounding, double absolute);
+
 std::string as_json(const std::string& text);
 
 /// A job whose one graph is a chain of ops, and a lab in which it and all scripts behave as the story says.
