@@ -66,8 +66,9 @@ lint-python: $(LINT_VENV)/installed
 	$(LINT_VENV)/bin/mypy
 
 # clang-tidy cannot read GCC's precompiled headers, so the clang beside it makes its own. They save a third of its time.
+# It reads the code with fmt 11 where .ci/run has installed that, so that both ends of the range are compiled.
 lint-cpp: build-packages lint-packages
-	@cmake -S . -B $(BUILD)/clang -G Ninja -DCMAKE_CXX_COMPILER=$$(dirname $$(realpath $(CLANG_TIDY)))/clang++ >/dev/null
+	@fmt_DIR=$(abspath $(BUILD))/tools/lib/cmake/fmt cmake -S . -B $(BUILD)/clang -G Ninja -DCMAKE_CXX_COMPILER=$$(dirname $$(realpath $(CLANG_TIDY)))/clang++ >/dev/null
 	@cmake --build $(BUILD)/clang --parallel $(JOBS) --target headers-Og headers-O1 headers-O2 test_headers >/dev/null
 	@echo clang-tidy
 	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) $(CLANG_TIDY) -p $(BUILD)/clang --quiet
