@@ -9,6 +9,7 @@
 
 #include <fmt/format.h>
 
+#include "capture/cells.hpp"
 #include "capture/fallbacks.hpp"
 #include "capture/mismatch.hpp"
 #include "capture/questions.hpp"
@@ -208,6 +209,7 @@ void add_fallbacks(std::vector<Failure>& failures, const Capture& capture, Class
 std::vector<Failure> failures_in(Classifier classifier, const Capture& capture, const Course& course) {
   std::vector<Failure> failures = printed_failures(std::move(classifier), capture, course);
   tie_to_tests(failures, capture, course.ending);
+  tie_to_cells(failures, capture, course.ending);
   add_uncaught(failures, capture, course);
   add_later_crashes(failures, capture);
   for (Failure& failure : failures) {

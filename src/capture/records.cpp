@@ -308,6 +308,8 @@ void add_event(Records& records, const json& event) {
     records.failed.push_back({read_error(event), origins(), texts_of(field(event, "kernels")), arguments_in(event)});
   } else if (kind == "uncaught" || kind == "thread") {
     (kind == "uncaught" ? records.uncaught : records.thread_errors).push_back(read_error(event));
+  } else if (kind == "cell_failed") {
+    records.uncaught.push_back(records.failed_cells.emplace_back(read_error(event)));
   } else if (kind == "test_failed") {
     records.failed_tests.push_back({read_error(event), flag_in(event, "compiled")});
     records.tests_stopped = records.tests_stopped || flag_in(event, "last");

@@ -245,6 +245,8 @@ struct Records {
   /// The errors that ended the process, and those that ended one of its other threads.
   std::vector<ErrorRecord> uncaught;
   std::vector<ErrorRecord> thread_errors;
+  /// The errors that ended a cell of a notebook. They are among `uncaught` too.
+  std::vector<ErrorRecord> failed_cells;
   std::vector<TestRecord> failed_tests;
   std::vector<WarningRecord> warnings;
   /// Each time that a package's inputs began or ceased to fit it: why they do not, or "".

@@ -64,6 +64,8 @@ std::string plain_function(std::string name) {
 
 /// Every model has these methods, so only their file tells them apart.
 std::string with_file(const std::string& function, std::string_view file) {
+  // A cell's number changes as others are added to its notebook.
+  file = file.substr(0, file.starts_with("In[") ? 0 : file.find(":In["));
   const bool has_lasting_name = !file.empty() && !file.starts_with('<') && !rules().generated_file.found_in(file);
   if (!has_lasting_name || (function != "forward" && function != "__call__")) return function;
   return std::string(file.substr(file.rfind('/') + 1)) + " " + function;

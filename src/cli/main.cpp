@@ -11,6 +11,7 @@
 #include "sandbox/interrupt.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
+#include "triage/notebook.hpp"
 
 namespace torchtriage {
 namespace {
@@ -20,6 +21,7 @@ constexpr const char* kExamples = R"(Examples:
   torchtriage run --budget 120 -- pytest test_a.py  spend at most two minutes on minimizing
   torchtriage run --check-results -- python a.py    find a wrong result that nothing reports
   torchtriage run model.pt2                         the same for an exported program
+  torchtriage run train.ipynb                       the same for a notebook
   torchtriage resume torchtriage-out                carry on after Ctrl-C or a spent budget
   torchtriage verify torchtriage-out --python nightly/bin/python
   torchtriage explain torchtriage-out               find the guilty pass and workarounds; complete issue.md
@@ -161,10 +163,11 @@ void declare_single_runs(CLI::App& app, Arguments& given) {
   add_changeable(run, given);
   run.add_option("--label", given.job.label, "Tells this job from others with the same command")->option_text("TEXT");
   run.add_flag("--no-minimize", given.deferred, "Only classify, and leave the rest to resume");
-  run.add_option("--python", given.python, "For a saved model: the interpreter (default: python)")->option_text("PATH");
+  run.add_option("--python", given.python, "For a notebook or saved model: the interpreter (default: python)")
+      ->option_text("PATH");
   run.add_option("--inputs", given.inputs, "For a saved model: a tuple of inputs, saved by torch.save")
       ->option_text("FILE");
-  run.add_option("COMMAND", given.names, "The command, after --; or a saved model, MODEL.pt2");
+  run.add_option("COMMAND", given.names, "The command, after --; or NOTEBOOK.ipynb; or a saved model, MODEL.pt2");
 
   CLI::App& resume = *app.add_subcommand("resume", "Carry on an interrupted minimization or batch");
   resume.add_option("DIR", given.path, "The output folder of a run or batch")->required();
@@ -244,10 +247,14 @@ int run(Arguments& given, Effort effort) {
   Job& job = given.job;
   if (job.command.empty() && given.names.size() == 1 && given.names[0].ends_with(".pt2")) {
     job.model = {given.names[0], given.python, given.inputs};
+  } else if (job.command.empty() && given.names.size() == 1 && given.names[0].ends_with(".ipynb") &&
+             given.inputs.empty()) {
+    job.command = command_for_notebook(given.names[0], given.python);
   } else if (job.command.empty() || !given.names.empty()) {
     throw UsageError("put the command after --, as in: torchtriage run -- python train.py");
   } else if (!given.python.empty() || !given.inputs.empty()) {
-    throw UsageError("--python and --inputs go with a saved model, as in: torchtriage run MODEL.pt2");
+    throw UsageError(
+        "--python goes with a notebook or a saved model, and --inputs with a model: torchtriage run MODEL.pt2");
   }
   return command_run(job, given.out, effort, given.json);
 }

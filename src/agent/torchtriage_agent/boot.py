@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-TEST_RUNNER, PROBES = "_pytest.runner", "torch._inductor.cpu_vec_isa"
+PROBES = "torch._inductor.cpu_vec_isa"
+# Libraries that run the user's code and catch its errors, each with the agent's module that follows it.
+RUNNERS = {"_pytest.runner": "pytest_ids", "IPython.core.interactiveshell": "cells"}
 # The garbage collector finds nothing in these imports, and takes a third of their time.
 LARGE = ("torch", "torch._dynamo", "torch._inductor.compile_fx")
 
@@ -62,9 +64,9 @@ class PatchingFinder:
 
             interpreter.announce(self.folder)
         hooked = any(hook.module == name for hook in self.hooks)
-        runs_tests = name == TEST_RUNNER and bool(self.folder)
+        follower = RUNNERS.get(name) if self.folder else None
         probes = os.environ.get("TORCHTRIAGE_PROBES", "") if name == PROBES else ""
-        if not (hooked or runs_tests or probes or name in LARGE) or name in self.finding:
+        if not (hooked or follower or probes or name in LARGE) or name in self.finding:
             return None
         self.finding.add(name)
         self.found.add(name)
@@ -93,10 +95,8 @@ class PatchingFinder:
                 from . import compat_toolchain
 
                 compat_toolchain.share_probes(module, probes)
-            if runs_tests:
-                from . import pytest_ids
-
-                pytest_ids.install(module)
+            if follower:
+                importlib.import_module("." + follower, __package__).install(module)
             if hooked:
                 self.install_hooks(name, module)
 

@@ -14,11 +14,12 @@ from typing import Any, Callable
 
 import torch
 
-from . import compat, journal, settings
+from . import cells, compat, journal, settings
 from .names import is_installed
 from .recipes import Recipe
 
 MAX_CALLS_OF_A_FUNCTION, MAX_PROGRAM_BYTES = 64, 16 << 20
+RUNNERS = ("pytest", "__main__.py")
 _recorded: collections.Counter[int] = collections.Counter()
 _steps = itertools.count(1)
 _modules_seen: tuple[int, list[str]] = (0, [])
@@ -109,21 +110,24 @@ def record_program() -> None:
     """The text of the user's modules, now: the program may go on to change its own files."""
     global _modules_seen
     main = _file_of("__main__")
-    if not main or "-packages" + os.sep in main or os.path.basename(main) in ("pytest", "__main__.py"):
+    if not cells.scripts and (not main or "-packages" + os.sep in main or os.path.basename(main) in RUNNERS):
         _record_caller()
         return
     ours = ("torchtriage_agent", "sitecustomize", "__mp_main__")
     names = [name for name in list(sys.modules) if _file_of(name) and not name.startswith(ours)]
     local = [name for name in names if not is_installed(name)]
-    if _modules_seen == (os.getpid(), local):
+    if _modules_seen == (seen := (os.getpid(), [*local, *cells.scripts])):
         return
-    _modules_seen = os.getpid(), local
+    _modules_seen = seen
     modules, room = {}, MAX_PROGRAM_BYTES
     for name in local:
         if os.path.isfile(_file_of(name)) and (room := room - os.path.getsize(_file_of(name))) > 0:
             with tokenize.open(_file_of(name)) as file:
                 modules[name] = {"text": file.read(), "package": sys.modules[name].__package__ or ""}
-    journal.current().write("program", modules=modules, argv=sys.argv, folder=os.getcwd(), **_ranks())
+    if cells.scripts:
+        modules["__main__"] = {"text": cells.program(), "package": ""}
+    argv = sys.argv[:1] if cells.scripts else sys.argv
+    journal.current().write("program", modules=modules, argv=argv, folder=os.getcwd(), **_ranks())
 
 
 def _ranks() -> dict[str, Any]:

@@ -9,20 +9,16 @@ import functools
 import inspect
 import re
 import sys
-import textwrap
 from types import ModuleType
 from typing import Any, Callable
 
+from .cells import source_of
 from .names import Unnameable, is_installed
 from .scopes import ScopedRewriter
 from .unparsing import unparse
 
 COMPILES = re.compile(r"(torch\.compile|[\w.]*dynamo\.optimize)(\(|$)")
-
-
-@functools.lru_cache(maxsize=None)
-def _source_of(definition: Any) -> str:
-    return textwrap.dedent(inspect.getsource(definition))
+_source_of = functools.lru_cache(maxsize=None)(source_of)
 
 
 def tree_of(value: Any) -> Any:

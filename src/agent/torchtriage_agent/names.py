@@ -13,13 +13,13 @@ import operator as operators
 import os
 import sys
 import sysconfig
-import textwrap
 from types import ModuleType
 from typing import Any
 
 import torch
 
 from . import compat, compat_objects
+from .cells import source_of
 from .syntax import tidy
 from .unparsing import unparse
 
@@ -60,10 +60,6 @@ def is_installed(module: str) -> bool:
     path = fields.get("__file__") or next(iter(fields.get("__path__") or ()), None)
     in_library = path is None or "-packages" + os.sep in path or path.startswith(sysconfig.get_path("stdlib"))
     return in_library or module.partition(".")[0] == "torch"
-
-
-def _source_of(definition: Any) -> str:
-    return textwrap.dedent(inspect.getsource(definition))
 
 
 class Names:
@@ -114,7 +110,7 @@ class Names:
 
     def of_decorated(self, function: Any, layers: int) -> str:
         """What this many of a function's decorators made of it, counted from the innermost."""
-        outer = max(len(ast.parse(_source_of(function)).body[0].decorator_list) - layers, 0)  # type: ignore[attr-defined]
+        outer = max(len(ast.parse(source_of(function)).body[0].decorator_list) - layers, 0)  # type: ignore[attr-defined]
         if is_installed(function.__module__):
             return self.import_from(function.__module__, function.__name__) + ".fn" * outer
         name = self._define(function)
@@ -173,7 +169,7 @@ class Names:
     def _define(self, value: Any, operator_part: str = "") -> str:
         """Carries one of the user's functions or classes over, after everything that it refers to."""
         try:
-            tree = ast.parse(_source_of(value)).body[0]
+            tree = ast.parse(source_of(value)).body[0]
         except (OSError, TypeError, SyntaxError) as error:
             raise Unnameable(type(value).__name__) from error
         if not isinstance(tree, (ast.FunctionDef, ast.ClassDef)) or tree.name != value.__name__:
