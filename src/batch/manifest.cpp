@@ -6,6 +6,7 @@
 
 #include "batch/manifest_text.hpp"
 #include "support/json.hpp"
+#include "support/saved_text.hpp"
 
 namespace torchtriage {
 namespace {
@@ -33,12 +34,8 @@ BatchJob read_job(const Json& entry) {
   return job;
 }
 
-std::vector<BatchJob> read_json(std::vector<std::string> lines) {
-  // No line of JSON begins with #, since its strings end on the line where they begin.
-  for (std::string& line : lines) {
-    if (line.find('#') == line.find_first_not_of(" \t")) line.clear();
-  }
-  const Json manifest = Json::parse(join(lines, "\n"), nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+std::vector<BatchJob> read_json(const std::vector<std::string>& lines) {
+  const Json manifest = parse_commented_json(lines);
   const Json& entries = manifest.is_object() ? manifest.at("jobs") : manifest;
   if (!entries.is_array()) throw UsageError("its jobs are not a list");
   std::vector<BatchJob> jobs;
@@ -61,7 +58,7 @@ std::vector<BatchJob> read_shell(const std::vector<std::string>& lines) {
 }  // namespace
 
 std::vector<BatchJob> parse_manifest(std::string_view text) {
-  const std::vector<std::string> lines = manifest_lines(text);
+  const std::vector<std::string> lines = saved_lines(text);
   std::vector<BatchJob> jobs = is_meant_as_json(lines) ? read_json(lines) : read_shell(lines);
   if (jobs.empty()) throw UsageError("it lists no command");
   return jobs;

@@ -3,39 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include <boost/locale/encoding_utf.hpp>
 #include <fmt/format.h>
 #include <re2/re2.h>
 
 #include "support/errors.hpp"
-#include "support/text.hpp"
+#include "support/saved_text.hpp"
 
 namespace torchtriage {
 namespace {
-
-std::string decoded(std::string_view bytes) {
-  namespace conv = boost::locale::conv;
-  const bool little = bytes.starts_with("\xff\xfe");
-  const bool wide = (little || bytes.starts_with("\xfe\xff")) && bytes.size() % 2 == 0;
-  std::u16string units;
-  for (std::size_t at = 0; wide && at < bytes.size(); at += 2) {
-    const auto byte = [&](bool second) { return static_cast<unsigned char>(bytes[at + (second ? 1 : 0)]); };
-    units += static_cast<char16_t>(byte(little) << 8U | byte(!little));
-  }
-  try {
-    std::string text =
-        wide ? conv::utf_to_utf<char>(units, conv::stop) : conv::utf_to_utf<char>(std::string(bytes), conv::stop);
-    if (text.find('\0') == std::string::npos) return text;
-  } catch (const conv::conversion_error&) {
-    // Refused below.
-  }
-  throw UsageError("it is not text in UTF-8");
-}
-
-bool says_nothing(const std::string& line) {
-  static const RE2 kBlankOrComment(R"(\s*(?:#.*)?)", RE2::Latin1);
-  return RE2::FullMatch(line, kBlankOrComment);
-}
 
 /// A command with what its quotes and backslashes protect turned into underscores, and without its comment.
 struct Outline {
@@ -83,22 +58,6 @@ const char* fault_in(const std::string& command, const Outline& outline) {
 }
 
 }  // namespace
-
-std::vector<std::string> manifest_lines(std::string_view bytes) {
-  static const RE2 kFence(R"(\s*(?:```+|~~~+)[\w ]*)", RE2::Latin1);
-  // Files that were joined have a byte order mark each.
-  const std::string text =
-      replace_all(replace_all(replace_all(decoded(bytes), "\xef\xbb\xbf", ""), "\r\n", "\n"), "\r", "\n");
-  const auto views = lines_of(text);
-  std::vector<std::string> lines(views.begin(), views.end());
-  const auto is_fence = [](const std::string& line) { return RE2::FullMatch(line, kFence); };
-  const auto first = std::ranges::find_if_not(lines, says_nothing);
-  const auto last = std::find_if_not(lines.rbegin(), lines.rend(), says_nothing);
-  if (first != lines.end() && is_fence(*first) && is_fence(*last)) *first = *last = "";
-  if (const auto fence = std::ranges::find_if(lines, is_fence); fence != lines.end())
-    throw UsageError(fmt::format("line {}: a Markdown fence has to enclose the whole", fence - lines.begin() + 1));
-  return lines;
-}
 
 bool is_meant_as_json(const std::vector<std::string>& lines) {
   static const RE2 kOpening(R"(^\s*(?:[\[{]|//|/\*))", RE2::Latin1);

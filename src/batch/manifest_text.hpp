@@ -1,15 +1,11 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace torchtriage {
 
 // The text of a manifest as people save it. Each of these throws UsageError rather than guess.
-
-/// Its lines in UTF-8, whatever ends them. The lines of a Markdown fence around the whole are made empty.
-std::vector<std::string> manifest_lines(std::string_view bytes);
 
 /// Whether the lines are meant as JSON, well-formed or not.
 bool is_meant_as_json(const std::vector<std::string>& lines);

@@ -9,6 +9,7 @@
 #include "classify/identity.hpp"
 #include "classify/line_reader.hpp"
 #include "classify/rules.hpp"
+#include "classify/stack.hpp"
 #include "classify/text.hpp"
 #include "classify/traceback.hpp"
 #include "classify/wording.hpp"
@@ -30,6 +31,15 @@ std::optional<Finding> diagnose_fragment(const Excerpt& excerpt) {
   if (!excerpt.text.starts_with("torch.") && !(last_line && named_type)) return std::nullopt;
   finding->standing = std::max(finding->standing, Standing::hint);
   return finding;
+}
+
+/// Without its beginning, a stack that runs through the compiler's machinery cannot show that the fault is the user's.
+void doubt_if_headless(Failure& failure) {
+  if (failure.kind != FailureClass::user_error || !rules().machinery_frame.found_in(describe(failure.stack))) return;
+  failure.kind = FailureClass::unknown;
+  failure.next_step = "Classify the whole log: the frames that tell whose error this is are missing from this one.";
+  failure.spot.clear();
+  sign(failure, "", failure.gist);
 }
 
 std::optional<Finding> diagnose(const Excerpt& excerpt) {
@@ -56,6 +66,7 @@ std::vector<Finding> diagnose_all(std::vector<Excerpt> excerpts, const std::opti
     if (ending || !excerpt.ends_log) excerpt.text += '\n';
     std::optional<Finding> finding = diagnose(excerpt);
     if (!finding) continue;
+    if (!ending && excerpt.kind == Excerpt::Kind::fragment) doubt_if_headless(finding->failure);
     finding->position = excerpt.first_seen;
     finding->failure.rank = excerpt.rank;
     // PyTorch prints a suppressed error twice, and only its logger's prefix ties the second to the first.
@@ -133,10 +144,11 @@ std::string last_lines(std::string_view tail) {
 
 struct Classifier::State {
   explicit State(ClassifyOptions options)
-      : collector(options.graph_breaks), reader([this](std::string_view line) { collector.add(line); }) {}
+      : collector(options.graph_breaks), reader([this](std::string_view line) { collector.add(line, source); }) {}
 
   Collector collector;
   LineReader reader;
+  uint64_t source = 0;
 };
 
 Classifier::Classifier(ClassifyOptions options) : state_(std::make_unique<State>(options)) {}
@@ -144,7 +156,10 @@ Classifier::Classifier(Classifier&&) noexcept = default;
 Classifier& Classifier::operator=(Classifier&&) noexcept = default;
 Classifier::~Classifier() = default;
 
-void Classifier::feed(std::string_view bytes) { state_->reader.feed(bytes); }
+void Classifier::feed(std::string_view text, std::uint64_t source) {
+  state_->source = source;
+  state_->reader.feed(text);
+}
 
 std::vector<Failure> Classifier::finish(const std::optional<Ending>& ending) {
   state_->reader.finish();
@@ -156,6 +171,14 @@ std::vector<Failure> Classifier::finish(const std::optional<Ending>& ending) {
     std::erase_if(findings, is_fatal);
   } else if (ending && std::ranges::none_of(findings, is_fatal)) {
     findings.push_back({unexplained(*ending)});
+  }
+  const auto says_nothing_of_the_compiler = [](const Finding& finding) {
+    return finding.failure.kind == FailureClass::user_error || finding.standing == Standing::victim;
+  };
+  if (const auto& trace = state_->collector.trace();
+      trace && !ending && std::ranges::all_of(findings, says_nothing_of_the_compiler)) {
+    // A frame may be that of a stack which was printed for another reason, and then a whole error says more.
+    if (findings.empty() || !trace->rule->quoted_by.empty()) findings.push_back(diagnose_trace(*trace));
   }
   weigh(findings);
 

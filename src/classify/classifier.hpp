@@ -30,7 +30,8 @@ class Classifier {
   Classifier& operator=(Classifier&&) noexcept;
   ~Classifier();
 
-  void feed(std::string_view bytes);
+  /// `text` is UTF-8, perhaps with stray bytes. Whole lines of several sources may come in turns, and are read apart.
+  void feed(std::string_view text, std::uint64_t source = 0);
 
   /// Each distinct failure once, root cause first. A run that exited 0 has only fallbacks, whatever tracebacks it
   /// printed; a run that ended in any other way has at least one fatal failure.

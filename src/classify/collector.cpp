@@ -40,7 +40,11 @@ constexpr auto kLandmarks = std::to_array<std::string_view>({"Traceback (most re
                                                              "it/s,",
                                                              "s/it]",
                                                              "s/it,",
-                                                             ": in "});
+                                                             ": in ",
+                                                             "= FAILURES =",
+                                                             "_____",
+                                                             "Error: ",
+                                                             ".exc."});
 
 constexpr uint64_t landmark(std::string_view text) {
   return uint64_t{1} << (std::ranges::find(kLandmarks, text) - kLandmarks.begin());
@@ -60,16 +64,22 @@ constexpr uint64_t kNesting = landmark("exception occurred in a subprocess") |
 constexpr uint64_t kDueTo = landmark("due to:");
 constexpr uint64_t kCaught =
     landmark("Exception ignored ") | landmark("--- Logging error ---") | landmark("while attempting to run meta");
+constexpr uint64_t kErrorName = landmark("Error: ");
 constexpr uint64_t kProgress = landmark("it/s]") | landmark("it/s,") | landmark("s/it]") | landmark("s/it,");
 
 const KeywordFilter& keyword_filter() {
   static const KeywordFilter filter = [] {
     std::vector<std::string> keywords(kLandmarks.begin(), kLandmarks.end());
     for (const NoticeRule& rule : rules().notices) keywords.push_back(rule.keyword);
+    keywords.insert(keywords.end(), rules().trace_keywords.begin(), rules().trace_keywords.end());
     return KeywordFilter(std::move(keywords));
   }();
   return filter;
 }
+
+uint64_t notice_keywords() { return ((uint64_t{1} << rules().notices.size()) - 1) << kLandmarks.size(); }
+
+uint64_t trace_keywords() { return ~uint64_t{0} << (kLandmarks.size() + rules().notices.size()); }
 
 bool is_pytest_title(std::string_view text) {
   return text.starts_with("__") && text.ends_with("__") && contains(text, "_ ");
@@ -104,25 +114,71 @@ bool is_recovered(const LogLine& line) { return line.level != 0 && line.level !=
 
 }  // namespace
 
-void Collector::add(std::string_view raw_line) {
-  if (raw_line.size() < 6 && writers_.empty()) {
-    ++line_number_;
-    return;
+void Collector::add(std::string_view raw_line, uint64_t source) {
+  window_.push(raw_line, source);
+  if (window_.is_full()) take_line();
+}
+
+bool Collector::learn_margin(const LogLine& line, uint64_t keywords) {
+  if ((keywords & ~(kProgress | trace_keywords())) == 0 || line.level != 0) return false;
+  const auto is_read = [this](std::string_view text) {
+    return exception_shape(text) == ExceptionShape::certain ||
+           match_notice(text, keyword_filter().find(text)) != nullptr;
+  };
+  if (line.text.starts_with("File ") || line.text.starts_with("Traceback") ||
+      exception_shape(line.text) == ExceptionShape::certain) {
+    return false;
   }
-  LogLine line = strip_prefixes(raw_line);
-  uint64_t keywords = keyword_filter().find(line.text);
+  if (margins_.learn_at_landmark(window_, line.text)) return true;
+  return (keywords & (kErrorName | notice_keywords())) != 0 && !is_read(line.text) &&
+         margins_.learn_from_neighbours(window_, is_read);
+}
+
+LogLine Collector::without_prefixes(uint64_t& keywords) {
+  auto [line, margin] = margins_.strip(window_.line());
+  keywords = keyword_filter().find(line.text);
+  if (learn_margin(line, keywords)) {
+    std::tie(line, margin) = margins_.strip(window_.line());
+    keywords = keyword_filter().find(line.text);
+  }
   if ((keywords & kProgress) != 0) {
     // A progress bar does not end its line, so the next message follows it directly.
     const size_t rate = std::min(line.text.find("it/s"), line.text.find("s/it"));
-    const size_t end = line.text.find(']', rate);
-    if (end != std::string_view::npos) {
+    if (const size_t end = line.text.find(']', rate); end != std::string_view::npos) {
       line = strip_prefixes(line.text.substr(end + 1));
-      if (line.text.empty()) return;
-      keywords = keyword_filter().find(line.text);
+      keywords = line.text.empty() ? kProgress : keyword_filter().find(line.text) & ~kProgress;
     }
   }
+  line.writer += window_.source();
+  // A logger puts its margin before the first line of a message only, and the others belong with that one.
+  if (margin != 0 && (writers_.contains(line.writer + margin) || keywords == 0 || margins_.goes_on(window_)))
+    line.writer += margin;
+  return line;
+}
+
+void Collector::note_trace(const LogLine& line, uint64_t keywords) {
+  if (trace_ || (keywords & trace_keywords()) == 0 || is_recovered(line)) return;
+  const auto writer = writers_.find(line.writer);
+  // A traceback with its heading speaks for itself.
+  if (writer != writers_.end() && writer->second.error.open && writer->second.error.excerpt.kind == Kind::traceback &&
+      !writer->second.error.named)
+    return;
+  const auto rule = std::ranges::find_if(rules().traces, [&](const auto& one) { return one.line.found_in(line.text); });
+  if (rule != rules().traces.end()) trace_ = {&*rule, std::string(line.text), line.rank};
+}
+
+void Collector::take_line() {
+  window_.advance();
+  if (window_.line().size() < 6 && writers_.empty()) {
+    ++line_number_;
+    return;
+  }
+  uint64_t keywords = 0;
+  const LogLine line = without_prefixes(keywords);
+  if (line.text.empty() && keywords == kProgress) return;
   if (line.text.starts_with("```")) return;
   ++line_number_;
+  note_trace(line, keywords);
 
   const NoticeRule* notice = match_notice(line.text, keywords);
   const auto known = writers_.find(line.writer);
@@ -157,6 +213,7 @@ void Collector::add(std::string_view raw_line) {
 }
 
 std::vector<Excerpt> Collector::finish() {
+  while (window_.has_more()) take_line();
   std::vector<Draft*> drafts;
   for (auto& [id, writer] : writers_) drafts.insert(drafts.end(), {&writer.error, &writer.notice});
   std::ranges::sort(drafts, {}, [](const Draft* draft) { return draft->excerpt.first_seen; });
@@ -172,7 +229,7 @@ std::vector<Excerpt> Collector::finish() {
 }
 
 const NoticeRule* Collector::match_notice(std::string_view text, uint64_t keywords) const {
-  for (uint64_t left = keywords >> kLandmarks.size(); left != 0; left &= left - 1) {
+  for (uint64_t left = (keywords & notice_keywords()) >> kLandmarks.size(); left != 0; left &= left - 1) {
     const NoticeRule& rule = rules().notices[std::countr_zero(left)];
     if ((rule.role == NoticeRole::graph_break && !graph_breaks_) || !rule.line.found_in(text)) continue;
     // Some settings raise a fallback's words as an exception, and then the program did not go on.
@@ -218,8 +275,6 @@ void Collector::begin_traceback(Writer& writer, const LogLine& line) {
   }
   open(error, Kind::traceback, line);
   error.excerpt.handled = line.level != 0 || (writer.previous & kCaught) != 0;
-  // IPython writes the exception's type there.
-  if (!continues && exception_shape(before) == ExceptionShape::none) error.margin = before;
 }
 
 void Collector::begin_other(Writer& writer, const LogLine& line, uint64_t keywords) {
@@ -246,7 +301,6 @@ void Collector::open(Draft& draft, Kind kind, const LogLine& line) {
   close(draft);
   draft.open = true;
   draft.has_traceback = draft.named = false;
-  draft.margin.clear();
   draft.quote_depth = line.quote_depth;
   draft.plain_lines = draft.plain_bytes = 0;
   draft.excerpt.kind = kind;
@@ -275,7 +329,7 @@ void Collector::append(Draft& draft, const LogLine& line, uint64_t keywords) {
 
   std::string& text = draft.excerpt.text;
   if (marked) text += "> ";
-  text += draft.margin.empty() ? line.text : strip_similar_prefix(line.text, draft.margin);
+  text += line.text;
   text += '\n';
   if (text.size() > kExcerptBytes) {
     // Of a very deep stack, the outermost and the innermost frames matter.

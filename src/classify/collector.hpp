@@ -8,6 +8,7 @@
 
 #include "classify/excerpt.hpp"
 #include "classify/log_line.hpp"
+#include "classify/margins.hpp"
 
 namespace torchtriage::classification {
 
@@ -17,12 +18,15 @@ class Collector {
  public:
   explicit Collector(bool graph_breaks) : graph_breaks_(graph_breaks) {}
 
-  void add(std::string_view raw_line);
+  /// Lines of different sources never belong to one excerpt.
+  void add(std::string_view raw_line, uint64_t source);
   /// In order of first appearance.
   std::vector<Excerpt> finish();
   /// Whether any was dropped for lack of room.
   bool lost_errors() const { return lost_writers_ || errors_.has_lost(); }
   bool lost_notices() const { return notices_.has_lost(); }
+  /// The first line that shows the compiler failing, whether or not an excerpt holds it.
+  const std::optional<Trace>& trace() const { return trace_; }
 
  private:
   /// An excerpt that is still growing.
@@ -32,8 +36,6 @@ class Collector {
     bool has_traceback = false;
     /// It has got as far as an exception.
     bool named = false;
-    /// What stood before `Traceback`: perhaps a prefix of unknown form, which the other lines will have too.
-    std::string margin;
     int quote_depth = 0;
     /// Lines and bytes since the last frame or heading.
     size_t plain_lines = 0;
@@ -49,6 +51,11 @@ class Collector {
     uint64_t previous = 0;
   };
 
+  void take_line();
+  /// The window's line, and its keywords.
+  LogLine without_prefixes(uint64_t& keywords);
+  bool learn_margin(const LogLine& line, uint64_t keywords);
+  void note_trace(const LogLine& line, uint64_t keywords);
   const NoticeRule* match_notice(std::string_view text, uint64_t keywords) const;
   Writer* add_writer(uint64_t id);
   void begin_traceback(Writer& writer, const LogLine& line);
@@ -58,6 +65,9 @@ class Collector {
   void close(Draft& draft);
 
   bool graph_breaks_;
+  LineWindow window_;
+  Margins margins_;
+  std::optional<Trace> trace_;
   uint64_t line_number_ = 0;
   std::unordered_map<uint64_t, Writer> writers_;
   bool lost_writers_ = false;

@@ -10,6 +10,14 @@
 namespace torchtriage::classification {
 
 struct NoticeRule;
+struct TraceRule;
+
+/// One line that is left of a failure: a frame of the compiler, or a toolchain's error.
+struct Trace {
+  const TraceRule* rule = nullptr;
+  std::string line;
+  std::optional<int> rank;
+};
 
 /// Consecutive lines of one writer that may describe a failure, without their prefixes.
 struct Excerpt {

@@ -46,6 +46,9 @@ std::optional<Finding> diagnose_traceback(std::string_view text, bool fragment);
 /// The fallback or hint that a notice gives.
 std::optional<Finding> diagnose_notice(const Excerpt& excerpt);
 
+/// What a single line says, where the rest of the error is missing.
+Finding diagnose_trace(const Trace& trace);
+
 /// For a run of which only the ending is known.
 Failure unexplained(const Ending& ending);
 

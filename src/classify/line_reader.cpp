@@ -1,17 +1,14 @@
 #include "classify/line_reader.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <cstring>
 
 namespace torchtriage::classification {
 namespace {
 
-constexpr size_t kSampleSize = 256;
 constexpr size_t kKeptEnd = 4096;
 constexpr size_t kTailSize = 4096;
-constexpr size_t kDecodeStep = size_t{64} * 1024;
 constexpr char kEscape = '\x1b';
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
@@ -31,7 +28,9 @@ size_t find_control(std::string_view text, size_t at) {
 /// The position after the terminal escape sequence whose second byte is at `at`.
 size_t skip_escape(std::string_view line, size_t at) {
   if (at == line.size()) return at;
-  if (line[at] == ']') return std::min(line.find_first_of("\a\x1b", at), line.size());
+  // Jenkins writes its notes as concealed text, and Buildkite its times as a command to the terminal.
+  if (line.substr(at).starts_with("[8m")) return std::min(line.find(kEscape, at), line.size());
+  if (line[at] == ']' || line[at] == '_') return std::min(line.find_first_of("\a\x1b", at), line.size());
   if (line[at] == '[') ++at;
   while (at < line.size() && line[at] >= 0x20 && line[at] < 0x40) ++at;
   return std::min(at + 1, line.size());
@@ -59,57 +58,9 @@ void use_plain_spaces(std::string& line) {
   line.resize(size);
 }
 
-char* write_utf8(char32_t code, char* out) {
-  if (code < 0x80) {
-    *out++ = static_cast<char>(code);
-    return out;
-  }
-  const int continuations = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  *out++ = static_cast<char>(0xFF80U >> continuations | code >> (6 * continuations));
-  for (int shift = 6 * (continuations - 1); shift >= 0; shift -= 6) {
-    *out++ = static_cast<char>(0x80 | (code >> shift & 0x3F));
-  }
-  return out;
-}
-
-/// Converts whole characters and returns the number of bytes that they took.
-size_t utf16_to_utf8(std::string_view bytes, bool big_endian, std::string& text) {
-  const size_t high = big_endian ? 0 : 1;
-  const auto unit = [&](size_t at) -> char32_t {
-    return static_cast<unsigned char>(bytes[at + high]) << 8 | static_cast<unsigned char>(bytes[at + 1 - high]);
-  };
-  text.resize(bytes.size() * 2);
-  char* out = text.data();
-  size_t at = 0;
-  for (; at + 2 <= bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800) {
-      if (at + 4 > bytes.size()) break;
-      if ((unit(at + 2) & 0xFC00) != 0xDC00) continue;
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
-    }
-    out = write_utf8(code, out);
-  }
-  text.resize(out - text.data());
-  return at;
-}
-
 }  // namespace
 
-void LineReader::feed(std::string_view bytes) {
-  if (encoding_ == Encoding::undecided) {
-    const std::string_view sample = bytes.substr(0, kSampleSize - undecoded_.size());
-    undecoded_ += sample;
-    if (undecoded_.size() < kSampleSize) return;
-    bytes.remove_prefix(sample.size());
-    choose_encoding();
-  }
-  decode(bytes);
-}
-
 void LineReader::finish() {
-  if (encoding_ == Encoding::undecided) choose_encoding();
   if (!partial_line_.empty()) emit(partial_line_, true);
   partial_line_.clear();
 }
@@ -127,37 +78,8 @@ std::string LineReader::tail() const {
   return text;
 }
 
-// Without a byte order mark, UTF-16 shows as a zero in every other byte.
-void LineReader::choose_encoding() {
-  std::string sample;
-  sample.swap(undecoded_);
-  std::array<size_t, 2> zeros{};
-  for (size_t i = 0; i < sample.size(); ++i) zeros[i % 2] += sample[i] == '\0' ? 1 : 0;
-  const auto mostly_zero = [&](size_t side) {
-    return zeros[side] > sample.size() / 4 && zeros[1 - side] <= sample.size() / 16;
-  };
-  // A mark followed by text without any zero is a pair of stray bytes.
-  if ((sample.starts_with("\xFF\xFE") && zeros[1] > 0) || mostly_zero(1)) {
-    encoding_ = Encoding::utf16_little;
-  } else if ((sample.starts_with("\xFE\xFF") && zeros[0] > 0) || mostly_zero(0)) {
-    encoding_ = Encoding::utf16_big;
-  } else {
-    encoding_ = Encoding::utf8;
-  }
-  decode(sample);
-}
-
-void LineReader::decode(std::string_view bytes) {
-  if (encoding_ == Encoding::utf8) return split(bytes);
-  for (size_t at = 0; at < bytes.size(); at += kDecodeStep) {
-    undecoded_ += bytes.substr(at, kDecodeStep);
-    undecoded_.erase(0, utf16_to_utf8(undecoded_, encoding_ == Encoding::utf16_big, decoded_));
-    split(decoded_);
-  }
-}
-
 // A lone carriage return ends a line too, which sets each state of a progress bar apart from what follows it.
-void LineReader::split(std::string_view text) {
+void LineReader::feed(std::string_view text) {
   if (text.empty()) return;
   if (tail_.size() > 2 * kTailSize) tail_.erase(0, tail_.size() - kTailSize);
   tail_ += text.substr(text.size() - std::min(text.size(), kTailSize));

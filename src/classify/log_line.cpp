@@ -45,7 +45,10 @@ size_t glog_size(string_view text, LogLine& line) {
   const size_t end = text.find(']') + 1;
   const size_t after_time = text.find(' ', 8);
   if (after_time >= end) return 0;
-  add_writer(line, text.substr(after_time, end - after_time));
+  const string_view place = text.substr(after_time, end - after_time);
+  // Other programs log in this form too, and pass on a job's errors at any level. They name no folder.
+  if (!contains(place, "/")) return end;
+  add_writer(line, place);
   line.level = text.front();
   return end;
 }
@@ -76,14 +79,6 @@ size_t bracket_size(string_view text, LogLine& line) {
   return end;
 }
 
-/// Ray's and vLLM's `(Worker pid=4242)`.
-size_t process_size(string_view text, LogLine& line) {
-  const string_view tag = text.substr(0, position_after(text, ')'));
-  if (!contains(tag, "pid=")) return 0;
-  add_writer(line, tag);
-  return tag.size();
-}
-
 /// Slurm's `3: `.
 size_t task_size(string_view text, LogLine& line) {
   const size_t end = skip_digits(text, 0);
@@ -93,42 +88,11 @@ size_t task_size(string_view text, LogLine& line) {
   return end + 1;
 }
 
-/// `ERROR` before a timestamp, an old PyTorch's `torch.module: [WARNING]`, or Docker Compose's `trainer-1 |`.
-size_t named_size(string_view text, LogLine& line) {
-  const size_t end = skip(text, 0, [](char c) { return is_word(c) || c == '.' || c == '-'; });
-  const string_view name = text.substr(0, end);
-  const string_view rest = text.substr(end);
-  if (name == "ERROR" || name == "WARNING" || name == "INFO" || name == "DEBUG" || name == "CRITICAL") {
-    return timestamp_size(trim(rest)) > 0 ? end : 0;
-  }
-  if (name.starts_with("torch.") && rest.starts_with(": [") && is_upper(at(rest, 3))) return end + 1;
-  const size_t bar = skip(text, end, [](char c) { return c == ' '; });
-  if (end < 3 || !is_digit(name.back()) || bar == end || at(text, bar) != '|') return 0;
-  if (name[end - 2] != '-' && name[end - 2] != '_') return 0;
-  add_writer(line, name);
-  return bar + 1;
-}
-
-/// The GitHub CLI's `job<tab>step<tab>` before a timestamp.
-size_t job_size(string_view text) {
-  const size_t job = position_after(text, '\t');
-  if (job == 0) return 0;
-  const size_t step = job + position_after(text.substr(job), '\t');
-  return timestamp_size(text.substr(step)) > 0 ? step : 0;
-}
-
-/// Docker's `#12 3.456`.
-size_t build_step_size(string_view text) {
-  const size_t step = skip_digits(text, 1);
-  const size_t seconds = skip_digits(text, step + 1);
-  return step > 1 && at(text, step) == ' ' && at(text, seconds) == '.' ? skip_digits(text, seconds + 1) : 0;
-}
-
-/// Syslog's `Jan 31 12:00:00 host python[4242]:`.
-size_t syslog_size(string_view text) {
-  if (at(text, 3) != ' ' || at(text, 6) != ' ' || timestamp_size(text.substr(7)) == 0) return 0;
-  const size_t end = position_after(text, ']');
-  return end > 0 && at(text, end) == ':' ? end + 1 : 0;
+/// An old PyTorch's `torch.module:`, which stands before `[WARNING]`.
+size_t module_size(string_view text) {
+  if (!text.starts_with("torch.")) return 0;
+  const size_t end = skip(text, 0, [](char c) { return is_word(c) || c == '.'; });
+  return text.substr(end).starts_with(": [") && is_upper(at(text, end + 3)) ? end + 1 : 0;
 }
 
 size_t prefix_size(string_view text, LogLine& line) {
@@ -143,11 +107,8 @@ size_t prefix_size(string_view text, LogLine& line) {
       return text.size() == 1 || text[1] == ' ' ? 1 : 0;
     case '[':
       return bracket_size(text, line);
-    case '(':
-      return process_size(text, line);
     case '#':  // GitHub's `##[error]`.
-      return text.starts_with("##[") ? position_after(text, ']') : build_step_size(text);
-
+      return text.starts_with("##[") ? position_after(text, ']') : 0;
     case '\xEF':  // A byte order mark.
       return text.starts_with("\xEF\xBB\xBF") ? 3 : 0;
     default:
@@ -157,11 +118,7 @@ size_t prefix_size(string_view text, LogLine& line) {
     const size_t size = timestamp_size(text);
     return size > 0 ? size : task_size(text, line);
   }
-  if (!is_letter(text.front())) return 0;
-  size_t size = is_upper(text.front()) ? glog_size(text, line) : 0;
-  if (size == 0) size = syslog_size(text);
-  if (size == 0) size = named_size(text, line);
-  return size > 0 ? size : job_size(text);
+  return is_upper(text.front()) ? glog_size(text, line) : module_size(text);
 }
 
 }  // namespace
@@ -175,19 +132,6 @@ LogLine strip_prefixes(string_view text) {
   }
   line.text = trim(text);
   return line;
-}
-
-string_view strip_similar_prefix(string_view text, string_view prefix) {
-  size_t in_text = 0;
-  for (size_t in_prefix = 0; in_prefix < prefix.size();) {
-    if (is_digit(prefix[in_prefix]) && is_digit(at(text, in_text))) {
-      in_prefix = skip_digits(prefix, in_prefix);
-      in_text = skip_digits(text, in_text);
-    } else if (prefix[in_prefix++] != at(text, in_text++)) {
-      return text;
-    }
-  }
-  return trim(text.substr(in_text));
 }
 
 ExceptionShape exception_shape(string_view text) {

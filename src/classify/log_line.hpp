@@ -19,11 +19,9 @@ struct LogLine {
   int quote_depth = 0;
 };
 
-/// Runs on every line of a log, and so uses no regular expression.
+/// Removes the prefixes that mean something or that only some lines have: ranks, PyTorch's levels, times and quoting.
+/// Margins finds all others. Runs on every line of a log, and so uses no regular expression.
 LogLine strip_prefixes(std::string_view text);
-
-/// Removes `prefix` from `text` if they differ only in their numbers.
-std::string_view strip_similar_prefix(std::string_view text, std::string_view prefix);
 
 enum class ExceptionShape { none, possible, certain };
 

@@ -69,6 +69,14 @@ void load_classes(Rules& all) {
   }
 }
 
+void load_excerpts(Rules& all) {
+  const json excerpts = read("rules/excerpts.json");
+  all.line_start = pattern(excerpts, "line_start");
+  all.trace_keywords = excerpts.at("trace_keywords");
+  for (const json& rule : excerpts.at("traces"))
+    all.traces.push_back({pattern(rule, "line"), text(rule, "quoted_by"), text(rule, "message")});
+}
+
 void load_frames(Rules& all) {
   const json frames = read("rules/frames.json");
   all.torch_file = pattern(frames, "torch_file");
@@ -80,6 +88,7 @@ void load_frames(Rules& all) {
   all.backward_frame = pattern(frames, "backward");
   all.joint_trace_frame = pattern(frames, "joint_trace");
   all.export_frame = pattern(frames, "export");
+  all.machinery_frame = pattern(frames, "machinery");
   all.stages = mappings(frames.at("stages"), "frame", "stage");
 }
 
@@ -112,6 +121,7 @@ const Rules& rules() {
   static const Rules loaded = [] {
     Rules all;
     load_classes(all);
+    load_excerpts(all);
     load_frames(all);
     load_messages(all);
     load_causes(all);

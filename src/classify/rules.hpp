@@ -61,6 +61,16 @@ struct NoticeRule {
   bool launcher = false;
 };
 
+/// Recognizes a line that shows the compiler failing, in a saved log that has no error to read.
+struct TraceRule {
+  /// Its match is the part of the line that matters.
+  Pattern line;
+  /// The beginning of the exception that quotes such lines, if they tell its class.
+  std::string quoted_by;
+  /// Otherwise, what the line is.
+  std::string message;
+};
+
 /// A pattern and the text that goes with it.
 struct Mapping {
   Pattern pattern;
@@ -90,6 +100,11 @@ struct Rules {
   std::map<FailureClass, std::string> next_steps_after_export;
   std::vector<ExceptionRule> exceptions;
   std::vector<NoticeRule> notices;
+  /// A line must hold one of these words before `traces` are tried.
+  std::vector<std::string> trace_keywords;
+  std::vector<TraceRule> traces;
+  /// Text that begins a line when no margin stands before it.
+  Pattern line_start;
 
   Pattern wrapper_type;
   Pattern wrapper_message;
@@ -108,6 +123,7 @@ struct Rules {
   Pattern backward_frame;
   Pattern joint_trace_frame;
   Pattern export_frame;
+  Pattern machinery_frame;
   std::vector<Mapping> stages;
 
   std::vector<DetailRule> details;

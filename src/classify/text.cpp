@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "support/decoding.hpp"
 #include "support/text.hpp"
 
 namespace torchtriage::classification {
@@ -12,29 +13,7 @@ constexpr size_t kReadableWidth = 300;
 
 bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; }
 
-struct Character {
-  char32_t code = 0;
-  /// 0 if the bytes are not UTF-8.
-  size_t size = 0;
-};
-
-Character decode(std::string_view bytes) {
-  const auto lead = static_cast<unsigned char>(bytes.front());
-  if (lead < 0x80) return {lead, 1};
-  if (lead < 0xC2 || lead > 0xF4) return {};
-  const size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  if (bytes.size() < size) return {};
-  char32_t code = lead & (0x7FU >> size);
-  for (const char c : bytes.substr(1, size - 1)) {
-    if (!is_continuation(c)) return {};
-    code = code << 6 | (static_cast<unsigned char>(c) & 0x3FU);
-  }
-  const bool overlong = (size == 3 && code < 0x800) || (size == 4 && code < 0x10000);
-  if (overlong || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) return {};
-  return {code, size};
-}
-
-bool is_invisible(char32_t code) {
+bool is_invisible(int code) {
   return (code < 0x20 && code != '\n') || (code >= 0x7F && code < 0xA0) || code == 0x200B || code == 0xFEFF ||
          code == 0xFFFD;
 }
@@ -74,9 +53,8 @@ std::string visible(std::string_view bytes) {
   std::string text;
   text.reserve(bytes.size());
   while (!bytes.empty()) {
-    const auto [code, size] = decode(bytes);
-    if (code == '\t' || !is_invisible(code)) text += bytes.substr(0, size);
-    bytes.remove_prefix(std::max<size_t>(size, 1));
+    const Character next = take_character(bytes);
+    if (next.code == '\t' || !is_invisible(next.code)) text += next.bytes;
   }
   return text;
 }

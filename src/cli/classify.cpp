@@ -1,28 +1,13 @@
-#include <cerrno>
-#include <cstring>
-#include <memory>
+#include <algorithm>
 
 #include "batch/formats.hpp"
-#include "classify/classifier.hpp"
 #include "cli/commands.hpp"
+#include "logs/stored_log.hpp"
 #include "report/summary.hpp"
 #include "support/json.hpp"
 
 namespace torchtriage {
 namespace {
-
-std::vector<Failure> classify_file(const std::string& name, ClassifyOptions options) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> opened(name == "-" ? nullptr : std::fopen(name.c_str(), "rbe"),
-                                                               std::fclose);
-  std::FILE* file = name == "-" ? stdin : opened.get();
-  Classifier classifier(options);
-  std::vector<char> buffer(std::size_t{1} << 20U);
-  while (file != nullptr && std::feof(file) == 0 && std::ferror(file) == 0) {
-    classifier.feed({buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file)});
-  }
-  if (file == nullptr || std::ferror(file) != 0) throw UsageError("cannot read " + name + ": " + std::strerror(errno));
-  return classifier.finish();
-}
 
 /// The files below a folder, but for hidden ones.
 std::vector<std::string> logs_in(const fs::path& folder) {
@@ -41,30 +26,52 @@ std::vector<std::string> logs_in(const fs::path& folder) {
   return logs;
 }
 
+bool is_folder(const std::string& name) {
+  std::error_code error;
+  return name != "-" && fs::is_directory(name, error);
+}
+
+/// Folders and archives often hold checkpoints beside their logs, and those are left out.
+std::vector<StoredLog> read_logs(const std::string& name, ClassifyOptions options) {
+  std::vector<StoredLog> logs;
+  for (const std::string& file : is_folder(name) ? logs_in(name) : std::vector{name})
+    std::ranges::move(classify_stored(file, options), std::back_inserter(logs));
+  if (std::ranges::none_of(logs, &StoredLog::is_text))
+    throw UsageError(name +
+                     (is_folder(name) ? " holds no text log" : " is no text log, and no archive that holds one"));
+  Console err(stderr);
+  for (const StoredLog& log : logs) {
+    if (!log.is_text) err.print("torchtriage: left out " + one_line(log.name, 300) + ", which is no text");
+    if (!log.damage.empty()) err.print("torchtriage: " + one_line(log.name + " is read in part: " + log.damage, 600));
+  }
+  std::erase_if(logs, [](const StoredLog& log) { return !log.is_text; });
+  return logs;
+}
+
 }  // namespace
 
-int command_classify(const std::vector<std::string>& logs, bool graph_breaks, const std::string& format) {
+int command_classify(const std::vector<std::string>& names, bool graph_breaks, const std::string& format) {
   Report report;
   std::vector<JobResult> jobs;
-  const auto is_folder = [](const std::string& name) {
-    std::error_code error;
-    return name != "-" && fs::is_directory(name, error);
-  };
-  for (const std::string& name : logs) {
-    for (const std::string& log : is_folder(name) ? logs_in(name) : std::vector{name}) {
-      auto& own = jobs.emplace_back(JobResult{log, "", Report{}}).report->findings;
-      for (Failure& failure : classify_file(log, {graph_breaks}))
-        own.push_back({.failure = std::move(failure), .log = log});
+  std::string unread;
+  for (const std::string& name : names) {
+    for (StoredLog& log : read_logs(name, {graph_breaks})) {
+      auto& own = jobs.emplace_back(JobResult{log.name, "", Report{}}).report->findings;
+      for (Failure& failure : log.failures) own.push_back({.failure = std::move(failure), .log = log.name});
       report.findings.insert(report.findings.end(), own.begin(), own.end());
+      if (!log.damage.empty()) unread = log.name;
     }
   }
+  if (report.findings.empty() && !unread.empty())
+    throw UsageError(unread + " is damaged or cut short, and the part that could be read shows no failure");
+  const bool are_many = jobs.size() > names.size() || std::ranges::any_of(names, is_folder);
   const Overview overview(std::move(jobs), {});
   Console out(stdout);
   if (format == "json") {
     Json json = parse_json(to_json_text(report));
     json["groups"] = groups_json(overview);
     out.relay(json_text(json));
-  } else if (format != "text" || std::ranges::any_of(logs, is_folder)) {
+  } else if (format != "text" || are_many) {
     print_as(out, format, overview, "");
   } else if (report.findings.empty()) {
     out.print("no failure");

@@ -36,7 +36,7 @@ int command_merge(const std::vector<std::string>& shards, const std::optional<fs
 int command_share(const fs::path& folder, const fs::path& copy, bool all_repros);
 /// `format` is text, json, markdown, junit or github.
 int command_summary(const fs::path& folder, const std::string& format);
-int command_classify(const std::vector<std::string>& logs, bool graph_breaks, const std::string& format);
+int command_classify(const std::vector<std::string>& names, bool graph_breaks, const std::string& format);
 int command_known_add(const fs::path& file, const std::vector<std::string>& folders,
                       const std::vector<std::string>& only, const std::string& note);
 int command_known_remove(const fs::path& file, const std::vector<std::string>& fingerprints);

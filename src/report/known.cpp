@@ -8,6 +8,7 @@
 #include "report/fingerprint.hpp"
 #include "report/locked_file.hpp"
 #include "support/json.hpp"
+#include "support/saved_text.hpp"
 
 namespace torchtriage {
 namespace {
@@ -16,11 +17,16 @@ constexpr int kKnownFormat = 1;
 
 Json empty_list() { return {{"format", kKnownFormat}, {"failures", Json::array()}}; }
 
-Json load(const fs::path& file) {
+enum class Purpose { reading, rewriting };
+
+Json load(const fs::path& file, Purpose purpose) {
   static const RE2 kFingerprint("[0-9a-f]{12}");
-  return read_users_file(file, [](const std::string& text) {
-    if (text.find_first_not_of(" \r\n") == std::string::npos) return empty_list();
-    Json list = parse_json(text);
+  return read_users_file(file, [&](const std::string& text) {
+    const std::vector<std::string> lines = saved_lines(text);
+    Json list = std::ranges::all_of(lines, says_nothing) ? empty_list() : parse_commented_json(lines);
+    if (const std::string all = join(lines, "\n"); purpose == Purpose::rewriting && parse_answer(all).is_discarded() &&
+                                                   all.find_first_not_of(" \t\n") != std::string::npos)
+      throw UsageError("rewriting it would lose its comments. Move them into the entries' notes");
     require_format(list, kKnownFormat);
     if (list.contains("target") || !list.at("failures").is_array())
       throw UsageError("it is no list of known failures. Make one with: torchtriage known add FILE DIR");
@@ -66,7 +72,7 @@ KnownFailure read_known(const Json& entry) {
 }
 
 KnownFailures read_known_file(const fs::path& file) {
-  const Json list = load(file);
+  const Json list = load(file, Purpose::reading);
   KnownFailures known;
   for (const Json& entry : list["failures"]) known.push_back(read_known(entry));
   return known;
@@ -74,7 +80,7 @@ KnownFailures read_known_file(const fs::path& file) {
 
 std::size_t add_known(const fs::path& file, const KnownFailures& entries) {
   const LockedFile locked(file);
-  Json list = load(file);
+  Json list = load(file, Purpose::rewriting);
   Json& stored = list["failures"];
   const std::size_t before = stored.size();
   std::unordered_set<std::string> listed;
@@ -89,7 +95,7 @@ std::size_t add_known(const fs::path& file, const KnownFailures& entries) {
 std::size_t remove_known(const fs::path& file, const std::vector<std::string>& fingerprints) {
   if (!fs::exists(file)) throw UsageError("there is no file " + file.string());
   const LockedFile locked(file);
-  Json list = load(file);
+  Json list = load(file, Purpose::rewriting);
   std::vector<Json> entries = list["failures"];
   std::size_t removed = 0;
   for (const std::string& fingerprint : fingerprints) {

@@ -1,1 +1,1 @@
-add_component(support -O1)
+add_component(support -O1 icu)

@@ -47,8 +47,12 @@ std::string json_text(const Json& json);
 
 // These are compiled once, since the parser takes longer to compile than most of our files.
 
-/// Throws Json::exception.
+/// Throws Json::exception, or UsageError if it is nested too deep.
 Json parse_json(std::string_view text);
+/// The same for what a person may have edited: it may hold comments as in C or in shell.
+Json parse_commented_json(std::vector<std::string> lines);
+/// Throws UsageError for nesting that could overflow the stack of the code that walks it.
+void require_shallow(const nlohmann::json& value);
 /// For what a child process printed. Text that is no JSON gives a discarded value.
 nlohmann::json parse_answer(std::string_view text);
 

@@ -51,6 +51,7 @@ SHAPES = {
     "tracebacks": (traceback, "utf-8"),
     "256 ranks' tracebacks": (interleaved, "utf-8"),
     "fallback warnings": (fallback, "utf-8"),
+    "unknown prefixes": (lambda n: "".join(f"gpu{n % 4} | {line}\n" for line in traceback(n).splitlines()), "utf-8"),
     "UTF-16": (progress, "utf-16-le"),
 }
 

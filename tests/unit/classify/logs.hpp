@@ -71,6 +71,17 @@ inline std::string classes(std::string_view log, const std::optional<Ending>& en
   return names;
 }
 
+/// Everything that a reader of the result could notice, but the rank.
+inline std::string outline(const std::vector<Failure>& failures) {
+  std::string text;
+  for (const Failure& failure : failures) {
+    text += failure.signature + '\n' + failure.message + '\n' + failure.evidence + '\n';
+    for (const SourceLine& line : failure.stack) text += line.file + line.function + line.code + '\n';
+    if (failure.user_line) text += failure.user_line->file + failure.user_line->code + '\n';
+  }
+  return text;
+}
+
 inline Failure root_cause(std::string_view log, const std::optional<Ending>& ending = std::nullopt) {
   return classify(log, ending).at(0);
 }

@@ -12,28 +12,7 @@ const std::string kLog = "step 1\n" + logged('W', "skipping cudagraphs due to mu
                                               traceback(kDynamo + kLowering, "KeyError: 'k'\n\nfrom user code:\n" +
                                                                                  frame("/work/net.py", "f")));
 
-/// Everything that a reader of the result could notice, but the rank.
-std::string outline(const std::vector<Failure>& failures) {
-  std::string text;
-  for (const Failure& failure : failures) {
-    text += failure.signature + '\n' + failure.message + '\n' + failure.evidence + '\n';
-    for (const SourceLine& line : failure.stack) text += line.file + line.function + line.code + '\n';
-    if (failure.user_line) text += failure.user_line->file + failure.user_line->code + '\n';
-  }
-  return text;
-}
-
-std::string utf16(std::u16string_view text, bool big_endian) {
-  std::string bytes;
-  for (const char16_t unit : text) {
-    bytes += static_cast<char>(big_endian ? unit >> 8 : unit);
-    bytes += static_cast<char>(big_endian ? unit : unit >> 8);
-  }
-  return bytes;
-}
-
 std::vector<std::string> pasted_forms() {
-  const std::u16string wide(kLog.begin(), kLog.end());
   std::vector<std::string> forms{
       each_line(kLog, [](const std::string& line) { return line + "\r\n"; }),
       each_line(kLog, [](const std::string& line) { return "\x1b[1;31m" + line + "\x1b[0m\n"; }),
@@ -46,11 +25,7 @@ std::vector<std::string> pasted_forms() {
       "It fails:\n```text\n" + kLog + "```\nAny idea?",
       "\r 5%|#  | 1/20 [00:01<00:19, 1.0it/s]" + kLog.substr(kLog.find('\n') + 1),
       std::string(100'000, '.') + "\n" + kLog,
-      "\xEF\xBB\xBF" + kLog,
-      utf16(u"\uFEFF" + wide, false),
-      utf16(u"\uFEFF" + wide, true),
-      utf16(wide, false),
-      utf16(wide, true)};
+      "\xEF\xBB\xBF" + kLog};
   for (const char* prefix : {"> ", "> > ", "\xC2\xA0\xC2\xA0", "2025-01-31T12:00:00.1234567Z ", "[12:00:00] ",
                              "3: ", "unit tests\tRun\t2025-01-31T12:00:00Z ", "[default0]:[rank0]: ", "[1,0]<stderr>:",
                              "(Worker pid=42) ERROR 01-31 12:00:00 [core.py:70] ", "trainer-1  | ", "#12 3.45 ",
@@ -67,11 +42,6 @@ TEST(Reading, PastedLogsReadAsCleanOnes) {
   }
 }
 
-TEST(Reading, APrefixOfUnknownFormIsLearnedFromTheHeading) {
-  const std::string log = traceback(kBackward, kNoGradFn);
-  EXPECT_EQ(outline(classify(prefixed("job<17> says ", log))), outline(classify(log)));
-}
-
 TEST(Reading, TheSizeOfThePiecesDoesNotMatter) {
   std::vector<std::string> logs = pasted_forms();
   logs.push_back(traceback(kMain, "ValueError: " + std::string(30'000, 'x') + " the end"));
@@ -85,9 +55,7 @@ TEST(Reading, TheSizeOfThePiecesDoesNotMatter) {
 }
 
 TEST(Reading, TextComesOutAsValidUtf8) {
-  const std::string start = traceback(kMain, "OSError: ");
-  const std::u16string wide = std::u16string(start.begin(), start.end() - 1) + u"é語😀";
-  EXPECT_EQ(root_cause(utf16(wide, false)).message, "OSError: é語😀");
+  EXPECT_EQ(root_cause(traceback(kMain, "OSError: é語😀")).message, "OSError: é語😀");
   EXPECT_EQ(root_cause(traceback(kMain, "OSError: a\xC3\x01 b\xED\xA0\x80\x7F")).message, "OSError: a b");
 }
 

@@ -108,6 +108,28 @@ TEST(KnownFile, KeepsWhatPeopleAddedAndStaysSorted) {
   }
 }
 
+TEST(KnownFile, IsReadAsPeopleSaveItAndItsCommentsAreNeverLost) {
+  const TemporaryFolder folder;
+  const fs::path file = folder.path() / "known.json";
+  const std::string plain = "{\"format\": 1,\n\"failures\": [{\"fingerprint\": \"bbbbbbbbbbbb\"}]}\n";
+  std::string wide = "\xff\xfe";
+  for (const char c : plain) wide += {c, '\0'};
+  for (const std::string& text :
+       {wide, "\xef\xbb\xbf" + plain, replace_all(plain, "\n", "\r"), "```\n" + plain + "```"}) {
+    write_file(file, text);
+    EXPECT_EQ(add_known(file, {{"aaaaaaaaaaaa"}}), 1);
+    EXPECT_EQ(read_known_file(file).size(), 2);
+  }
+  for (const std::string& text : {"# ours\n" + plain, "// ours\n" + plain}) {
+    write_file(file, text);
+    EXPECT_EQ(read_known_file(file).at(0).fingerprint, "bbbbbbbbbbbb");
+    EXPECT_THROW(add_known(file, {{"aaaaaaaaaaaa"}}), UsageError);
+    EXPECT_EQ(read_file(file), text);
+  }
+  write_file(file, "{\"failures\": " + std::string(100'000, '[') + std::string(100'000, ']') + ", \"format\": 1}");
+  EXPECT_THROW(read_known_file(file), UsageError);
+}
+
 TEST(Labels, FollowTheAblation) {
   Finding finding = finding_of(FailureClass::runtime_crash, {"add"});
   finding.backend = "aot_eager";
