@@ -75,6 +75,8 @@ size_t bracket_size(string_view text, LogLine& line) {
   if (rank) {
     line.rank = rank;
     add_writer(line, tag);
+  } else if (is_lower(tag.front()) && !contains(tag, ":")) {
+    line.tag += std::hash<string_view>{}(tag);
   }
   return end;
 }

@@ -12,6 +12,8 @@ struct LogLine {
   std::string_view text;
   /// Tells interleaved writers apart: ranks, worker processes and PyTorch's logging statements.
   uint64_t writer = 0;
+  /// Stands for names in brackets, such as `[pod/train-0]`, which may be those of writers too.
+  uint64_t tag = 0;
   std::optional<int> rank;
   /// The level letter of PyTorch's logger; 0 on other lines.
   char level = 0;

@@ -31,15 +31,17 @@ std::vector<std::string_view> parts_of(std::string_view text) {
   return parts;
 }
 
-/// Whether a number is one of a row, as in 12:00:00.123 or 2025-01-31.
-bool is_in_a_row(std::string_view text, std::string_view number) {
-  const auto begin = static_cast<size_t>(number.data() - text.data());
-  const size_t end = begin + number.size();
+/// The numbers that marks join to this one, as in 12:00:00.123 or 10.0.0.3. Empty if it stands alone.
+std::string_view row_around(std::string_view text, std::string_view number) {
+  auto begin = static_cast<size_t>(number.data() - text.data());
+  size_t end = begin + number.size();
   const auto joins = [&](size_t mark) {
     return mark > 0 && mark + 1 < text.size() && contains(":.,-+/", text.substr(mark, 1)) && is_digit(text[mark - 1]) &&
            is_digit(text[mark + 1]);
   };
-  return is_digit(number.front()) && ((begin > 0 && joins(begin - 1)) || joins(end));
+  while (begin > 0 && (is_digit(text[begin - 1]) || joins(begin - 1))) --begin;
+  while (end < text.size() && (is_digit(text[end]) || joins(end))) ++end;
+  return is_digit(number.front()) && end - begin > number.size() ? text.substr(begin, end - begin) : "";
 }
 
 }  // namespace
@@ -48,8 +50,11 @@ Margin::Margin(std::string_view example) {
   for (const std::string_view text : parts_of(example)) {
     Part& part = parts_.emplace_back(Part{.text = std::string(text)});
     if (is_in_word(text.front())) part.kind = has_digit(text) ? Part::Kind::number : Part::Kind::word;
+    const std::string_view row = row_around(example, text);
+    part.is_in_an_address =
+        std::ranges::count(row, '.') == 3 || (std::ranges::count(row, '-') == 3 && !contains(row, ":"));
     part.is_clock =
-        is_in_a_row(example, text) || (text.size() >= kDigitsOfAClock && std::ranges::all_of(text, is_digit));
+        row.empty() ? text.size() >= kDigitsOfAClock && std::ranges::all_of(text, is_digit) : !part.is_in_an_address;
   }
   elaborate_ = parts_.size() >= kElaborateParts && has_digit(example);
 }
@@ -74,6 +79,11 @@ bool Margin::is_fenced_off() const {
   return !parts_.empty() && parts_.back().kind == Part::Kind::mark && parts_.back().text != ":";
 }
 
+bool Margin::may_be_a_label() const {
+  return !is_fenced_off() && std::ranges::none_of(parts_, &Part::is_clock) &&
+         std::ranges::count(parts_, Part::Kind::word, &Part::kind) > 0;
+}
+
 // A name or a process id comes again in the lines around, and a line number or a request id does not. Where hundreds of
 // writers take turns it does not come again either, but then most of those lines are the same.
 void Margin::find_writer(std::string_view line, const std::vector<std::string_view>& neighbours) {
@@ -89,7 +99,7 @@ void Margin::find_writer(std::string_view line, const std::vector<std::string_vi
       Part& part = parts_[i];
       if (part.kind == Part::Kind::mark) continue;
       const bool before_colon = i + 1 < parts_.size() && parts_[i + 1].text == ":";
-      const bool is_name = !is_digit(part.text.front()) || after_word || before_colon;
+      const bool is_name = !is_digit(part.text.front()) || after_word || before_colon || part.is_in_an_address;
       if (is_name && !part.is_clock && (in_step || others[i] == part.text)) part.names_writer = true;
       after_word = !is_digit(part.text.front());
     }

@@ -26,6 +26,8 @@ class Margin {
   bool is_elaborate() const { return elaborate_; }
   /// It ends in a bar, bracket or dash, as a label in ordinary text does not.
   bool is_fenced_off() const;
+  /// It has a word and no time, and is not fenced off.
+  bool may_be_a_label() const;
 
   /// Decides which parts name the writer, from `line`, which was the example, and the lines around it.
   void find_writer(std::string_view line, const std::vector<std::string_view>& neighbours);
@@ -35,6 +37,7 @@ class Margin {
     enum class Kind { mark, word, number } kind = Kind::mark;
     std::string text;
     bool is_clock = false;
+    bool is_in_an_address = false;
     bool names_writer = false;
   };
 

@@ -45,10 +45,11 @@ std::pair<LogLine, uint64_t> Margins::strip(std::string_view raw_line) const {
   LogLine line = strip_prefixes(raw_line.substr(fit.size));
   // A launcher's own prefix can stand before that of the program's logger.
   if (fit.writer != 0 && !line.rank) line.rank = strip_prefixes(raw_line.substr(0, fit.size)).rank;
-  return {line, fit.writer};
+  return {line, fit.writer + line.tag};
 }
 
 bool Margins::goes_on(const LineWindow& window) const {
+  if (strip_prefixes(window.next_line()).tag != 0) return true;
   return std::ranges::any_of(known_,
                              [&](const Margin& margin) { return margin.fit(window.next_line(), true).size > 0; });
 }
@@ -104,7 +105,11 @@ bool Margins::learn_from_neighbours(const LineWindow& window, const std::functio
   }
   Margin margin(line.substr(0, best));
   const bool is_common = 2 * most > std::ssize(neighbours);
-  if ((is_common || (margin.is_elaborate() && (most > 0 || neighbours.empty()))) && is_end(best)) {
+  // Words with a number that counts up, as in `trial 3:`, are the program's own.
+  const auto repeats_it = [&](std::string_view other) { return other.starts_with(line.substr(0, best)); };
+  const bool is_a_label =
+      margin.may_be_a_label() && !neighbours.empty() && std::ranges::none_of(neighbours, repeats_it);
+  if ((is_common || (margin.is_elaborate() && (most > 0 || neighbours.empty()))) && !is_a_label && is_end(best)) {
     add(std::move(margin), line, neighbours);
     return true;
   }

@@ -46,7 +46,7 @@ class CsvLayout final : public Layout {
   static constexpr std::size_t kLongestRow = 1U << 20U;
 
   bool read_header(std::string_view line) {
-    static const RE2 kHeader(R"re("?[\w@. ()-]*"?(?:([,;\t])"?[\w@. ()-]*"?)+)re");
+    static const RE2 kHeader(R"re("?[\w@. ()\[\]-]*"?(?:([,;\t])"?[\w@. ()\[\]-]*"?)+)re");
     std::string separator;
     if (RE2::FullMatch({line.data(), line.size()}, kHeader, &separator)) {
       cell_.emplace(fmt::format(R"re((?:"((?:[^"]|"")*)"|([^"{0}]*))({0}|$))re", separator), RE2::Latin1);

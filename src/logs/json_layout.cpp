@@ -45,7 +45,13 @@ void add_notebook(const json& notebook, Records& out) {
 void flatten(const json& object, Fields& fields, std::vector<const json*>& lists) {
   for (const auto& [name, value] : object.items()) {
     if (value.is_object()) flatten(value, fields, lists);
-    if (value.is_array()) lists.push_back(&value);
+    // The journal stores a line with colour codes as its bytes.
+    if (value.is_array() && names_a_message(name) && std::ranges::all_of(value, &json::is_number_unsigned)) {
+      const auto bytes = value.get<std::vector<unsigned char>>();
+      fields.emplace_back(name, std::string(bytes.begin(), bytes.end()));
+    } else if (value.is_array()) {
+      lists.push_back(&value);
+    }
     if (value.is_string()) fields.emplace_back(name, value);
     if (value.is_number() && !names_a_message(name)) fields.emplace_back(name, value.dump());
   }
@@ -91,15 +97,29 @@ void add_value(const json& value, Records& out) {
     const auto record = record_of({{"time", value[0]}, {"line", value[1]}});
     if (record && !record->time.empty()) return add_record(*record, out);
   }
+  // One record as a list of its fields.
+  Fields fields;
+  for (const json& item : value) {
+    if (item.contains("field") && item["field"].is_string() && item.value("value", json()).is_string())
+      fields.emplace_back(item["field"], item["value"]);
+  }
+  if (const auto record = record_of(fields)) return add_record(*record, out);
   for (const json& item : value) add_value(item, out);
+}
+
+/// An object that is one line of a list, without the commas and brackets that join it to the others.
+std::string_view as_an_item(std::string_view line) {
+  const std::size_t begin = line.find_first_not_of("[, ");
+  const std::size_t end = line.find_last_not_of("], ");
+  return begin < end && line[begin] == '{' && line[end] == '}' ? line.substr(begin, end + 1 - begin) : "";
 }
 
 /// JSON lines, a JSON document that is spread over lines, and a saved notebook.
 class JsonLayout final : public Layout {
  public:
   bool may_take(std::string_view line) override {
-    return !held_.empty() || line.ends_with('}') || line.starts_with("[{") || line.starts_with("[\"") || line == "{" ||
-           line == "[";
+    return !held_.empty() || line.ends_with('}') || line.ends_with("},") || line.ends_with("}]") ||
+           line.starts_with("[{") || line.starts_with("[\"") || line == "{" || line == "[";
   }
 
   bool take(std::string_view line, Records& out) override {
@@ -108,8 +128,8 @@ class JsonLayout final : public Layout {
       held_.append(line).append("\n");
       return true;
     }
-    return line.starts_with('{') || line.starts_with("[{") || line.starts_with("[\"") ? add_text(line, out)
-                                                                                      : add_after_prefix(line, out);
+    if ((line.starts_with('{') || line.starts_with('[')) && add_text(line, out)) return true;
+    return (!line.starts_with(' ') && add_text(as_an_item(line), out)) || add_after_prefix(line, out);
   }
 
   void finish(Records& out) override {
@@ -118,6 +138,7 @@ class JsonLayout final : public Layout {
     // Of a document that is cut short, each string that is a line's value is still read.
     for (std::string_view line : lines_of(text)) {
       const std::string_view member = classification::trim(line.substr(0, line.size() - (line.ends_with(',') ? 1 : 0)));
+      if (add_text(as_an_item(member), out)) continue;
       const json named = parse_answer("{" + std::string(member) + "}");
       const json value = named.is_object() && named.size() == 1 ? named.front() : parse_answer(member);
       if (value.is_string() && (!named.is_object() || names_a_message(named.begin().key()))) out.add({value});
@@ -134,25 +155,26 @@ class JsonLayout final : public Layout {
     return true;
   }
 
-  /// An exception's message can end in JSON too, but that has no time.
+  /// An exception's message can end in JSON too, but neither that nor what is before it has a time.
   static bool add_after_prefix(std::string_view line, Records& out) {
     const std::size_t start = line.find("{\"");
     if (start == std::string_view::npos || contains(line.substr(0, start), "Error")) return false;
-    const json value = parse_answer(line.substr(start));
+    const json value = parse_answer(as_an_item(line.substr(start)));
     if (!value.is_object()) return false;
     require_shallow(value);
     Fields fields;
     std::vector<const json*> lists;
     flatten(value, fields, lists);
     const auto record = record_of(fields);
-    if (!record || (record->time.empty() && !contains(record->text, "\n"))) return false;
+    if (!record || (record->time.empty() && !contains(record->text, "\n") && !has_a_time(line.substr(0, start))))
+      return false;
     out.add(*record);
     return true;
   }
 
   bool go_on(std::string_view line, Records& out) {
     const std::string_view text = line.substr(std::min(line.find_first_not_of(" \t"), line.size()));
-    if (!text.empty() && !contains("\"{}[]-0123456789tfn", text.substr(0, 1))) {
+    if (!text.empty() && !contains("\"{}[],-0123456789tfn", text.substr(0, 1))) {
       finish(out);
       return false;
     }

@@ -13,16 +13,18 @@ using classification::contains;
 class KeyValueLayout final : public Layout {
  public:
   bool may_take(std::string_view line) override {
-    return contains(line, "=") && (contains(line, " msg=") || contains(line, " message=") || contains(line, " log="));
+    return contains(line, "=") && (contains(line, "msg=") || contains(line, "message=") || contains(line, "log="));
   }
 
   bool take(std::string_view line, Records& out) override {
     static const RE2 kPair(R"re(([\w.@-]+)=(?:"((?:[^"\\]|\\.)*)"|([^\s"]*))(?: +|$))re", RE2::Latin1);
     Fields fields;
-    re2::StringPiece rest(line.data(), line.size());
+    const std::size_t start = line.rfind(' ', line.find('=')) + 1;
+    if (start > 0 && !has_a_time(line.substr(0, start))) return false;
+    re2::StringPiece rest(line.data() + start, line.size() - start);
     for (std::string name, quoted, bare; RE2::Consume(&rest, kPair, &name, &quoted, &bare);)
       fields.emplace_back(name, bare + unescaped(quoted));
-    const auto record = rest.empty() ? record_of(fields) : std::nullopt;
+    const auto record = rest.empty() && fields.size() > 1 ? record_of(fields) : std::nullopt;
     if (record) out.add(*record);
     return record.has_value();
   }

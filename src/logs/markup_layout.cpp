@@ -39,7 +39,10 @@ class MarkupLayout final : public Layout {
     static const RE2 kBreak(R"((?i)<br */?>$|</(?:p|div|li|tr)>$|<!\[CDATA\[|\]\]>)", RE2::Latin1);
     static const RE2 kBlock(R"((?i)<br */?>|</(?:p|div|li|tr|pre|title)>|</?(?:failure|error|system-\w+)\b[^<>]*>)",
                             RE2::Latin1);
-    static const RE2 kTag("<[^<>]*>", RE2::Latin1);
+    // Text that was pasted between the tags, or that CDATA holds, has <module> and <class 'int'> in it as they are.
+    static const RE2 kTag(
+        R"((?i)<(?:[/!?][^<>]*|[\w:-]+(?: +[\w:-]+=["'][^<>]*| */)|html|head|title|body|pre|code|span|div|[abipu]|em|strong|t[dhr]|table|tbody|[ou]l|li|h\d|test\w+|properties|w:\w+)>)",
+        RE2::Latin1);
     std::string text(line);
     if (has_tags_) {
       RE2::GlobalReplace(&text, kBreak, "");

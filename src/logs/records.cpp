@@ -5,6 +5,7 @@
 #include <cctype>
 #include <functional>
 
+#include "classify/pattern.hpp"
 #include "classify/text.hpp"
 #include "logs/layout.hpp"
 #include "support/errors.hpp"
@@ -16,13 +17,17 @@ using classification::contains;
 using classification::is_digit;
 
 /// Where several are present, the earlier one is the message.
-constexpr auto kMessages = std::to_array<std::string_view>(
-    {"log", "message", "msg", "textpayload", "text", "line", "body", "event", "content", "data", "raw", "output"});
+constexpr auto kMessages =
+    std::to_array<std::string_view>({"log", "message", "msg", "textpayload", "logmessage", "logentry", "text", "line",
+                                     "body", "event", "content", "data", "raw", "output"});
+/// Programs use the names from this one on for their own data too.
+constexpr const auto* kVague = std::ranges::find(kMessages, "text");
 constexpr auto kSources =
     std::to_array<std::string_view>({"stream", "logstream", "logstreamname", "host", "hostname", "node", "pod",
                                      "podname", "container", "containername", "containerid", "pid", "rank", "worker"});
-constexpr auto kTimes = std::to_array<std::string_view>(
-    {"time", "timestamp", "ts", "date", "datetime", "asctime", "realtimetimestamp", "timeunixnano"});
+constexpr auto kTimes =
+    std::to_array<std::string_view>({"time", "timestamp", "ts", "date", "datetime", "asctime", "realtimetimestamp",
+                                     "timeunixnano", "timegenerated", "timegeneratedutc"});
 
 /// `@timestamp`, `_PID` and `pod_name` are spelled in many ways.
 std::string plain(std::string_view name) {
@@ -36,19 +41,24 @@ std::string plain(std::string_view name) {
 bool is_among(const auto& names, std::string_view name) { return std::ranges::find(names, name) != names.end(); }
 
 /// A date that begins with its year, or a count since 1970. Only the digits are kept, since `1.5Z` is before `1.55Z`.
-std::string sortable(std::string time) {
+std::string sortable(std::string_view given) {
   constexpr std::size_t kDigits = 24;
+  std::string time(given);
   if (time.size() < 10 || !std::all_of(time.begin(), time.begin() + 4, is_digit)) return "";
   if (const std::size_t zone = time.find_first_of("+-", sizeof "2025-01-31"); zone != std::string::npos)
     time.resize(zone);
   std::erase_if(time, std::not_fn(is_digit));
-  time.resize(kDigits, '0');
-  return time;
+  return time.append(kDigits - std::min(time.size(), kDigits), '0');
 }
 
 }  // namespace
 
 bool names_a_message(std::string_view name) { return is_among(kMessages, plain(name)); }
+
+bool has_a_time(std::string_view text) {
+  static const classification::Pattern kTime(R"(\d:\d\d:\d\d)");
+  return kTime.found_in(text);
+}
 
 std::optional<Record> record_of(const Fields& fields) {
   Record record;
@@ -62,10 +72,11 @@ std::optional<Record> record_of(const Fields& fields) {
     if (record.time.empty() && is_among(kTimes, name)) record.time = sortable(value);
   }
   if (message == nullptr) return std::nullopt;
+  if (best >= kVague && record.time.empty() && record.source == 0 && !contains(*message, " ")) return Record{};
   record.text = *message;
   for (const auto& [name, value] : fields) {
     const bool has_lines = value.find('\n') < value.size() - 1;
-    if (has_lines && !contains(record.text, value)) record.text.append("\n").append(value);
+    if (has_lines && !message->ends_with(value)) record.text.append("\n").append(value);
   }
   return record;
 }

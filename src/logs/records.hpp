@@ -24,6 +24,8 @@ struct Record {
 using Fields = std::vector<std::pair<std::string, std::string>>;
 
 bool names_a_message(std::string_view name);
+/// Whether it holds a time of day, as the prefix that a system puts before a record does.
+bool has_a_time(std::string_view text);
 
 /// The message, followed by each other field that has several lines. Nothing if no field is named as a message is.
 std::optional<Record> record_of(const Fields& fields);

@@ -1,16 +1,13 @@
 #include "logs/stored_log.hpp"
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-#include <memory>
 
 #include "classify/text.hpp"
 #include "logs/unpacking.hpp"
 #include "logs/unwrapping.hpp"
 #include "support/decoding.hpp"
 #include "support/errors.hpp"
+#include "support/files.hpp"
 
 namespace torchtriage {
 namespace {
@@ -86,20 +83,26 @@ class FileReader {
 }  // namespace
 
 std::vector<StoredLog> classify_stored(const std::string& file, ClassifyOptions options) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> opened(file == "-" ? nullptr : std::fopen(file.c_str(), "rbe"),
-                                                               std::fclose);
-  std::FILE* stream = file == "-" ? stdin : opened.get();
-  try {
-    if (stream == nullptr) throw UsageError(std::strerror(errno));
-    std::vector<char> buffer(kBlock);
-    return FileReader(file, options).read([&] {
-      const std::size_t size = std::fread(buffer.data(), 1, buffer.size(), stream);
-      if (std::ferror(stream) != 0) throw UsageError(std::strerror(errno));
-      return std::string_view(buffer.data(), size);
-    });
-  } catch (const UsageError& error) {
-    throw UsageError("cannot read " + file + ": " + error.what());
+  std::vector<StoredLog> logs;
+  stored::read_blocks(file, [&](const Bytes& bytes) { logs = FileReader(file, options).read(bytes); });
+  return logs;
+}
+
+std::vector<std::string> files_at(const std::string& path) {
+  std::error_code error;
+  if (path == "-" || !fs::is_directory(path, error)) return {path};
+  std::vector<std::string> files;
+  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
+    if (entry->path().filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_regular_file()) {
+      files.push_back(entry->path());
+    }
   }
+  if (error) throw UsageError("cannot read " + path + ": " + error.message());
+  if (files.empty()) throw UsageError("the directory " + path + " holds no logs");
+  std::ranges::sort(files);
+  return files;
 }
 
 }  // namespace torchtriage

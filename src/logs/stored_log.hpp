@@ -19,4 +19,7 @@ struct StoredLog {
 /// Classifies a log as a system stored it or a person saved it. `-` is stdin. Throws UsageError, naming the file.
 std::vector<StoredLog> classify_stored(const std::string& file, ClassifyOptions options);
 
+/// The path itself, or the files below a folder but for hidden ones. Throws UsageError.
+std::vector<std::string> files_at(const std::string& path);
+
 }  // namespace torchtriage

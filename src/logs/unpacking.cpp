@@ -1,7 +1,10 @@
 #include "logs/unpacking.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdint>
+#include <cstdio>
+#include <cstring>
 #include <exception>
 #include <memory>
 #include <utility>
@@ -126,6 +129,23 @@ class Unpacker {
 };
 
 }  // namespace
+
+void read_blocks(const std::string& file, const std::function<void(const Bytes&)>& read) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> opened(file == "-" ? nullptr : std::fopen(file.c_str(), "rbe"),
+                                                               std::fclose);
+  std::FILE* stream = file == "-" ? stdin : opened.get();
+  try {
+    if (stream == nullptr) throw UsageError(std::strerror(errno));
+    std::vector<char> buffer(std::size_t{1} << 20U);
+    read([&] {
+      const std::size_t size = std::fread(buffer.data(), 1, buffer.size(), stream);
+      if (std::ferror(stream) != 0) throw UsageError(std::strerror(errno));
+      return std::string_view(buffer.data(), size);
+    });
+  } catch (const UsageError& error) {
+    throw UsageError("cannot read " + file + ": " + error.what());
+  }
+}
 
 void unpack(const Bytes& bytes, const std::function<void(const std::string& path, const Bytes&)>& visit) {
   Unpacker(visit).unpack(bytes, "", 0);

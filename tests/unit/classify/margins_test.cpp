@@ -48,7 +48,7 @@ TEST(Margins, ThoseOfRealSystemsAreRemoved) {
                              "{1}.{0}s {0} ",
                              "#12 {1}.{0} ",
                              "2025-03-04 09:15:{1}.{0:03} | ERROR    | app.main:run:17 - ",
-                             "seq={0} host=a1 ",
+                             "seq={0} host=a1 | ",
                              "job<17> says ",
                              "17410797{1}{0:03} req-{0:x}f9 ",
                              "[09:15:{1}] :\t [Step 1/2] ",
@@ -62,15 +62,9 @@ TEST(Margins, ThoseOfRealSystemsAreRemoved) {
 }
 
 TEST(Margins, GeneratedOnesAreRemoved) {
-  const std::vector<std::string> fields{"2025-03-04 09:15:{1}",
-                                        "09:15:{1}.{0:03}",
-                                        "gpu-a7",
-                                        "INFO",
-                                        "pid=77",
-                                        "app.train",
-                                        "a1b2c3d4",
-                                        "task 3",
-                                        "line {0}"};
+  const std::vector<std::string> fields{
+      "2025-03-04 09:15:{1}", "09:15:{1}.{0:03}", "gpu-a7", "INFO", "pid=77", "app.train", "a1b2c3d4", "task 3",
+      "09:15:{1} line {0}"};
   const std::vector<std::pair<std::string, std::string>> frames{{"[", "] "}, {"(", ") "}, {"", " | "}, {"", " - "},
                                                                 {"<", "> "}, {"", ": "},  {"", "\t"}};
   std::mt19937 random(1);
@@ -87,8 +81,10 @@ TEST(Margins, GeneratedOnesAreRemoved) {
 
 TEST(Margins, WritersThatTakeTurnsAreReadApart) {
   const std::string other = traceback(kBackward + kMain + kMain, kNoGradFn);
-  for (const auto& [first, second] : {std::pair("gpu1: ", "gpu2: "), std::pair("web | ", "worker | "),
-                                      std::pair("(Worker pid=7) ", "(Worker pid=8) ")}) {
+  for (const auto& [first, second] :
+       {std::pair("gpu1: ", "gpu2: "), std::pair("10.0.0.1: ", "10.0.0.2: "), std::pair("ip-10-0-0-1 ", "ip-10-0-0-2 "),
+        std::pair("[pod/a-0/main] ", "[pod/a-1/main] "), std::pair("web | ", "worker | "),
+        std::pair("(Worker pid=7) ", "(Worker pid=8) ")}) {
     std::string_view rest = other;
     const std::string mixed = each_line(kError, [&](const std::string& line) {
       const std::string_view next = rest.substr(0, rest.find('\n') + 1);
@@ -110,11 +106,14 @@ TEST(Margins, HundredsOfHostsInStepGiveOneFailure) {
 
 TEST(Margins, ALoggerThatMarksOnlyTheFirstLineKeepsItsMessageWhole) {
   const std::string margin = "2025-03-04 09:15:00,123 WARNING app: ";
-  for (const std::string& message : {kError, kSkip})
+  for (const std::string& message : {kError, kSkip}) {
     EXPECT_EQ(outline(classify(prefixed(margin, kSteps) + margin + message)), outline(classify(message)));
+    EXPECT_EQ(outline(classify("[train] " + message)), outline(classify(message)));
+  }
 }
 
 TEST(Margins, ALabelInOrdinaryTextIsNone) {
+  EXPECT_EQ(classes("trial 1: Finished\ntrial 2: Killed\ntrial 3: Aborted\n"), "");
   EXPECT_EQ(classes(kSteps + "worker 3: Killed\n" + kSteps), "");
   EXPECT_EQ(classes(prefixed("2025-03-04 09:15:00 INFO - ", kSteps + "episode 3: Aborted\n" + kSteps)), "");
 }

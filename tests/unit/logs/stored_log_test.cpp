@@ -150,6 +150,8 @@ TEST(StoredLog, JsonRecordsAreReadInTheOrderOfTheirTimes) {
     expect_as_clean("```json\n" + join(lines, "\n") + "\n```\n");
     expect_as_clean(prefixed("pod-1 ", join(lines, "\n")));
     expect_as_clean(document);
+    expect_as_clean("[" + join(lines, "\n,") + "\n]");
+    expect_as_clean(join(lines, ",\n"));
     expect_as_clean(json_text(parse_json(document)));
   }
   const std::string document = json_text(parse_json("[" + join(docker, ",") + "]"));
@@ -157,6 +159,22 @@ TEST(StoredLog, JsonRecordsAreReadInTheOrderOfTheirTimes) {
   expect_as_clean(Json{{"level", "error"}, {"msg", "it failed"}, {"exc_info", kLog}}.dump());
   expect_as_clean(Json{{"log", Json{{"message", kLog}}.dump() + "\n"}}.dump());
   expect_as_clean("{\n  \"lr\": 0.1\n}\n{\n" + kLog);
+}
+
+TEST(StoredLog, RecordsOfOtherShapesAreRead) {
+  const std::string prefix = "2025-03-04T09:15:00Z stderr F ";
+  const auto each = [](auto make) { return join(records(make), "\n"); };
+  expect_as_clean(each([](const std::string& line, const auto&) {
+    return Json{{"MESSAGE", std::vector<unsigned char>(line.begin(), line.end())}}.dump();
+  }));
+  expect_as_clean(each([&](const std::string& line, const auto&) { return prefix + Json{{"msg", line}}.dump(); }));
+  expect_as_clean(
+      each([&](const std::string& line, const auto&) { return prefix + "msg=" + Json(line).dump() + " level=error"; }));
+  const auto rows = records([](const std::string& line, const std::string& time) {
+    return Json::array({{{"field", "@timestamp"}, {"value", time}}, {{"field", "@message"}, {"value", line}}}).dump();
+  });
+  expect_as_clean("{\"results\": [" + join(reversed(rows), ",") + "]}");
+  EXPECT_TRUE(stored(R"({"step": 2, "text": "Killed"})").at(0).failures.empty());
 }
 
 TEST(StoredLog, TheStreamsOfJsonRecordsAreReadApart) {
@@ -193,6 +211,8 @@ TEST(StoredLog, TablesPairsMarkupAndEscapesAreRead) {
   expect_as_clean("<!DOCTYPE html>\n<pre>" + replace_all(escaped, "\n", "<br>") + "</pre>");
   expect_as_clean("<?xml version=\"1.0\"?><testcase><failure message=\"no\">" + escaped + "</failure></testcase>");
   expect_as_clean(escaped);
+  expect_as_clean("<pre>\n" + kLog + "</pre>\n");
+  expect_as_clean("<testsuite><system-err><![CDATA[" + kLog + "]]></system-err></testsuite>");
   expect_as_clean("Mar  4 09:15:00 gpu1 python: " + replace_all(kLog, "\n", "#012") + "\n");
   expect_as_clean("result: " + Json(kLog).dump() + "\n");
 }
