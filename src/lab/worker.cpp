@@ -1,6 +1,7 @@
 #include "lab/worker.hpp"
 
 #include <csignal>
+#include <utility>
 
 #include "lab/toolchain_cache.hpp"
 #include "support/json.hpp"
@@ -75,7 +76,8 @@ void Worker::pump(Seconds patience) {
     receive(line);
   }
   if (outcome) {
-    if (!ready()) {
+    // The user's bug may strike the warm-up's own ops.
+    if (!ready() && std::exchange(cold_, true)) {
       const auto failures = classify(errors_, ending_of(*outcome));
       throw WorkerError(interpreter_.python + " did not start in the sandbox" +
                         (failures.empty() ? "" : ": " + failures[0].message));

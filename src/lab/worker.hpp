@@ -79,7 +79,7 @@ class Worker {
   /// Warm-ups that have not been answered.
   int warming_ = 0;
   std::vector<std::string> imports_;
-  /// A warm-up left this PyTorch unfit to be forked, so it goes without.
+  /// A warm-up crashed this PyTorch or left it unfit to be forked, so it goes without.
   bool cold_ = false;
   unsigned standby_ = 0;
   Settings settings_;
