@@ -41,25 +41,6 @@ std::vector<Section> sections_of(const Overview& overview) {
   return sections;
 }
 
-std::string tally(const Overview& overview) {
-  std::string text = counted(overview.jobs().size(), "job") + ": " +
-                     fmt::format("{} passed, {} failed", overview.count("passed"), overview.count("failed"));
-  if (const std::size_t known = overview.count("known"))
-    text += fmt::format(", {} with only known or ignored failures", known);
-  if (const std::size_t lost = overview.count("error")) text += fmt::format(", {} without a result", lost);
-  text += "; " + counted(overview.groups().size(), "distinct failure");
-  const auto is_open = [](const Group& group) { return !group.unfinished.empty(); };
-  const auto open = std::ranges::count_if(overview.groups(), is_open);
-  const std::string left = open == 0 ? "" : fmt::format("; work on {} is unfinished", open);
-  const auto count = [&](Novelty novelty) { return std::ranges::count(overview.groups(), novelty, &Group::novelty); };
-  if (std::cmp_equal(count(Novelty::unlisted), overview.groups().size())) return text + left;
-  std::vector<std::string> parts;
-  for (const Novelty novelty : {Novelty::unlisted, Novelty::undecided, Novelty::known}) {
-    if (count(novelty) > 0) parts.push_back(fmt::format("{} {}", count(novelty), name_of(novelty)));
-  }
-  return text + ": " + join(parts, ", ") + left;
-}
-
 /// What a reader has to know beyond the group's title and members.
 std::vector<std::string> remarks_on(const Group& group) {
   const auto was_cut_short = [](const Member& member) {
@@ -102,6 +83,25 @@ std::string markdown_of(const Group& group, const fs::path& folder, const Redact
 }
 
 }  // namespace
+
+std::string tally(const Overview& overview) {
+  std::string text = counted(overview.jobs().size(), "job") + ": " +
+                     fmt::format("{} passed, {} failed", overview.count("passed"), overview.count("failed"));
+  if (const std::size_t known = overview.count("known"))
+    text += fmt::format(", {} with only known or ignored failures", known);
+  if (const std::size_t lost = overview.count("error")) text += fmt::format(", {} without a result", lost);
+  text += "; " + counted(overview.groups().size(), "distinct failure");
+  const auto is_open = [](const Group& group) { return !group.unfinished.empty(); };
+  const auto open = std::ranges::count_if(overview.groups(), is_open);
+  const std::string left = open == 0 ? "" : fmt::format("; work on {} is unfinished", open);
+  const auto count = [&](Novelty novelty) { return std::ranges::count(overview.groups(), novelty, &Group::novelty); };
+  if (std::cmp_equal(count(Novelty::unlisted), overview.groups().size())) return text + left;
+  std::vector<std::string> parts;
+  for (const Novelty novelty : {Novelty::unlisted, Novelty::undecided, Novelty::known}) {
+    if (count(novelty) > 0) parts.push_back(fmt::format("{} {}", count(novelty), name_of(novelty)));
+  }
+  return text + ": " + join(parts, ", ") + left;
+}
 
 std::string markdown_summary(const Overview& overview, const fs::path& folder) {
   // GitHub drops a summary of more than 1 MiB whole.

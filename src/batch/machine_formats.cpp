@@ -198,6 +198,7 @@ void write_summaries(const Overview& overview, const fs::path& folder) {
   Ledger ledger(folder);
   ledger.write("junit.xml", junit_xml(overview));
   ledger.write("summary.md", markdown_summary(overview, folder));
+  ledger.write("report.html", html_page(overview, folder));
   ledger.write("batch.json", overview_json(overview));
 }
 

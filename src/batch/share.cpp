@@ -83,6 +83,7 @@ class RunCopy {
     entry["repro"]["verified"] = repro.verified;
     if (const std::string why = all_repros_ ? "" : why_private(finding, text); !why.empty()) {
       remarks_.push_back(repro.python + " was not shared: " + why + ".");
+      entry["repro"]["neighbours"] = Json::array();
       return;
     }
     if (redact_(text) != text) {
@@ -96,6 +97,8 @@ class RunCopy {
     if (repro.cpp) copy(repro.cpp->path);
     if (repro.cpp) copy(name.parent_path() / "CMakeLists.txt");
     if (repro.kernel) copy(repro.kernel->path);
+    copy(repro.test);
+    copy(repro.passing);
     if (finding.explanation) copy(finding.explanation->trace);
   }
 

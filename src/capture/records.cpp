@@ -320,6 +320,8 @@ void add_event(Records& records, const json& event) {
   } else if (kind == "logged" || kind == "fit") {
     (kind == "fit" ? records.package_inputs : records.warnings)
         .push_back({read_record(event), text_of(event.at("text"))});
+  } else if (kind == "recompiled") {
+    records.recompiles.push_back({read_record(event), text_in(event, "text")});
   } else if (kind == "checked") {
     records.checked.push_back({read_record(event), flag_in(event, "random")});
   } else if (kind == "mismatch") {

@@ -249,6 +249,7 @@ struct Records {
   std::vector<ErrorRecord> failed_cells;
   std::vector<TestRecord> failed_tests;
   std::vector<WarningRecord> warnings;
+  std::vector<WarningRecord> recompiles;
   /// Each time that a package's inputs began or ceased to fit it: why they do not, or "".
   std::vector<WarningRecord> package_inputs;
   std::vector<CheckedRecord> checked;

@@ -1,4 +1,4 @@
-add_component(cli -Og tt_batch tt_explain tt_logs)
+add_component(cli -Og tt_batch tt_unblock)
 
 add_executable(torchtriage main.cpp)
 target_compile_definitions(torchtriage PRIVATE TORCHTRIAGE_VERSION="${PROJECT_VERSION}")

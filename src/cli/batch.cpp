@@ -23,7 +23,7 @@ int conclude(const OutputFolder& folder, bool json) {
   Console err(stderr);
   if (json) out.relay(overview_json(overview));
   print_overview(json ? err : out, overview, folder.name());
-  (json ? err : out).print("batch.json, junit.xml and summary.md are in " + folder.name().string());
+  (json ? err : out).print("batch.json, junit.xml, summary.md and report.html are in " + folder.name().string());
   return exit_status(overview.result());
 }
 

@@ -9,23 +9,6 @@
 namespace torchtriage {
 namespace {
 
-/// The files below a folder, but for hidden ones.
-std::vector<std::string> logs_in(const fs::path& folder) {
-  std::vector<std::string> logs;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (entry->is_regular_file()) {
-      logs.push_back(entry->path());
-    }
-  }
-  if (error) throw UsageError("cannot read " + folder.string() + ": " + error.message());
-  if (logs.empty()) throw UsageError("the directory " + folder.string() + " holds no logs");
-  std::ranges::sort(logs);
-  return logs;
-}
-
 bool is_folder(const std::string& name) {
   std::error_code error;
   return name != "-" && fs::is_directory(name, error);
@@ -34,7 +17,7 @@ bool is_folder(const std::string& name) {
 /// Folders and archives often hold checkpoints beside their logs, and those are left out.
 std::vector<StoredLog> read_logs(const std::string& name, ClassifyOptions options) {
   std::vector<StoredLog> logs;
-  for (const std::string& file : is_folder(name) ? logs_in(name) : std::vector{name})
+  for (const std::string& file : files_at(name))
     std::ranges::move(classify_stored(file, options), std::back_inserter(logs));
   if (std::ranges::none_of(logs, &StoredLog::is_text))
     throw UsageError(name +

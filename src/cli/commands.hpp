@@ -42,6 +42,8 @@ int command_known_add(const fs::path& file, const std::vector<std::string>& fold
 int command_known_remove(const fs::path& file, const std::vector<std::string>& fingerprints);
 int command_verify(const fs::path& folder, const std::vector<std::string>& pythons, bool json);
 int command_explain(const fs::path& folder, const std::vector<std::string>& pythons, Effort effort, bool json);
+int command_unblock(const fs::path& name, Effort effort, bool json);
+int command_bisect(const fs::path& name, const std::string& good, bool json);
 int command_doctor(const std::string& python);
 
 }  // namespace torchtriage

@@ -7,11 +7,11 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/inputs.hpp"
 #include "report/console.hpp"
 #include "sandbox/interrupt.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
-#include "triage/notebook.hpp"
 
 namespace torchtriage {
 namespace {
@@ -22,6 +22,9 @@ constexpr const char* kExamples = R"(Examples:
   torchtriage run --check-results -- python a.py    find a wrong result that nothing reports
   torchtriage run model.pt2                         the same for an exported program
   torchtriage run train.ipynb                       the same for a notebook
+  torchtriage run trace/                            the same from a TORCH_TRACE folder alone
+  torchtriage unblock torchtriage-out               a tested patch that gets the job running
+  torchtriage bisect torchtriage-out --good 2.9.1   the first release with the bug
   torchtriage resume torchtriage-out                carry on after Ctrl-C or a spent budget
   torchtriage verify torchtriage-out --python nightly/bin/python
   torchtriage explain torchtriage-out               find the guilty pass and workarounds; complete issue.md
@@ -67,6 +70,7 @@ struct Arguments {
   std::string inputs;
   std::vector<std::string> only;
   std::string note;
+  std::string good;
   unsigned parallel = 1;
   std::string shard = "1/1";
   bool slurm = false;
@@ -163,11 +167,14 @@ void declare_single_runs(CLI::App& app, Arguments& given) {
   add_changeable(run, given);
   run.add_option("--label", given.job.label, "Tells this job from others with the same command")->option_text("TEXT");
   run.add_flag("--no-minimize", given.deferred, "Only classify, and leave the rest to resume");
-  run.add_option("--python", given.python, "For a notebook or saved model: the interpreter (default: python)")
+  run.add_option("--python", given.python, "For a notebook, trace or saved model: the interpreter (default: python)")
       ->option_text("PATH");
+  run.add_option("--baseline", given.job.baseline, "An interpreter with an older torch: is each failure a regression?")
+      ->option_text("PYTHON");
   run.add_option("--inputs", given.inputs, "For a saved model: a tuple of inputs, saved by torch.save")
       ->option_text("FILE");
-  run.add_option("COMMAND", given.names, "The command, after --; or NOTEBOOK.ipynb; or a saved model, MODEL.pt2");
+  run.add_option("COMMAND", given.names,
+                 "The command, after --; or NOTEBOOK.ipynb; MODEL.pt2; or a TORCH_TRACE folder");
 
   CLI::App& resume = *app.add_subcommand("resume", "Carry on an interrupted minimization or batch");
   resume.add_option("DIR", given.path, "The output folder of a run or batch")->required();
@@ -176,6 +183,19 @@ void declare_single_runs(CLI::App& app, Arguments& given) {
   CLI::App& explain = *app.add_subcommand("explain", "Ablate, bisect and find workarounds, and complete issue.md");
   add_pythons(explain, given, "Another interpreter to try the repro under");
   add_jobs(explain, given);
+
+  CLI::App& unblock = *app.add_subcommand("unblock", "Find and test a patch to your code that avoids the failure");
+  unblock.add_option("DIR", given.path, "The output folder of a run")->required();
+  add_seconds(
+      unblock, "--budget", [&](Seconds budget) { given.changes.budget = budget; },
+      "Begin no new attempt after this long on one failure (default 600)");
+  add_jobs(unblock, given);
+  add_json(unblock, given);
+
+  CLI::App& bisect = *app.add_subcommand("bisect", "Find the first release of torch in which each repro fails");
+  bisect.add_option("DIR", given.path, "The output folder of a run")->required();
+  bisect.add_option("--good", given.good, "A release that works, such as 2.9.1")->required()->option_text("VERSION");
+  add_json(bisect, given);
 
   add_pythons(*app.add_subcommand("verify", "Run a repro again, here or under other interpreters"), given,
               "An interpreter to try (default: the run's)");
@@ -245,16 +265,13 @@ void declare_batches(CLI::App& app, Arguments& given) {
 
 int run(Arguments& given, Effort effort) {
   Job& job = given.job;
-  if (job.command.empty() && given.names.size() == 1 && given.names[0].ends_with(".pt2")) {
-    job.model = {given.names[0], given.python, given.inputs};
-  } else if (job.command.empty() && given.names.size() == 1 && given.names[0].ends_with(".ipynb") &&
-             given.inputs.empty()) {
-    job.command = command_for_notebook(given.names[0], given.python);
+  if (job.command.empty() && given.names.size() == 1) {
+    use_input(job, {given.names[0], given.python, given.inputs});
   } else if (job.command.empty() || !given.names.empty()) {
     throw UsageError("put the command after --, as in: torchtriage run -- python train.py");
   } else if (!given.python.empty() || !given.inputs.empty()) {
     throw UsageError(
-        "--python goes with a notebook or a saved model, and --inputs with a model: torchtriage run MODEL.pt2");
+        "--python goes with a notebook, trace or saved model, and --inputs with a model: torchtriage run MODEL.pt2");
   }
   return command_run(job, given.out, effort, given.json);
 }
@@ -300,6 +317,8 @@ int dispatch(int argc, char** argv) {
   if (name == "run") return run(given, effort);
   if (name == "resume") return command_resume(given.path, given.changes, given.json);
   if (name == "explain") return command_explain(given.path, given.names, effort, given.json);
+  if (name == "unblock") return command_unblock(given.path, effort, given.json);
+  if (name == "bisect") return command_bisect(given.path, given.good, given.json);
   if (name == "verify") return command_verify(given.path, given.names, given.json);
   if (name == "doctor") return command_doctor(given.python);
   if (name == "batch") {

@@ -2,17 +2,22 @@
 
 #include <fmt/format.h>
 
+#include "batch/formats.hpp"
 #include "cli/commands.hpp"
+#include "explain/regressions.hpp"
+#include "explain/releases.hpp"
 #include "report/summary.hpp"
 #include "sandbox/interrupt.hpp"
 #include "support/errors.hpp"
 #include "triage/job.hpp"
 #include "triage/saved_model.hpp"
+#include "triage/trace_job.hpp"
 
 namespace torchtriage {
 namespace {
 
 int conclude(const Report& report, const OutputFolder& folder, Console& out, Console& err, bool json) {
+  write_page(folder.name());
   if (json) out.relay(to_json_text(report));
   print_results(json ? err : out, report, folder.name());
   if (const auto& coverage = report.checked)
@@ -29,6 +34,11 @@ int conclude(const Report& report, const OutputFolder& folder, Console& out, Con
                                            report.findings.empty() ? "no failure" : "only known or ignored failures"));
   }
   return status;
+}
+
+Report with_baseline(Report report, const OutputFolder& folder, const Job& job, Console& err) {
+  if (job.baseline.empty() || report.findings.empty() || interrupt_signal() != 0) return report;
+  return compare_with_baseline(folder, job, err);
 }
 
 /// What a finished batch has left is what its budget was too small for, so it gets at least that of a single run.
@@ -50,9 +60,16 @@ int command_run(Job job, const std::optional<fs::path>& out_name, Effort effort,
     throw UsageError("cannot run " + job.command[0] + ": no such program, or it is not executable" +
                      (is_script ? ". Put the interpreter first: torchtriage run -- python " + job.command[0] : ""));
   }
+  if (!job.baseline.empty()) {
+    MachineLab lab({});
+    job.baseline = find_interpreters(lab, {job.baseline}).at(0).python;
+  }
+  const auto traced = job.trace.empty() ? std::nullopt : std::optional(read_trace(job.trace));
   const OutputFolder folder = OutputFolder::create(out_name);
-  const auto report = run_job(folder, job, effort, json ? err : out, err);
-  if (report && !was_stopped(report->target)) return conclude(*report, folder, out, err, json);
+  const auto report =
+      traced ? run_trace(folder, job, *traced, effort, err) : run_job(folder, job, effort, json ? err : out, err);
+  if (report && !was_stopped(report->target))
+    return conclude(with_baseline(*report, folder, job, err), folder, out, err, json);
   if (report && json) out.relay(to_json_text(*report));
   if (report) print_results(json ? err : out, *report, folder.name());
   err.print("torchtriage: interrupted before the program ended; its output is in " +
@@ -71,7 +88,7 @@ int command_resume(const fs::path& name, const Changes& changes, bool json) {
   Effort effort{.jobs = usual_jobs()};
   changes.apply_to(job.policy);
   changes.apply_to(effort);
-  return conclude(resume_job(folder, job, effort, err), folder, out, err, json);
+  return conclude(with_baseline(resume_job(folder, job, effort, err), folder, job, err), folder, out, err, json);
 }
 
 }  // namespace torchtriage

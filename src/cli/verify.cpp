@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "batch/formats.hpp"
 #include "cli/commands.hpp"
 #include "explain/explain.hpp"
 #include "explain/releases.hpp"
@@ -42,6 +43,7 @@ int command_explain(const fs::path& folder, const std::vector<std::string>& pyth
   Console out(stdout);
   Console err(stderr);
   const Report report = explain(OutputFolder::reopen(folder), pythons, effort, err);
+  write_page(folder);
   if (json) out.relay(to_json_text(report));
   for (const Finding& finding : report.findings) {
     if (finding.explanation) print_explanation(json ? err : out, finding, folder);

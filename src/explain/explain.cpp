@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "explain/experiments.hpp"
+#include "explain/hand_over.hpp"
 #include "explain/releases.hpp"
 #include "support/errors.hpp"
 #include "triage/drafting.hpp"
@@ -69,6 +70,8 @@ Report explain(const OutputFolder& folder, const std::vector<std::string>& pytho
     progress.begin("", "recording a trace");
     found.trace = keep_trace(lab, folder, redact, *finding.repro, bench.repro());
     finding.explanation = std::move(found);
+    progress.begin("", "writing a test, and looking for a program that passes");
+    finding.repro = with_hand_over(lab, bench, folder, finding);
     progress.save(i, drafter.with_draft(finding, i, stored.target));
   }
   return progress.close();

@@ -72,6 +72,8 @@ struct Rerun {
   std::vector<fs::path> hidden;
   /// The files from this time that it reads are listed in its capture.
   Window watched;
+  /// The text that it finds in each of these files of the user's. The files themselves stay as they are.
+  std::map<fs::path, std::string> replaced;
 };
 
 /// A line of shell, in the interpreter's environment.

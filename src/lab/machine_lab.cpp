@@ -121,6 +121,13 @@ Command MachineLab::command_for(const Rerun& order, const fs::path& capture) {
                   setup_.folder,
                   {order.limit, setup_.rules.memory, setup_.max_output},
                   isolation};
+  // Like any write in the sandbox, these are thrown away with the run.
+  for (const auto& [file, text] : order.replaced) {
+    const fs::path copy = new_folder("patched") / "text";
+    write_file(copy, text);
+    command.argv.insert(command.argv.begin(),
+                        {"/bin/sh", "-c", R"(cat "$1" > "$2" && shift 2 && exec "$@")", "sh", copy, file});
+  }
   // The compiler builds in folders that it makes, which a rerun without overlays can enter only in ours.
   for (const char* name : {"TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR"}) {
     if (!available_protection().disposable_writes) command.environment[name] = workspace_.shared() / name;

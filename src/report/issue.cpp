@@ -100,6 +100,7 @@ std::string description_of(const Finding& finding, const Target& target, const s
                                  what_happens(finding.failure), code_span(message));
   if (const std::string backend = backend_at_fault(finding); !backend.empty())
     text += "\n\nThe backend is " + code_span(one_line(backend, 60)) + ".";
+  if (finding.regression) text += "\n\nThis is a regression: " + code_span(described(*finding.regression)) + ".";
   if (!finding.repro) {
     return text + "\n\nThere is no repro: " + code_span(finding.obstacle.value_or(Obstacle{}).reason);
   }

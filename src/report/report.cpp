@@ -47,12 +47,30 @@ Explanation read_explanation(const Json& json) {
                           .trace = text_field(json, "trace")};
   for (const Json& one : json.at("ablation"))
     explanation.ablation.push_back({one.at("argument"), one.at("value"), one.at("outcome")});
-  for (const Json& one : json.at("releases"))
-    explanation.releases.push_back({one.at("torch"), one.at("python"), one.at("outcome")});
+  for (const Json& one : json.at("releases")) explanation.releases.push_back(read_release(one));
   return explanation;
 }
 
 Json embedded(const std::string& text) { return text.empty() ? Json() : parse_json(text); }
+
+Json neighbour_json(const Neighbour& op) {
+  return {{"op", op.name},
+          {"line", or_null(op.line, line_json)},
+          {"guilty", op.is_guilty},
+          {"follows_a_gap", op.follows_a_gap}};
+}
+
+Neighbour read_neighbour(const Json& op) {
+  return {op.at("op"), op.at("line").is_null() ? std::nullopt : std::optional(read_line(op["line"])), op.at("guilty"),
+          op.at("follows_a_gap")};
+}
+
+Json recompile_json(const Recompile& one) {
+  return {{"function", line_json(one.function)},
+          {"argument", or_null(one.argument)},
+          {"guard", one.guard},
+          {"count", one.count}};
+}
 
 Json repro_json(const Repro& repro) {
   const NativeFile cpp = repro.cpp.value_or(NativeFile{});
@@ -72,7 +90,10 @@ Json repro_json(const Repro& repro) {
           {"kernel", or_null(kernel.path)},
           {"kernel_run", or_null(kernel.run)},
           {"symptom", embedded(repro.symptom)},
-          {"control", embedded(repro.control)}};
+          {"control", embedded(repro.control)},
+          {"neighbours", array_of(repro.neighbours, neighbour_json)},
+          {"test", or_null(repro.test)},
+          {"passing", or_null(repro.passing)}};
 }
 
 std::optional<NativeFile> read_native(const Json& repro, const std::string& key) {
@@ -120,7 +141,8 @@ Json reduction_json(const Reduction& reduction) {
     passes[name] = {{"trials", counts.trials}, {"gains", counts.gains}};
   return {{"ops_before", reduction.ops_before}, {"ops_after", reduction.ops_after}, {"trials", reduction.trials},
           {"cache_hits", reduction.cache_hits}, {"discarded", reduction.discarded}, {"probes", reduction.probes},
-          {"verdicts", reduction.verdicts},     {"seconds", reduction.seconds},     {"passes", passes}};
+          {"verdicts", reduction.verdicts},     {"seconds", reduction.seconds},     {"passes", passes},
+          {"history", reduction.history}};
 }
 
 Json finding_json(const Finding& finding, const Report& report) {
@@ -168,6 +190,10 @@ Json finding_json(const Finding& finding, const Report& report) {
           {"issue", or_null(finding.issue)},
           {"labels", labels_for(finding)},
           {"explanation", or_null(finding.explanation, explanation_json)},
+          {"regression", or_null(finding.regression, regression_json)},
+          {"baseline", or_null(finding.baseline, release_json)},
+          {"bisection", array_of(finding.bisection, release_json)},
+          {"unblock", or_null(finding.unblock, unblocked_json)},
           {"undecided", or_null(why_undecided(finding))},
           {"next_command", or_null(next_command(finding, fingerprint, "."))},
           {"unfinished", or_null(finding.unfinished)}};
@@ -210,6 +236,9 @@ Repro read_repro(const Json& json) {
   repro.dtypes = json.value("dtypes", repro.dtypes);
   repro.cpp = read_native(json, "cpp");
   repro.kernel = read_native(json, "kernel");
+  repro.test = text_field(json, "test");
+  repro.passing = text_field(json, "passing");
+  for (const Json& op : json.value("neighbours", Json::array())) repro.neighbours.push_back(read_neighbour(op));
   repro.no_cpp = text_field(json, "no_cpp");
   if (const auto symptom = optional_field<Json>(json, "symptom")) repro.symptom = symptom->dump();
   if (const auto control = optional_field<Json>(json, "control")) repro.control = control->dump();
@@ -228,6 +257,10 @@ Finding read_finding(const Json& json) {
   finding.stored_fingerprint = text_field(json, "fingerprint");
   finding.issue = text_field(json, "issue");
   if (const auto found = optional_field<Json>(json, "explanation")) finding.explanation = read_explanation(*found);
+  if (const auto found = optional_field<Json>(json, "regression")) finding.regression = read_regression(*found);
+  if (const auto found = optional_field<Json>(json, "baseline")) finding.baseline = read_release(*found);
+  for (const Json& one : json.value("bisection", Json::array())) finding.bisection.push_back(read_release(one));
+  if (const auto found = optional_field<Json>(json, "unblock")) finding.unblock = read_unblocked(*found);
   if (const auto flaky = optional_field<Json>(json, "flaky")) finding.flaky = {flaky->at("failed"), flaky->at("runs")};
   for (std::size_t i = 0; i < kBlames.size(); ++i) {
     if (json.at("blame") == kBlames.at(i)) finding.blame = static_cast<Blame>(i);
@@ -247,6 +280,7 @@ Finding read_finding(const Json& json) {
     finding.reduction = {counts->at("ops_before"), counts->at("ops_after"), counts->at("trials"),
                          counts->at("cache_hits"), counts->at("discarded"), counts->at("probes"),
                          counts->at("verdicts"),   counts->at("seconds")};
+    finding.reduction->history = counts->value("history", finding.reduction->history);
     const Json passes = counts->value("passes", Json::object());
     for (const auto& [name, one] : passes.items())
       finding.reduction->passes[name] = {one.at("trials"), one.at("gains")};
@@ -281,10 +315,6 @@ std::int64_t Coverage::calls() const {
 
 std::string_view name_of(Blame blame) { return kBlames.at(static_cast<std::size_t>(blame)); }
 
-Json release_json(const Experiment& release) {
-  return {{"torch", release.subject}, {"python", release.value}, {"outcome", release.outcome}};
-}
-
 std::string to_json_text(const Report& report) {
   const Target& target = report.target;
   Json json{{"format", kReportFormat},
@@ -305,6 +335,7 @@ std::string to_json_text(const Report& report) {
             {"notes", report.notes},
             {"incomplete", report.incomplete},
             {"checked", or_null(report.checked, coverage_json)},
+            {"recompiles", array_of(report.recompiles, recompile_json)},
             {"steps", report.steps}};
   return json_text(json);
 }
@@ -325,6 +356,9 @@ Report report_from_json_text(std::string_view text) {
     report.notes = json.value("notes", report.notes);
     report.incomplete = json.value("incomplete", report.incomplete);
     if (const auto checked = optional_field<Json>(json, "checked")) report.checked = read_coverage(*checked);
+    for (const Json& one : json.value("recompiles", Json::array()))
+      report.recompiles.push_back(
+          {read_line(one.at("function")), text_field(one, "argument"), one.at("guard"), one.at("count")});
     report.steps = json.value("steps", report.steps);
     for (const Json& entry : json.value("known_not_seen", Json::array()))
       report.known_not_seen.push_back(read_known(entry));

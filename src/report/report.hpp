@@ -9,6 +9,7 @@
 
 #include "classify/failure.hpp"
 #include "minimizer/oracle.hpp"
+#include "report/answers.hpp"
 #include "support/rate.hpp"
 
 namespace torchtriage {
@@ -25,6 +26,15 @@ struct NativeFile {
   std::string build;
   /// Empty where the build is what fails.
   std::string run;
+};
+
+/// An op of the graph that a repro was cut from.
+struct Neighbour {
+  std::string name;
+  std::optional<SourceLine> line;
+  /// It is in the repro.
+  bool is_guilty = false;
+  bool follows_a_gap = false;
 };
 
 struct Repro {
@@ -52,6 +62,11 @@ struct Repro {
   /// stored.
   std::string symptom;
   std::string control;
+  /// Its ops and those around them, in the graph's order.
+  std::vector<Neighbour> neighbours;
+  /// The files that `explain` makes of it: a regression test, and the nearest program that passes.
+  std::string test;
+  std::string passing;
 };
 
 struct Reduction {
@@ -64,6 +79,8 @@ struct Reduction {
   std::map<std::string, int> verdicts;
   double seconds = 0;
   std::map<std::string, PassCounts> passes;
+  /// At each step of the search: the trials so far, and the ops that were left.
+  std::vector<std::pair<int, int>> history;
 };
 
 /// Why there is no verified repro.
@@ -93,16 +110,6 @@ struct KnownFailure {
   std::vector<std::string> ops;
   std::string note;
 };
-
-/// What a repro did under one change: "fails", "passes", or words for anything else.
-struct Experiment {
-  /// "backend", "mode" or "dynamic", and its value; or a release of torch, and its interpreter.
-  std::string subject;
-  std::string value;
-  std::string outcome;
-};
-
-nlohmann::ordered_json release_json(const Experiment& release);
 
 /// What `explain` found out.
 struct Explanation {
@@ -156,6 +163,11 @@ struct Finding {
   std::vector<std::string> quoted_data;
   /// The backend whose makers have to mend it, if that is not one of PyTorch's.
   std::string backend_at_fault;
+  std::optional<Regression> regression;
+  /// What the repro did under --baseline, and in the releases that `bisect` tried.
+  std::optional<Experiment> baseline;
+  std::vector<Experiment> bisection;
+  std::optional<Unblocked> unblock;
 };
 
 inline bool has_verified_repro(const Finding& finding) { return finding.repro && finding.repro->verified; }
@@ -206,6 +218,7 @@ struct Report {
   std::vector<std::string> incomplete;
   /// Only if results were checked.
   std::optional<Coverage> checked;
+  std::vector<Recompile> recompiles;
 };
 
 /// Whether it is undecided, or new and of a class that `fail_on` selects.

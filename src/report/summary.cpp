@@ -16,6 +16,7 @@ namespace torchtriage {
 namespace {
 
 using Style = Console::Style;
+using torchtriage::described;
 
 std::string described(const SourceLine& line) {
   constexpr std::size_t kLongest = 200;
@@ -64,7 +65,8 @@ std::string next_step(const Finding& finding, const Target& target, const fs::pa
     return (finding.unfinished.empty() ? "If it is the known bug, or can wait: " : "") + command;
   if (!finding.repro || !finding.repro->verified || finding.blame != Blame::compiler) return finding.failure.next_step;
   return fmt::format(
-      "{0}\nFor the guilty pass, workarounds and a full ablation: torchtriage explain {1}\n"
+      "{0}\nFor a tested patch that gets the job running: torchtriage unblock {1}\n"
+      "For the guilty pass, workarounds and a full ablation: torchtriage explain {1}\n"
       "To see whether another release has the bug: torchtriage verify {1} --python OTHER_PYTHON",
       finding.failure.next_step, shell_quote(folder.string()));
 }
@@ -117,6 +119,12 @@ void print_result(Console& console, const Finding& finding, const Report& report
     if (!finding.repro->kernel) print_field(console, "no C++", finding.repro->no_cpp);
     if (finding.also_on_cpu) print_field(console, "on a CPU", *finding.also_on_cpu ? "fails too" : "does not show");
   }
+  if (finding.regression) print_field(console, "regression", described(*finding.regression));
+  if (const auto& old = finding.baseline; old && !finding.regression) {
+    print_field(console, "baseline",
+                old->outcome == "fails" ? "no regression: it fails with torch " + old->subject + " too"
+                                        : "torch " + old->subject + " gave no answer: " + old->outcome);
+  }
   if (!finding.issue.empty()) print_field(console, "draft", (folder / finding.issue).string());
   if (finding.obstacle) {
     print_field(console, finding.repro ? "problem" : "no repro",
@@ -156,7 +164,9 @@ void print_results(Console& console, const Report& report, const fs::path& folde
   const auto is_unlisted = [](const Finding& finding) { return novelty_of(finding) == Novelty::unlisted; };
   const bool lists_known = !report.known_not_seen.empty() || !std::ranges::all_of(report.findings, is_unlisted);
   for (const Finding& finding : report.findings) print_result(console, finding, report, folder, lists_known);
-  if (!report.findings.empty()) print_field(console, "report", (folder / "report.json").string());
+  if (!report.recompiles.empty()) console.print("\n" + console.styled(Style::yellow, "recompiles"));
+  for (const Recompile& one : report.recompiles) console.print("  " + one_line(described(one), 400));
+  if (!report.findings.empty()) print_field(console, "report", (folder / "report.json").string() + ", and report.html");
   print_not_seen(console, report.known_not_seen, !report.target.cut_short && report.incomplete.empty());
 }
 
@@ -201,6 +211,9 @@ void print_explanation(Console& console, const Finding& finding, const fs::path&
               explanation.workarounds.empty() ? "none that was tried makes the repro pass"
                                               : join(explanation.workarounds, "\n"));
   print_field(console, "labels", join(labels_for(finding), ", "));
+  const Repro repro = finding.repro.value_or(Repro{});
+  if (!repro.test.empty()) print_field(console, "test", (folder / repro.test).string());
+  if (!repro.passing.empty()) print_field(console, "passes", (folder / repro.passing).string());
   if (!explanation.trace.empty()) print_field(console, "trace", (folder / explanation.trace).string());
   print_field(console, "draft", (folder / finding.issue).string());
 }

@@ -1,1 +1,1 @@
-add_component(triage -Og tt_native tt_oracle tt_report)
+add_component(triage -Og tt_logs tt_native tt_oracle tt_report)

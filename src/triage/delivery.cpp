@@ -69,6 +69,7 @@ Finding Delivery::publish(Finding finding, const Milestone& step, const std::vec
   for (const auto& [name, source] : step.script.files) repro.files.push_back(name);
   repro.ops.assign(step.names.begin(), step.names.end());
   repro.dtypes = step.dtypes();
+  repro.neighbours = step.neighbours;
   const Criterion criterion = criterion_for(step);
   repro.symptom = criterion.symptom->spec().json();
   repro.control = criterion.control.spec().json();
@@ -76,6 +77,9 @@ Finding Delivery::publish(Finding finding, const Milestone& step, const std::vec
   finding.issue.clear();
   finding.explanation.reset();
   finding.reduction = {step.ops_before, step.ops};
+  // A search in another form counts other things.
+  if (!history_.empty() && step.ops > history_.back().second) history_.clear();
+  if (history_.empty() || step.ops < history_.back().second) history_.emplace_back(trials_.counts().trials, step.ops);
   finding = with_counts(std::move(finding));
   progress_.save(index_, finding);
   return finding;
@@ -108,7 +112,8 @@ Finding Delivery::with_counts(Finding finding) const {
                        counts.probes,
                        counts.verdicts,
                        Seconds(trials_.lab().now() - started_).count(),
-                       counts.passes};
+                       counts.passes,
+                       history_};
   return finding;
 }
 

@@ -58,6 +58,7 @@ class Delivery {
   Progress& progress_;
   Lab::Clock::time_point started_ = trials_.lab().now();
   std::unique_ptr<Verifier> verifier_;
+  std::vector<std::pair<int, int>> history_;
 };
 
 }  // namespace torchtriage

@@ -39,12 +39,17 @@ Finding Drafter::with_draft(Finding finding, std::size_t index, const Target& ta
   if (finding.blame != Blame::compiler || finding.known || is_harmless(finding) || !has_something_to_show(finding))
     return finding;
   collect_versions();
+  return redrafted(std::move(finding), index, target, folder_, redact_);
+}
+
+Finding redrafted(Finding finding, std::size_t index, const Target& target, const OutputFolder& out,
+                  const Redactor& redact) {
   const fs::path repro = finding.repro ? fs::path(finding.repro->python) : OutputFolder::place_of(index) / "repro.py";
-  const fs::path& folder = folder_.path();
-  Attachments files{.log = finding.failure.evidence, .versions = contents(folder_.versions())};
+  const fs::path& folder = out.path();
+  Attachments files{.log = finding.failure.evidence, .versions = contents(out.versions())};
   if (finding.repro) files.repro = contents(folder / repro);
   if (finding.repro && finding.repro->verified) files.log = contents((folder / repro).replace_extension(".log"));
-  finding.issue = folder_.write_beside(repro, "issue.md", issue_text(finding, target, files, redact_));
+  finding.issue = out.write_beside(repro, "issue.md", issue_text(finding, target, files, redact));
   return finding;
 }
 

@@ -28,4 +28,8 @@ class Drafter {
   std::unique_ptr<Running> versions_;
 };
 
+/// Writes the draft again, with the versions that the folder has.
+Finding redrafted(Finding finding, std::size_t index, const Target& target, const OutputFolder& out,
+                  const Redactor& redact);
+
 }  // namespace torchtriage

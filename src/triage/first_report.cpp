@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include "capture/questions.hpp"
+#include "capture/recompiles.hpp"
 #include "report/fingerprint.hpp"
 #include "support/text.hpp"
 #include "triage/lookout.hpp"
@@ -33,6 +34,7 @@ Report first_report(Report report, const std::vector<Failure>& failures, const C
   }
   report.target.identity = identity_of(job.command, job.folder, job.label);
   report.checked = coverage_of(job, capture);
+  report.recompiles = recompiles_in(capture);
   const Redactor redact = folder.redactor(job.command);
   for (const Failure& failure : failures) {
     // Unfinished until it has been dealt with, so that `resume` finds it even after a SIGKILL.

@@ -1,5 +1,7 @@
 #include "triage/graph_reduction.hpp"
 
+#include <utility>
+
 #include "capture/mismatch.hpp"
 #include "emit/graph_script.hpp"
 #include "minimizer/graph/divergence.hpp"
@@ -20,6 +22,26 @@ std::vector<SourceLine> origins_of(const Program& program, const GraphForm& form
     if (lines.size() > kMostLines) return {};
   }
   return lines;
+}
+
+std::vector<Neighbour> neighbours_of(const Program& program, const GraphForm& form) {
+  constexpr std::ptrdiff_t kReach = 3;
+  constexpr std::size_t kMostOps = 8;
+  if (program.ops.size() > kMostOps) return {};
+  const auto is_left = [&](const Op& op) { return std::ranges::count(program.ops, op.id, &Op::id) > 0; };
+  const std::vector<Op>& all = form.program.ops;
+  std::vector<Neighbour> near;
+  bool skipped = false;
+  for (auto op = all.begin(); op != all.end(); ++op) {
+    if (std::none_of(op - std::min(kReach, op - all.begin()), op + std::min(kReach + 1, all.end() - op), is_left)) {
+      skipped = true;
+      continue;
+    }
+    const auto origin = form.origins.find(op->id);
+    near.push_back({short_name(*op), origin == form.origins.end() ? std::nullopt : std::optional(origin->second),
+                    is_left(*op), std::exchange(skipped, false) && !near.empty()});
+  }
+  return near;
 }
 
 bool has_private_ops(const Program& program, const GraphForm& form) {
@@ -121,6 +143,7 @@ Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& fai
     if (backend_of(best) != "inductor") milestone.backend = backend_of(best);
     milestone.has_private_ops = has_private_ops(best, form);
     milestone.growth = growth;
+    milestone.neighbours = neighbours_of(best, form);
     listener(std::move(milestone));
   };
   GraphSearch search(oracle, std::move(start), tell);

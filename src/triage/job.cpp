@@ -26,15 +26,6 @@
 namespace torchtriage {
 namespace {
 
-void reject_missing_torch(const Job& job, const std::vector<Failure>& failures) {
-  static const RE2 kNoTorch("No module named '?torch'?$");
-  for (const Failure& failure : failures) {
-    if (!RE2::PartialMatch(failure.message, kNoTorch)) continue;
-    throw UsageError("the Python that `" + job.command[0] +
-                     "` runs has no torch. Activate the environment that has it, or run: pip install torch");
-  }
-}
-
 /// A repro has its own copy of what it needs.
 void drop_saved_tensors(const fs::path& state) {
   // In a merged batch it is another folder's.
@@ -77,7 +68,17 @@ void tell_where(Console& console, const OutputFolder& folder, const std::functio
   }
 }
 
-/// Triages the findings of a report, and stores the result.
+}  // namespace
+
+void reject_missing_torch(const Job& job, const std::vector<Failure>& failures) {
+  static const RE2 kNoTorch("No module named '?torch'?$");
+  for (const Failure& failure : failures) {
+    if (!RE2::PartialMatch(failure.message, kNoTorch)) continue;
+    throw UsageError("the Python that `" + job.command[0] +
+                     "` runs has no torch. Activate the environment that has it, or run: pip install torch");
+  }
+}
+
 Report complete(Report report, const OutputFolder& folder, const Job& job, Effort effort, const Capture& capture,
                 MachineLab& lab, Console& console) {
   report.fail_on = job.policy.fail_on;
@@ -106,8 +107,6 @@ Report complete(Report report, const OutputFolder& folder, const Job& job, Effor
   if (std::ranges::all_of(report.findings, is_done)) drop_saved_tensors(folder.state());
   return report;
 }
-
-}  // namespace
 
 MachineLab::Setup lab_setup_for(const Job& job, Effort effort) {
   return {{job.memory, job.allow_network}, effort.jobs, job.command, job.folder, job.max_output};

@@ -16,6 +16,13 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
 /// Carries on where the budget, an interrupt or an experiment without an answer left a run. Throws UsageError.
 Report resume_job(const OutputFolder& folder, const Job& job, Effort effort, Console& console);
 
+/// Triages the findings of a report, and stores the result.
+Report complete(Report report, const OutputFolder& folder, const Job& job, Effort effort, const Capture& capture,
+                MachineLab& lab, Console& console);
+
+/// Throws UsageError if that is why the command failed.
+void reject_missing_torch(const Job& job, const std::vector<Failure>& failures);
+
 MachineLab::Setup lab_setup_for(const Job& job, Effort effort);
 
 }  // namespace torchtriage

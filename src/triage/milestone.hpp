@@ -28,6 +28,7 @@ struct Milestone {
   bool has_private_ops = false;
   /// Where source was put in the place of a graph: that graph's script, which goes on naming the failure.
   std::string named_by;
+  std::vector<Neighbour> neighbours;
 
   /// The dtypes that are part of its fingerprint.
   [[nodiscard]] std::vector<std::string> dtypes() const { return dtypes_in(named_by.empty() ? script.text : named_by); }

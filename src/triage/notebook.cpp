@@ -18,25 +18,18 @@ void check_notebook(const std::string& bytes) {
 void check_runner(const std::string& python) {
   constexpr const char* kProbe =
       "import importlib.util, sys; sys.exit(not all(map(importlib.util.find_spec, ['nbclient', 'ipykernel'])))";
-  Process probe({{python, "-c", kProbe}, current_environment(), fs::current_path()}, [](Stream, std::string_view) {});
-  std::optional<Outcome> outcome;
-  while (!outcome) outcome = probe.poll(std::chrono::milliseconds(100));
-  if (outcome->exit_code != 0)
+  if (run_command({{python, "-c", kProbe}, current_environment(), fs::current_path()}, [](Stream, std::string_view) {
+      }).exit_code != 0)
     throw UsageError("to execute a notebook, run: " + shell_quote(python) + " -m pip install nbclient ipykernel");
 }
 
 }  // namespace
 
-std::vector<std::string> command_for_notebook(const fs::path& file, const std::string& python) {
+std::vector<std::string> command_for_notebook(const fs::path& file, const std::string& python, bool is_the_kernel) {
   read_users_file(file, check_notebook);
-  const auto is_there = [](const std::string& name) {
-    return find_program(name, current_environment(), fs::current_path()).has_value();
-  };
-  const std::string chosen = !python.empty() ? python : is_there("python") ? "python" : "python3";
-  if (!is_there(chosen)) throw UsageError("cannot find Python. Name an interpreter that has torch with --python");
-  check_runner(chosen);
-  std::vector<std::string> command{chosen, "-m", "torchtriage_agent.notebook", file};
-  if (!python.empty()) command.emplace_back("own-kernel");
+  check_runner(python);
+  std::vector<std::string> command{python, "-m", "torchtriage_agent.notebook", file};
+  if (is_the_kernel) command.emplace_back("own-kernel");
   return command;
 }
 

@@ -7,8 +7,8 @@
 
 namespace torchtriage {
 
-/// The command that executes a notebook. `python` may be empty. Throws UsageError for a file that is no Python
-/// notebook, and for an interpreter that cannot execute one.
-std::vector<std::string> command_for_notebook(const fs::path& file, const std::string& python);
+/// The command that executes a notebook. With `is_the_kernel`, the cells run in `python` whichever kernel it names.
+/// Throws UsageError for a file that is no Python notebook, and for an interpreter that cannot execute one.
+std::vector<std::string> command_for_notebook(const fs::path& file, const std::string& python, bool is_the_kernel);
 
 }  // namespace torchtriage

@@ -24,6 +24,8 @@ Json job_to_json(const Job& job) {
   if (job.timeout) stored["timeout"] = job.timeout->count();
   if (job.memory) stored["memory"] = *job.memory;
   if (job.model) stored["model"] = job.model->file;
+  if (!job.trace.empty()) stored["trace"] = job.trace;
+  if (!job.baseline.empty()) stored["baseline"] = job.baseline;
   return stored;
 }
 
@@ -37,6 +39,8 @@ Job job_from_json(const Json& stored) {
           .check_results = stored.value("check_results", false),
           .attempts = stored.value("attempts", 1)};
   job.sampled = stored.value("sampled", false);
+  job.trace = text_field(stored, "trace");
+  job.baseline = text_field(stored, "baseline");
   job.max_output = stored.value("max_output", job.max_output);
   if (stored.contains("timeout")) job.timeout = Seconds(stored["timeout"].get<double>());
   if (stored.contains("model")) job.model = SavedModel{stored["model"].get<std::string>()};

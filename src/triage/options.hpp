@@ -30,13 +30,20 @@ struct Job {
   bool check_results = false;
   /// How often to run it at most, for as long as it passes.
   int attempts = 1;
-  /// Then the command is the agent's, and even its first run is in the sandbox.
+  /// Then the command is the agent's.
   std::optional<SavedModel> model;
   Policy policy;
   /// Tells it from other jobs with the same command.
   std::string label;
   /// With `check_results`: only a thinning sample of the calls.
   bool sampled = false;
+  /// Then the command replays the trace's graphs.
+  fs::path trace;
+  /// An interpreter with another release, under which each repro is run too.
+  std::string baseline;
+
+  /// torchtriage made the command out of a file, so even its first run is in the sandbox.
+  [[nodiscard]] bool is_ours() const { return model || !trace.empty(); }
 };
 
 nlohmann::ordered_json job_to_json(const Job& job);

@@ -175,7 +175,8 @@ void OutputFolder::remove_companions(const Repro& repro) const {
     if (native) ledger_.remove(folder / fs::path(native->path).filename());
   }
   if (repro.cpp) ledger_.remove(folder / "CMakeLists.txt");
-  for (const char* name : {"repro.log", "issue.md", "torch_trace.log"}) ledger_.remove(folder / name);
+  for (const char* name : {"repro.log", "issue.md", "torch_trace.log", "test_repro.py", "repro_passing.py"})
+    ledger_.remove(folder / name);
 }
 
 void OutputFolder::remove_repro(const Repro& repro) const {

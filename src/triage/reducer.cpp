@@ -197,6 +197,7 @@ class Attempt {
       source->names = graph.names;
       source->named_by = graph.script.text;
       source->origins = graph.origins;
+      source->neighbours = graph.neighbours;
       return take(std::move(*source));
     }
   }
@@ -234,6 +235,7 @@ class Attempt {
       if (count_statements(last.script) >= reduced.ops || last.has_private_ops) return;
       last.ops_before = reduced.ops_before;
       last.origins.clear();
+      last.neighbours.clear();
       result_.backend = std::get<0>(backend).value_or(result_.backend);
       return improve(std::move(last), nullptr);
     }

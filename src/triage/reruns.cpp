@@ -33,8 +33,9 @@ const std::vector<Failure>& Reran::failures() const {
 Reruns::Reruns(Lab& lab, const Capture& first, Seconds first_took, fs::path kept_in)
     : lab_(lab), first_took_(first_took), kept_in_(std::move(kept_in)), written_(window_of(first, first_took)) {}
 
-Reruns::Begun Reruns::begin(const std::string& name, Variables variables, Seconds limit) {
-  Begun begun{{std::move(variables), limit, {hidden_.begin(), hidden_.end()}, written_}, nullptr, name};
+Reruns::Begun Reruns::begin(const std::string& name, Variables variables, Seconds limit,
+                            const std::map<fs::path, std::string>& replaced) {
+  Begun begun{{std::move(variables), limit, {hidden_.begin(), hidden_.end()}, written_, replaced}, nullptr, name};
   if (!made_.contains(name) && !lab_.facilities().no_reruns)
     begun.running = std::make_unique<Running>(lab_, begun.order);
   return begun;
@@ -97,16 +98,25 @@ Seen<const Reran*> Reruns::compiled() {
 Seen<const Reran*> Reruns::isolated(const std::string& only) {
   Variables variables{{"TORCHTRIAGE_ONLY", only}};
   if (only != "{}") variables["TORCHTRIAGE_CHECK"] = check_rule({.is_rerun = true});
-  return wait_for(begin("only " + only, variables, 10 * first_took_ + std::chrono::minutes(2)), {});
+  return wait_for(begin("only " + only, variables, checking_limit()), {});
 }
+
+Seen<const Reran*> Reruns::patched(const std::map<fs::path, std::string>& files, ClassifyOptions options,
+                                   const std::function<bool(const Capture&)>& shows_enough) {
+  Variables variables{{"TORCHTRIAGE_CHECK", check_rule({.is_rerun = true})}};
+  if (options.graph_breaks) variables["TORCH_LOGS"] = "graph_breaks";
+  return wait_for(begin("patch " + std::to_string(all_.size()), variables, checking_limit(), files), shows_enough);
+}
+
+// Checking makes each call up to four times, and one that differs a dozen times.
+Seconds Reruns::checking_limit() const { return 10 * first_took_ + std::chrono::minutes(2); }
 
 Reruns::Begun Reruns::begin_watched(const std::string& name, const Variables& variables) {
   if (!made_.contains(name) && fs::exists(kept_in_ / name)) {
     all_.push_back(std::make_unique<Reran>(Reran{{}, Capture(kept_in_ / name)}));
     made_[name] = all_.back().get();
   }
-  // Checking makes each call up to four times, and one that differs a dozen times.
-  return begin(name, variables, 10 * first_took_ + std::chrono::minutes(2));
+  return begin(name, variables, checking_limit());
 }
 
 Seen<const Reran*> Reruns::finish(Begun begun) {

@@ -49,6 +49,9 @@ class Reruns {
   Seen<const Reran*> compiled();
   /// With its graphs run eagerly, but for what `only` names, which is then checked. See TORCHTRIAGE_ONLY.
   Seen<const Reran*> isolated(const std::string& only);
+  /// With these texts in place of the user's files, and its results checked.
+  Seen<const Reran*> patched(const std::map<fs::path, std::string>& files, ClassifyOptions options,
+                             const std::function<bool(const Capture&)>& shows_enough);
 
   /// Compiled, with more variables for the agent. Its capture is kept under `name`, so it is made once. One that was
   /// cut short is returned too, with the doubt in its result.
@@ -56,7 +59,9 @@ class Reruns {
   Seen<const Reran*> finish(Begun begun);
 
  private:
-  Begun begin(const std::string& name, Variables variables, Seconds limit);
+  Begun begin(const std::string& name, Variables variables, Seconds limit,
+              const std::map<fs::path, std::string>& replaced = {});
+  [[nodiscard]] Seconds checking_limit() const;
   Seen<const Reran*> wait_for(Begun begun, const std::function<bool(const Capture&)>& shows_enough);
   /// Returns why that cannot be done, if it cannot.
   std::optional<Unsure> hide(const std::vector<fs::path>& files);

@@ -65,7 +65,7 @@ FirstRun run_target(const Job& job, const OutputFolder& folder, MachineLab& lab,
   Command command{job.command,  lab.workspace().with_agent(current_environment()),
                   job.folder,   {job.timeout, job.memory, job.max_output},
                   std::nullopt, Input::inherited};
-  if (job.model) {
+  if (job.is_ours()) {
     command.isolation = lab.workspace().isolation({});
     command.isolation->shared.push_back(folder.capture());
     command.input = Input::none;
@@ -74,13 +74,15 @@ FirstRun run_target(const Job& job, const OutputFolder& folder, MachineLab& lab,
     command.environment["TRITON_CACHE_DIR"] = lab.workspace().new_folder("triton");
     copy_toolchain_cache(stored_toolchain_cache(job.command.at(0)), command.environment["TORCHINDUCTOR_CACHE_DIR"]);
   }
-  command.terminal = !job.model;
+  command.terminal = !job.is_ours();
   command.environment["TORCHTRIAGE_CAPTURE"] = folder.capture();
   // Its output goes through a pipe now, where Python would hold it back and lose it in a crash.
   command.environment.try_emplace("PYTHONUNBUFFERED", "1");
   if (job.graph_breaks) {
     std::string& logs = command.environment["TORCH_LOGS"];
-    if (!mentions(logs, "graph_breaks")) logs += logs.empty() ? "graph_breaks" : ",graph_breaks";
+    for (const std::string name : {"graph_breaks", "recompiles"}) {
+      if (!mentions(logs, name)) logs += logs.empty() ? name : "," + name;
+    }
   }
   if (job.check_results) command.environment["TORCHTRIAGE_CHECK"] = check_rule({.sampled = job.sampled});
   // Otherwise a rerun fetches them, if made-up ones turn out not to do.

@@ -79,7 +79,7 @@ def source_of(definition: Any) -> str:
             with contextlib.suppress(SyntaxError):
                 for node in ast.walk(ast.parse(scripts[name])):
                     if isinstance(node, ast.ClassDef) and node.name == definition.__name__:
-                        first = min(part.lineno for part in (node, *node.decorator_list))
+                        first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
                         return textwrap.dedent("\n".join(scripts[name].split("\n")[first - 1 : node.end_lineno]))
     return textwrap.dedent(inspect.getsource(definition))
 

@@ -38,6 +38,9 @@ def main(path: str, kernel: str = "") -> int:
         Client(notebook, km=manager, resources={"metadata": {"path": folder}}).execute(cleanup_kc=True)
     except nbclient.exceptions.CellExecutionError:
         return 1
+    except nbclient.exceptions.DeadKernelError:
+        print("torchtriage: the kernel died", file=sys.stderr)
+        return 1
     return 0
 
 

@@ -17,7 +17,10 @@ _written: set[int] = set()
 def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
     made = _make_record(*args, **kwargs)
     name = made.name or ""
-    if name.startswith(COMPILER) and (made.levelno >= logging.WARNING or name.endswith("graph_breaks")):
+    if name.startswith(COMPILER) and name.endswith("__recompiles"):
+        with never_failing("recording a recompile"):
+            journal.current().write("recompiled", text=made.getMessage())
+    elif name.startswith(COMPILER) and (made.levelno >= logging.WARNING or name.endswith("graph_breaks")):
         with never_failing("recording a warning"):
             log = journal.current()
             lines = [made.getMessage(), *(traceback.format_exception(*made.exc_info) if made.exc_info else ())]

@@ -1,0 +1,81 @@
+#include "unblock/remedies.hpp"
+
+#include <algorithm>
+
+#include "capture/source_forms.hpp"
+#include "capture/trail.hpp"
+#include "support/text.hpp"
+
+namespace torchtriage {
+namespace {
+
+bool is_same_place(const SourceLine& one, const SourceLine& other) {
+  return one.file == other.file && one.line == other.line;
+}
+
+/// A repro that came from source or from many lines has no origins, and then the names of its ops have to do.
+bool is_guilty(const GraphNode& node, const Repro& repro) {
+  if (repro.origins.empty()) {
+    return std::ranges::any_of(
+        repro.ops, [&](const std::string& op) { return node.target == op || node.target.ends_with("." + op); });
+  }
+  return std::ranges::find_first_of(node.lines, repro.origins, is_same_place) != node.lines.end();
+}
+
+/// The stacks that led to the guilty ops, outermost frame first.
+std::vector<std::vector<SourceLine>> guilty_stacks(const Finding& finding, const Site& site) {
+  std::vector<std::vector<SourceLine>> stacks;
+  if (finding.cause && finding.cause->line) stacks.push_back({*finding.cause->line});
+  const Repro repro = finding.repro.value_or(Repro{});
+  for (const GraphRecord& graph : site.process->records.graphs) {
+    for (const GraphNode& node : graph.nodes) {
+      if (is_guilty(node, repro) && std::ranges::count(stacks, node.lines) == 0) stacks.push_back(node.lines);
+    }
+  }
+  for (const SourceLine& origin : repro.origins) stacks.push_back({origin});
+  stacks.push_back(trail_of(site, finding.failure));
+  return stacks;
+}
+
+}  // namespace
+
+Clues clues_to(const Finding& finding, const Site& site, Project& project) {
+  Clues clues{finding, project};
+  std::vector<std::vector<SourceLine>> stacks = guilty_stacks(finding, site);
+  std::vector<SourceLine> outermost_first = finding.failure.stack;
+  if (const auto compiled = compiled_function(site)) outermost_first.push_back(*compiled);
+  for (auto& stack : stacks) {
+    std::erase_if(stack,
+                  [](const SourceLine& frame) { return frame.file.find("-packages/torch/") != std::string::npos; });
+    outermost_first.insert(outermost_first.end(), stack.begin(), stack.end());
+  }
+  // The innermost line of each stack, then the line that called it, and so on.
+  while (std::erase(stacks, std::vector<SourceLine>()), !stacks.empty()) {
+    for (auto& stack : stacks) {
+      const auto is_it = [&](const SourceLine& other) { return is_same_place(other, stack.back()); };
+      if (stack.back().function != "<module>" && std::ranges::none_of(clues.lines, is_it))
+        clues.lines.push_back(stack.back());
+      stack.pop_back();
+    }
+  }
+  for (const SourceLine& frame : outermost_first) {
+    const PythonFile* file = project.own(frame.file);
+    if (file != nullptr && std::ranges::count(clues.files, file) == 0) clues.files.push_back(file);
+  }
+  return clues;
+}
+
+const std::vector<RemedyKind>& remedy_kinds() {
+  static const std::vector<RemedyKind> kKinds{{"fullgraph", allow_graph_breaks},
+                                              {"graph_break", break_the_graph},
+                                              {"disable_call", disable_an_expression},
+                                              {"disable_library", disable_in_a_library},
+                                              {"setting", drop_a_setting},
+                                              {"flag", set_a_flag},
+                                              {"argument", change_an_argument},
+                                              {"disable_function", disable_a_function},
+                                              {"backend", change_the_backend}};
+  return kKinds;
+}
+
+}  // namespace torchtriage
