@@ -145,6 +145,8 @@ struct Program {
   bool runs_result = false;
   /// The backward pass starts from the first output alone.
   bool ignores_outputs = false;
+  /// The template that holds its cost against eager's, if that is what the script does.
+  std::string measure;
 
   bool operator==(const Program&) const = default;
 };

@@ -70,7 +70,7 @@ class Writer {
                           code(of_releases ? "torch " + one.subject : one.subject + "=" + one.value),
                           is_plain ? one.outcome : "undecided", text(one.outcome));
     }
-    return rows.empty() ? "" : fmt::format("<h3>{}</h3>\n<table>\n{}</table>\n", heading, rows);
+    return rows.empty() ? "" : fmt::format("<h3>{}</h3>\n<table style=\"width: auto\">\n{}</table>\n", heading, rows);
   }
 
  private:
@@ -83,7 +83,7 @@ std::string facts_of(const Writer& write, const Group& group, bool is_private) {
   std::string rows =
       finding.blame ? write.row("Blame", fmt::format("{}: {}", name_of(*finding.blame), finding.blame_reason)) : "";
   if (const auto& line = finding.failure.user_line)
-    rows += fmt::format("<tr><th>At</th><td>{} {}</td></tr>\n", write.place(*line),
+    rows += fmt::format("<tr><th>At</th><td>{} &ensp; {}</td></tr>\n", write.place(*line),
                         is_private ? "" : write.code(line->code));
   if (finding.cause) rows += write.row("Cause", finding.cause->text);
   if (finding.regression) rows += write.row("Regression", described(*finding.regression));

@@ -12,6 +12,7 @@
 #include "capture/cells.hpp"
 #include "capture/fallbacks.hpp"
 #include "capture/mismatch.hpp"
+#include "capture/notes.hpp"
 #include "capture/questions.hpp"
 #include "capture/samples.hpp"
 #include "capture/tests.hpp"
@@ -219,6 +220,7 @@ std::vector<Failure> failures_in(Classifier classifier, const Capture& capture, 
   add_fallbacks(failures, capture, course.options);
   for (Failure& failure : failures) place_fixed_size(failure, capture);
   for (Mismatch& mismatch : mismatches_in(capture)) failures.push_back(std::move(mismatch.failure));
+  for (Noted& noted : noted_in(capture)) failures.push_back(std::move(noted.failure));
   std::ranges::stable_sort(failures, {}, [](const Failure& failure) {
     return std::pair(!failure.fatal, !classification::is_specific(failure.kind));
   });

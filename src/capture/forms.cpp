@@ -139,6 +139,7 @@ GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& 
       .name = "dynamo", .data = data, .omissions = apply_setup(graph.program, record.setup.value(), site, defaults)};
   graph.program.contexts = record.setup->contexts;
   graph.program.backward = site.activity == Activity::backward;
+  graph.program.measure = traits_of(failure).measure;
   graph.program.exporter = record.exporter;
   graph.program.runs_result = record.exporter == "aoti";
 
@@ -275,7 +276,8 @@ std::vector<GraphForm> graph_forms(const Site& site, const Failure& failure, con
   };
   if (dynamo != nullptr && site.mismatch != nullptr) add([&] { add_wrong_part(forms, site, failure, defaults); });
   add_dynamo(while_running ? Data::real : Data::synthetic);
-  if (aten != nullptr)
+  // Eager never runs an ATen graph, so its cost there is no measure.
+  if (aten != nullptr && traits_of(failure).sign != Sign::cost)
     add([&] { add_variants(forms, aten_form(site, failure, defaults, dynamo == nullptr ? *aten : *dynamo, *aten)); });
   // But made-up data may be invalid, as for a Cholesky factorization.
   if (!while_running) add_dynamo(Data::real);

@@ -322,6 +322,9 @@ void add_event(Records& records, const json& event) {
         .push_back({read_record(event), text_of(event.at("text"))});
   } else if (kind == "recompiled") {
     records.recompiles.push_back({read_record(event), text_in(event, "text")});
+  } else if (kind == "noted") {
+    records.notes.push_back(
+        {read_record(event), parse_failure_class(text_in(event, "class")).value(), text_in(event, "text")});
   } else if (kind == "checked") {
     records.checked.push_back({read_record(event), flag_in(event, "random")});
   } else if (kind == "mismatch") {
@@ -369,6 +372,17 @@ Records read_records(const fs::path& file) {
     }
   }
   return records;
+}
+
+void append_note(const fs::path& file, const NoteRecord& note) {
+  const json event{{"event", "noted"},    {"time", note.time},
+                   {"graph", note.graph}, {"activity", static_cast<int>(note.activity)},
+                   {"call", note.call},   {"class", name_of(note.kind)},
+                   {"text", note.message}};
+  // A kill may have left the last line unfinished.
+  std::string text = read_file(file);
+  text.erase(text.rfind('\n') + 1);
+  write_file(file, text + event.dump(-1, ' ', false, json::error_handler_t::replace) + "\n");
 }
 
 std::optional<Interpreter> read_interpreter(const fs::path& file) {

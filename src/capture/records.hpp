@@ -215,6 +215,12 @@ struct MismatchRecord : ArgumentsRecord {
   std::int64_t part = 0;
 };
 
+/// Written by torchtriage itself: see capture/notes.hpp.
+struct NoteRecord : Record {
+  FailureClass kind = FailureClass::unknown;
+  std::string message;
+};
+
 /// The events of one process, each kind in the order that they came in.
 struct Records {
   /// When the process began to record. Missing if it recorded nothing.
@@ -255,6 +261,7 @@ struct Records {
   std::vector<CheckedRecord> checked;
   std::vector<MeasuredRecord> measured;
   std::vector<MismatchRecord> mismatches;
+  std::vector<NoteRecord> notes;
   /// What each number in the file of counts stands for.
   std::vector<std::string> counted;
   /// Reasons.
@@ -275,6 +282,9 @@ const Kind* last_of(const std::vector<Kind>& records, const Test& test) {
 
 /// Reads a file of events, which may still be growing. A damaged record is left out, and noted as a trouble.
 Records read_records(const fs::path& file);
+
+/// Throws std::system_error.
+void append_note(const fs::path& file, const NoteRecord& note);
 
 /// Empty if the file is missing or not yet whole.
 std::optional<Interpreter> read_interpreter(const fs::path& file);

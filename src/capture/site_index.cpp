@@ -6,6 +6,7 @@
 
 #include "capture/fallbacks.hpp"
 #include "capture/mismatch.hpp"
+#include "capture/notes.hpp"
 #include "capture/questions.hpp"
 #include "capture/samples.hpp"
 #include "capture/uncaught.hpp"
@@ -64,6 +65,7 @@ SiteIndex::SiteIndex(const Capture& capture) {
     mismatches_.emplace(name_of_mismatch(mismatch.failure), mismatch.site);
     mismatches_.emplace(mismatch.failure.evidence, mismatch.site);
   }
+  for (const Noted& noted : noted_in(capture)) noted_.emplace(noted.failure.evidence, noted.site);
   if (const auto moments = last_moments(capture)) hanging_ = moments->process;
   // A process that died inside a graph, rather than one that was waiting there for it when the job ended.
   const auto likelihood = [](const ProcessLog& process) {
@@ -102,6 +104,7 @@ std::optional<Site> SiteIndex::locate(const Failure& failure) const {
 }
 
 std::optional<Site> SiteIndex::find(const Failure& failure) const {
+  if (const auto noted = noted_.find(failure.evidence); noted != noted_.end()) return noted->second;
   if (failure.difference) {
     for (const std::string& name : {name_of_mismatch(failure), failure.evidence}) {
       if (const auto found = mismatches_.find(name); found != mismatches_.end()) return found->second;

@@ -42,6 +42,7 @@ class SiteIndex {
   Sightings fallbacks_;
   Sightings uncaught_;
   std::unordered_map<std::string, Site> mismatches_;
+  std::unordered_map<std::string, Site> noted_;
   std::unordered_map<std::string, Site> tests_;
   std::set<std::pair<const ProcessLog*, std::int64_t>> cached_graphs_;
   std::vector<std::pair<Failure, const ProcessLog*>> crashes_;

@@ -139,6 +139,7 @@ std::string stand_in(const ObservedValue& observed, bool with_gradient) {
 
 std::vector<SourceForm> source_forms(const Site& site, const Failure& failure, const Settings& defaults) {
   std::vector<SourceForm> forms;
+  if (traits_of(failure).sign == Sign::cost) return forms;
   // The call alone shows a wrong result only if its output is compared, and no random number is in that.
   const bool comparable =
       site.mismatch != nullptr && failure.difference && failure.difference->what == "output" && !site.mismatch->random;

@@ -26,8 +26,9 @@ bool signature_names_the_bug(const Failure& failure) {
   using enum FailureClass;
   // The class in the signature is the one from before any experiment.
   const auto first = parse_failure_class(std::string_view(failure.signature).substr(0, failure.signature.find(' ')));
-  constexpr std::array kVague{missing_grad_fn, codegen_segfault, runtime_crash, wrong_result, compile_hang,
-                              out_of_memory,   timeout,          user_error,    unknown};
+  constexpr std::array kVague{missing_grad_fn, codegen_segfault, runtime_crash, wrong_result,
+                              compile_hang,    out_of_memory,    timeout,       user_error,
+                              unknown,         slowdown,         memory_growth, custom};
   return std::ranges::count(kVague, first.value_or(unknown)) == 0;
 }
 

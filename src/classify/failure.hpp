@@ -28,6 +28,9 @@ enum class FailureClass {
   out_of_memory,
   timeout,
   user_error,
+  slowdown,
+  memory_growth,
+  custom,
   unknown,
 };
 

@@ -27,6 +27,9 @@ constexpr auto kClasses = std::to_array<Traits>({
     {"out_of_memory", Stage::machine, Sign::limit},
     {"timeout", Stage::machine, Sign::limit},
     {"user_error", Stage::program, Sign::error},
+    {"slowdown", Stage::running, Sign::cost, "speed"},
+    {"memory_growth", Stage::running, Sign::cost, "memory"},
+    {"custom", Stage::any, Sign::own_test},
     {"unknown", Stage::any, Sign::error},
 });
 static_assert(kClasses.size() == static_cast<std::size_t>(FailureClass::unknown) + 1);

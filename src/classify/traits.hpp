@@ -24,13 +24,15 @@ enum class Stage {
 };
 
 /// How they show.
-enum class Sign { error, crash, wrong_value, lost_gradient, hang, fallback, mutation, limit };
+enum class Sign { error, crash, wrong_value, lost_gradient, hang, fallback, mutation, limit, cost, own_test };
 
 /// All that code outside the classifier and the symptoms knows of a class.
 struct Traits {
   std::string_view name;
   Stage stage;
   Sign sign;
+  /// For a cost: the template that measures it in a repro.
+  std::string_view measure;
 };
 
 const Traits& traits_of(FailureClass kind);

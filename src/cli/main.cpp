@@ -169,6 +169,10 @@ void declare_single_runs(CLI::App& app, Arguments& given) {
   run.add_flag("--no-minimize", given.deferred, "Only classify, and leave the rest to resume");
   run.add_option("--python", given.python, "For a notebook, trace or saved model: the interpreter (default: python)")
       ->option_text("PATH");
+  run.add_flag("--check-speed", given.job.check_speed, "Find compiled graphs that are slower than eager");
+  run.add_flag("--check-memory", given.job.check_memory, "Find compiled graphs that need more memory than eager");
+  run.add_option("--test", given.job.test, "Keep what this command accepts: it gets a script's path, and exits with 0")
+      ->option_text("COMMAND");
   run.add_option("--baseline", given.job.baseline, "An interpreter with an older torch: is each failure a regression?")
       ->option_text("PYTHON");
   run.add_option("--inputs", given.inputs, "For a saved model: a tuple of inputs, saved by torch.save")

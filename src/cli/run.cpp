@@ -60,6 +60,9 @@ int command_run(Job job, const std::optional<fs::path>& out_name, Effort effort,
     throw UsageError("cannot run " + job.command[0] + ": no such program, or it is not executable" +
                      (is_script ? ". Put the interpreter first: torchtriage run -- python " + job.command[0] : ""));
   }
+  if (const auto obstacle =
+          job.test.empty() ? std::nullopt : MachineLab(lab_setup_for(job, effort)).facilities().no_source)
+    throw UsageError("--test cannot be used here: " + obstacle->detail);
   if (!job.baseline.empty()) {
     MachineLab lab({});
     job.baseline = find_interpreters(lab, {job.baseline}).at(0).python;

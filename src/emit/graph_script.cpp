@@ -242,6 +242,26 @@ class ScriptWriter {
     return names.empty() ? "" : fmt::format("for {} in [{}]:", join(names, ", "), join(items, ", "));
   }
 
+  /// `inputs` makes the inputs. In a loop over sizes, it is the last that are measured.
+  [[nodiscard]] Lines measured(Lines lines, Lines inputs, const Lines& loops) const {
+    Lines step = one_call("fn");
+    if (!tensors_where([](const Value& input) { return input.device != "cpu"; }).empty()) {
+      step.emplace_back("torch.cuda.synchronize()");
+    } else {
+      // Where a core is busy, each parallel op waits milliseconds for its threads, and that would be all that is timed.
+      lines.emplace_back("torch.set_num_threads(1)");
+    }
+    lines.insert(lines.begin(), {"def step(fn):", join(indented(step), "\n"), "", ""});
+    lines.push_back("compiled = " + compile_call("f", program_));
+    inputs.emplace_back("step(compiled)");
+    append(lines, loops);
+    append(lines, indented(inputs, loops.size()));
+    std::string measuring = fill_template(program_.measure + ".py.in");
+    measuring.pop_back();
+    append(lines, {"", "", measuring});
+    return lines;
+  }
+
   Lines all_calls() {
     const bool draws = std::ranges::any_of(program_.settings, [](const auto& line) { return line == kAlignRandom; });
     const bool weighted = program_.comparison && program_.comparison->weighted;
@@ -258,6 +278,7 @@ class ScriptWriter {
     std::vector<std::string> symbols;
     Lines loops{loop_over(step, symbols)};
     if (symbols.empty()) loops.clear();
+    if (!program_.measure.empty() && !probe_) return measured(std::move(lines), std::move(step), loops);
     const Past past = probe_ ? Past::none : program_.past;
     if (past != Past::none) loops.insert(loops.begin(), "for _ in range(2):");
 

@@ -64,8 +64,8 @@ std::string wrapped(const Lines& lines) {
 std::vector<Definition> definitions_for(std::string code, std::vector<Definition> all) {
   all.push_back({"F", "import torch.nn.functional as F"});
   for (const std::string module :
-       {"io", "math", "operator", "torch._functorch.config", "torch._inductor.config", "torch.compiler.config",
-        "torch.fx.experimental._config", "torch.utils.checkpoint"}) {
+       {"io", "itertools", "math", "operator", "timeit", "torch._functorch.config", "torch._inductor.config",
+        "torch.compiler.config", "torch.fx.experimental._config", "torch.utils.checkpoint"}) {
     all.push_back({module, "import " + module});
   }
   std::vector<bool> wanted(all.size());

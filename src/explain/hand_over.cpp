@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
+#include "classify/traits.hpp"
 #include "explain/releases.hpp"
 #include "support/text.hpp"
 
@@ -45,7 +46,7 @@ const std::array kVariations{
     Variation{R"([(\[ =](\d{1,6})[,)\]])",
               [](const std::string& found) { return std::to_string(std::stoi(found) + 1); }},
     Variation{R"( (\*) )", [](const std::string& /*found*/) { return std::string("/"); }},
-    Variation{R"([\w)\]](\.\w+\([^()]*\)))", nothing}};
+    Variation{R"((?:\b\w{1,2}|[)\]])(\.\w+\([^()]*\)))", nothing}};
 
 }  // namespace
 
@@ -107,7 +108,8 @@ Repro with_hand_over(Lab& lab, Bench& bench, const OutputFolder& folder, const F
   test.text = as_a_test(test.text, std::string(name_of(finding.failure.kind)));
   // A fallback only leaves a warning, and so would never fail a test.
   std::optional<Verifier> check;
-  if (finding.failure.fatal || finding.failure.difference) check.emplace(lab, test, criterion, kReproLimit);
+  if (finding.failure.fatal || finding.failure.difference || traits_of(finding.failure).sign == Sign::cost)
+    check.emplace(lab, test, criterion, kReproLimit);
 
   Script passing = bench.repro();
   for (const std::string& text : neighbours_of(passing.text, finding.explanation.value_or(Explanation{}).workarounds)) {

@@ -57,6 +57,8 @@ struct FreshRun {
   /// With a value, compilation is off, and this is TORCHTRIAGE_CONTROL.
   std::optional<std::string> control;
   Variables variables;
+  /// As in Watch.
+  std::string test;
 };
 
 /// A span of time, in seconds since 1970.

@@ -93,6 +93,7 @@ Command MachineLab::command_for(const FreshRun& order) {
       interpreter_, needs_agent ? std::vector<std::string>{"-c", "from torchtriage_agent.control import main; main()"}
                                 : std::vector<std::string>{"-X", "faulthandler", "repro.py"});
   command.folder = workspace_.stage(order.script);
+  if (!order.test.empty()) command.argv = {"/bin/sh", "-c", order.test + R"( "$1")", "sh", command.folder / "repro.py"};
   const fs::path cache = command.folder.parent_path() / "cache";
   if (!order.control)
     copy_toolchain_cache(worker_ ? worker_->cache() : stored_toolchain_cache(interpreter_.python), cache);
@@ -172,6 +173,8 @@ Lab::RunId MachineLab::start(const Order& order) {
     runs_.at(id).result.capture = capture;
     return id;
   }
+  if (const auto& [script, task, limit] = std::get<WarmRun>(order); !task.watch.test.empty())
+    return launch(command_for(FreshRun{script, limit, std::nullopt, {}, task.watch.test}));
   warm_up();
   Run& run = runs_[++last_id_];
   if (!worker_) {

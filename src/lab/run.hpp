@@ -21,6 +21,8 @@ struct Watch {
   bool shares_libraries = false;
   /// It prints each op that turns a dynamic size into a constant.
   bool fixed_sizes = false;
+  /// A line of shell that is run in place of the script, with the script's path added.
+  std::string test;
 };
 
 /// How one run ended, or how far it has got.

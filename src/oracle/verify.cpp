@@ -15,7 +15,8 @@ Verifier::Verifier(Lab& lab, Script script, Criterion criterion, Seconds limit, 
 }
 
 void Verifier::start_compiled() {
-  compiled_ = std::make_unique<Running>(lab_, FreshRun{script_, limit_, std::nullopt, variables_});
+  compiled_ = std::make_unique<Running>(
+      lab_, FreshRun{script_, limit_, std::nullopt, variables_, criterion_.symptom->watch(script_).test});
 }
 
 void Verifier::start_uncompiled() {

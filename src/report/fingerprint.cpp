@@ -92,7 +92,8 @@ std::string identity_of(const std::vector<std::string>& command, const std::stri
 bool is_named_by_ops(const Finding& finding) {
   const Sign sign = traits_of(finding.failure).sign;
   if (sign == Sign::lost_gradient) return finding.blame != Blame::user && (!finding.cause || finding.cause->op.empty());
-  return sign == Sign::wrong_value || sign == Sign::hang || sign == Sign::crash;
+  return sign == Sign::wrong_value || sign == Sign::hang || sign == Sign::crash || sign == Sign::cost ||
+         sign == Sign::own_test;
 }
 
 bool has_final_fingerprint(const Finding& finding) {

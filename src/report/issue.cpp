@@ -50,6 +50,8 @@ std::string what_happens(const Failure& failure) {
   if (traits.sign == Sign::hang) return "hangs while compiling" + pass;
   if (traits.sign == Sign::crash)
     return (traits.stage == Stage::toolchain ? "crashes the toolchain" : "crashes") + pass;
+  if (traits.sign == Sign::cost) return "loses to eager in " + std::string(traits.measure) + pass;
+  if (traits.sign == Sign::own_test) return "shows a problem";
   if (traits.sign == Sign::lost_gradient) return "loses a gradient";
   return failure.fatal ? "fails" + pass : "falls back";
 }

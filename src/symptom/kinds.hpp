@@ -10,6 +10,8 @@ extern const SymptomKind kMeasuredDifference;
 extern const SymptomKind kFailedAssertion;
 extern const SymptomKind kDeviceFault;
 extern const SymptomKind kFixedSize;
+extern const SymptomKind kGreaterCost;
+extern const SymptomKind kOwnTest;
 extern const SymptomKind kSignature;
 
 /// How long the repro of a hang gives the compiler.

@@ -48,7 +48,8 @@ std::string_view name_of(Verdict verdict) {
 
 bool needs_inductor(const Failure& failure) {
   const Stage stage = traits_of(failure).stage;
-  return !failure.kernels.empty() || stage == Stage::lowering || stage == Stage::toolchain;
+  return !failure.kernels.empty() || stage == Stage::lowering || stage == Stage::toolchain ||
+         traits_of(failure).sign == Sign::cost;
 }
 
 bool runs_backward(const Script& script) {

@@ -79,6 +79,8 @@ struct Evidence {
   bool by_another_way = false;
   /// See ops_that_fixed_sizes().
   std::string fixed_by;
+  /// The user's own test, as a line of shell.
+  std::string test;
 };
 
 /// One row of the table in symptoms.cpp.

@@ -8,7 +8,8 @@ namespace torchtriage {
 namespace {
 
 /// The first that suits a failure is its symptom. The last suits all.
-constexpr std::array kKinds{&kHang, &kMeasuredDifference, &kFailedAssertion, &kDeviceFault, &kFixedSize, &kSignature};
+constexpr std::array kKinds{&kHang,      &kMeasuredDifference, &kFailedAssertion, &kDeviceFault,
+                            &kFixedSize, &kGreaterCost,        &kOwnTest,         &kSignature};
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 
 #include <re2/re2.h>
 
+#include "classify/traits.hpp"
 #include "sandbox/process.hpp"
 #include "support/text.hpp"
 #include "symptom/kinds.hpp"
@@ -69,6 +70,8 @@ std::optional<Cause> sanitize(Lab& lab, const Script& script, Progress& progress
 
 Pace pace_for(Lab& lab, const Forms& forms, const Failure& failure, unsigned jobs, bool memory_is_limited) {
   constexpr unsigned kManyJobs = 4;
+  // Trials side by side would spoil each other's times.
+  if (traits_of(failure).sign == Sign::cost) return {1};
   const std::optional<unsigned> room = room_on_gpu(lab, forms);
   if (jobs < kManyJobs || memory_is_limited || (room && *room < 2 * jobs + 2))
     return {std::min(jobs, room.value_or(jobs))};

@@ -21,6 +21,7 @@
 #include "triage/locate.hpp"
 #include "triage/native_repro.hpp"
 #include "triage/recognition.hpp"
+#include "triage/screening.hpp"
 
 namespace torchtriage {
 namespace {
@@ -188,7 +189,8 @@ class Investigation {
                                log,
                                {in_.job.graph_breaks},
                                graph != nullptr && graph->exporter == "aoti",
-                               ops_that_fixed_sizes(first_site_, failure())})};
+                               ops_that_fixed_sizes(first_site_, failure()),
+                               test_line(in_.job)})};
     if (finding_.blame != Blame::user) {
       aim.control = Control::passing(compiler_at(first_site_, failure()));
     } else if (traits_of(failure()).sign == Sign::lost_gradient && finding_.cause) {

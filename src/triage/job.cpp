@@ -20,6 +20,7 @@
 #include "triage/reopening.hpp"
 #include "triage/saved_model.hpp"
 #include "triage/saved_progress.hpp"
+#include "triage/screening.hpp"
 #include "triage/shortfalls.hpp"
 #include "triage/target.hpp"
 
@@ -119,6 +120,7 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
   Report report;
   Capture capture(folder.capture());
   std::vector<Failure> failures;
+  Screened screened;
   for (int attempt = 1; attempt <= job.attempts && failures.empty() && capture.troubles().empty(); ++attempt) {
     if (attempt > 1) console.print(fmt::format("torchtriage: it passed; attempt {} of {}", attempt, job.attempts));
     remove_tree(folder.capture());
@@ -135,6 +137,12 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
     report.target.attempts = attempt;
     report.steps["target"] += run.target.seconds.value_or(0);
     capture = Capture(folder.capture());
+    if (job.check_speed || job.check_memory || !job.test.empty()) {
+      lab.on_wait([&] { console.status("trying the program's graphs"); });
+      screened = screen(job, capture, Seconds(run.target.seconds.value_or(0)), lab);
+      console.clear();
+      capture = Capture(folder.capture());
+    }
     failures = failures_of(std::move(run.classifier), capture, report.target, job);
   }
   reject_unusable_model(job, capture);
@@ -144,6 +152,7 @@ std::optional<Report> run_job(const OutputFolder& folder, const Job& job, Effort
   for (const Failure& failure : failures) print_classification(console, failure);
   if (!report.findings.empty()) console.print("");
   report.incomplete = shortfalls_of(job, capture, report.target, end_of_log(folder));
+  report = with_screening(std::move(report), screened);
   const std::string hint = hint_at_checking(job, capture, end_of_log(folder));
   report = complete(std::move(report), folder, job, effort, capture, lab, console);
   if (!hint.empty() && report.findings.empty()) {

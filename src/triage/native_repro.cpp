@@ -51,6 +51,7 @@ class NativeRepro {
 
  private:
   void write(const Script& script) {
+    if (traits_.sign == Sign::cost) throw NotNative("only the Python compares the cost with that of eager");
     const bool by_itself = finding_.blame == Blame::user && failure_.fatal;
     if (!of_the_toolchain() && !by_itself && traits_.stage != Stage::running)
       throw NotNative("the fault lies in the compiler's Python code, before or outside any kernel");

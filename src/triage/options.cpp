@@ -26,6 +26,9 @@ Json job_to_json(const Job& job) {
   if (job.model) stored["model"] = job.model->file;
   if (!job.trace.empty()) stored["trace"] = job.trace;
   if (!job.baseline.empty()) stored["baseline"] = job.baseline;
+  if (job.check_speed) stored["check_speed"] = true;
+  if (job.check_memory) stored["check_memory"] = true;
+  if (!job.test.empty()) stored["test"] = job.test;
   return stored;
 }
 
@@ -41,6 +44,9 @@ Job job_from_json(const Json& stored) {
   job.sampled = stored.value("sampled", false);
   job.trace = text_field(stored, "trace");
   job.baseline = text_field(stored, "baseline");
+  job.check_speed = stored.value("check_speed", false);
+  job.check_memory = stored.value("check_memory", false);
+  job.test = text_field(stored, "test");
   job.max_output = stored.value("max_output", job.max_output);
   if (stored.contains("timeout")) job.timeout = Seconds(stored["timeout"].get<double>());
   if (stored.contains("model")) job.model = SavedModel{stored["model"].get<std::string>()};

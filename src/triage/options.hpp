@@ -41,6 +41,10 @@ struct Job {
   fs::path trace;
   /// An interpreter with another release, under which each repro is run too.
   std::string baseline;
+  bool check_speed = false;
+  bool check_memory = false;
+  /// A line of shell that is given a script, and exits with 0 if that shows the user's problem.
+  std::string test;
 
   /// torchtriage made the command out of a file, so even its first run is in the sandbox.
   [[nodiscard]] bool is_ours() const { return model || !trace.empty(); }

@@ -101,6 +101,8 @@ Remedies disable_in_a_library(const Clues& clues) {
   static const RE2 kModule(R"(.*-packages/([\w/]+?)(?:/__init__)?\.py)");
   Remedies remedies;
   for (const SourceLine& line : clues.lines) {
+    // Beyond a line of the user's, a library only calls their code, and would take all of it along.
+    if (clues.project.own(line.file) != nullptr) break;
     std::string module;
     const PythonFile* library = RE2::FullMatch(line.file, kModule, &module) ? clues.project.read(line.file) : nullptr;
     const Piece* function = library == nullptr ? nullptr : library->function_at(line.line);

@@ -68,8 +68,8 @@ Clues clues_to(const Finding& finding, const Site& site, Project& project) {
 const std::vector<RemedyKind>& remedy_kinds() {
   static const std::vector<RemedyKind> kKinds{{"fullgraph", allow_graph_breaks},
                                               {"graph_break", break_the_graph},
-                                              {"disable_call", disable_an_expression},
                                               {"disable_library", disable_in_a_library},
+                                              {"disable_call", disable_an_expression},
                                               {"setting", drop_a_setting},
                                               {"flag", set_a_flag},
                                               {"argument", change_an_argument},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "classify/traits.hpp"
 #include "explain/experiments.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
@@ -60,6 +61,8 @@ class Unblocker {
   }
 
   Unblocked for_one(const Finding& finding, std::size_t index) {
+    if (const Sign sign = traits_of(finding.failure).sign; sign == Sign::cost || sign == Sign::own_test)
+      return {.no_patch = "a run of the job does not show this failure, so it cannot test a patch", .is_unsure = true};
     const auto site = capture_.locate(finding.failure);
     if (!site) return {.no_patch = "the agent recorded nothing of it"};
     lab_.use(site->process->interpreter);

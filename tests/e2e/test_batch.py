@@ -75,6 +75,7 @@ def test_three_groups_and_the_hang_with_one_minimization_each(first):
 def test_the_summaries_set_the_eager_failure_apart(first):
     compiled, rest = (first / "summary.md").read_text().split("### Failures in eager mode too")
     assert "`erf_8`" in compiled and "`detach_8`" not in compiled and "`detach_8`" in rest.split("### Other")[0]
+    assert (first / "report.html").read_text().count("<section id=") == 4
     suite = ElementTree.parse(first / "junit.xml").find("testsuite")
     assert (suite.get("tests"), suite.get("failures")) == ("8", "7")
 
@@ -88,9 +89,17 @@ def test_with_those_known_it_passes_and_minimizes_nothing(project, first):
     assert "cut 2 jobs short" in done.stdout
 
 
-def test_killed_twice_it_resumes_to_the_same_result(project, first):
-    command = [TOOL, "batch", "jobs.json", "--out", "killed", *OPTIONS]
-    for landmark in ("jobs/006/output.log", "jobs/002/repro.py"):
+@pytest.fixture(scope="module")
+def few(project):
+    """One bug is enough where it is not the grouping that is tested."""
+    jobs = [job for job in json.loads((project / "jobs.json").read_text()) if job["name"].startswith(("erf", "h"))]
+    (project / "few.json").write_text(json.dumps(jobs))
+    return "few.json"
+
+
+def test_killed_twice_it_resumes_to_the_same_result(project, first, few):
+    command = [TOOL, "batch", few, "--out", "killed", *OPTIONS]
+    for landmark in ("jobs/003/output.log", "jobs/001/repro.py"):
         process = subprocess.Popen(command, cwd=project, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         while not (project / "killed" / landmark).exists():
             assert process.poll() is None
@@ -98,14 +107,11 @@ def test_killed_twice_it_resumes_to_the_same_result(project, first):
         process.send_signal(signal.SIGKILL)
         process.wait()
     assert subprocess.run(command, cwd=project).returncode == 1
-    assert groups_in(project / "killed") == groups_in(first)
-    assert (project / "killed/summary.md").read_text() == (first / "summary.md").read_text()
+    assert groups_in(project / "killed") == [groups_in(first)[0], groups_in(first)[-1]]
+    assert (project / "killed/jobs/001/repro.py").read_text() == (first / "jobs/001/repro.py").read_text()
 
 
-def test_slurm_gives_the_same_groups(project, first):
-    # Minimizing is the same on a cluster, so one bug is enough.
-    jobs = [job for job in json.loads((project / "jobs.json").read_text()) if job["name"].startswith(("erf", "h"))]
-    (project / "few.json").write_text(json.dumps(jobs))
-    done = with_slurm(project, f"{TOOL} batch few.json --out cluster --slurm --tasks 4 {' '.join(OPTIONS)}")
+def test_slurm_gives_the_same_groups(project, first, few):
+    done = with_slurm(project, f"{TOOL} batch {few} --out cluster --slurm --tasks 4 {' '.join(OPTIONS)}")
     assert done.returncode == 1, done.stderr
     assert groups_in(project / "cluster") == [groups_in(first)[0], groups_in(first)[-1]]

@@ -182,7 +182,7 @@ def test_the_action_lets_no_log_text_become_a_command_and_uploads_no_secret(tmp_
 
     outputs = dict(line.split("=", 1) for line in files["GITHUB_OUTPUT"].read_text().splitlines())
     uploaded = {file.name: file.read_text() for file in Path(outputs["upload"]).iterdir()}
-    assert sorted(uploaded) == ["junit.xml", "report.json", "summary.md"]
+    assert sorted(uploaded) == ["junit.xml", "report.html", "report.json", "summary.md"]
     junit = Path(outputs["upload"], "junit.xml")
     assert "<b>```" in ElementTree.parse(junit).find(".//failure").get("message")
     for shared in (command, *uploaded.values(), files["GITHUB_STEP_SUMMARY"].read_text()):

@@ -44,9 +44,16 @@ def test_explain_names_the_lowering_and_offers_what_it_has_tested(filed):
     assert '"dynamo_start"' in (filed.out / found["trace"]).read_text()
 
 
+def test_explain_hands_over_a_test_and_a_program_that_passes(filed):
+    repro = filed.failure["repro"]
+    assert "def test_inductor_error():" in (filed.out / repro["test"]).read_text()
+    passing = (filed.out / repro["passing"]).read_text().splitlines()[1:]
+    assert len(set(passing) - set(filed.code().splitlines())) == 1
+
+
 def test_no_file_for_pasting_has_the_token_or_the_home(filed):
     assert TOKEN in (filed.out / "output.log").read_text()
-    names = ("issue.md", "repro.py", "repro.log", "torch_trace.log", "collect_env.txt")
+    names = ("issue.md", "repro.py", "repro.log", "torch_trace.log", "collect_env.txt", "report.html", "test_repro.py")
     for text in (filed.draft, *((filed.out / name).read_text() for name in names)):
         assert TOKEN not in text and str(filed.out.parent) not in text
     assert "no ``` for REDACTED in ~/kernels" in filed.draft and "\n````\n" in filed.draft
