@@ -76,7 +76,8 @@ def test_the_page_shows_text_as_text_and_copies_the_repro(blocked, tmp_path):
     clicks = """<script>
         navigator.clipboard.writeText = async (text) => {
             const guilty = [...document.querySelectorAll(".guilty td:first-child")].map((cell) => cell.textContent);
-            const seen = {text, guilty, images: document.images.length, message: document.querySelector("pre").innerText};
+            const message = document.querySelector("pre").innerText;
+            const seen = {text, guilty, message, images: document.images.length};
             document.title = encodeURIComponent(JSON.stringify(seen));
         };
         document.querySelector(".copy button").click();
