@@ -88,7 +88,7 @@ std::string ReleaseStore::download_size(const std::string& release) {
 
 Seen<std::string> ReleaseStore::python_with(const std::string& release) {
   const fs::path folder = folder_of(release);
-  const std::string python = folder / "bin/python";
+  std::string python = folder / "bin/python";
   // Another torchtriage may be making the same one.
   const LockedFile lock(folder.string() + ".lock");
   if (has(release)) return python;

@@ -53,7 +53,21 @@ void Trials::check_deadline() const {
   if (lab_.now() > deadline_) throw SearchStopped();
 }
 
+void Trials::within(int trials, const std::function<void()>& search) {
+  last_trial_ = counts_.trials + trials;
+  try {
+    search();
+  } catch (const SearchStopped&) {
+    if (counts_.trials < std::exchange(last_trial_, std::nullopt)) throw;
+  } catch (...) {
+    last_trial_.reset();
+    throw;
+  }
+  last_trial_.reset();
+}
+
 Ruling Trials::await(const Script& script, int attempt, int last) {
+  if (last_trial_ && counts_.trials >= *last_trial_) throw SearchStopped();
   const std::string key = key_of(script, attempt);
   // Stored verdicts cost nothing, so a resumed search gets back to where it was on any budget.
   if (!cache_.find(key) || deadline_ == Lab::Clock::time_point::min()) check_deadline();

@@ -66,6 +66,8 @@ class Trials final : public Oracle<Script> {
   void stop_at(Lab::Clock::time_point deadline) { deadline_ = deadline; }
   /// The same at once, even for a verdict that is stored.
   void halt() { deadline_ = Lab::Clock::time_point::min(); }
+  /// Runs a search that may be given up, and gives it up quietly after so many trials.
+  void within(int trials, const std::function<void()>& search);
   /// Is told the number of trials so far.
   void on_trial(std::function<void(int)> listener) { on_trial_ = std::move(listener); }
   void aim_at(Criterion criterion);
@@ -116,6 +118,7 @@ class Trials final : public Oracle<Script> {
   Ruling last_;
   std::optional<Unsure> doubt_;
   Lab::Clock::time_point deadline_ = Lab::Clock::time_point::max();
+  std::optional<int> last_trial_;
   /// How long the first run of a failing script has taken at most. An edit can make a loop endless.
   std::optional<Seconds> first_run_;
   /// An edit can also move a hang elsewhere. A smaller program gets to the right place sooner than the last one did.

@@ -68,8 +68,9 @@ std::string subject_of(const Failure& failure, const std::string& repro) {
 
 /// The program's message has the program's sizes and names, which the reader of the repro will not see.
 std::string message_of(const Finding& finding, const Attachments& files) {
-  if (!has_verified_repro(finding) || !finding.failure.fatal || !why_private(finding, files.repro).empty())
-    return finding.title;
+  const Sign sign = traits_of(finding.failure).sign;
+  const bool repro_tells = finding.failure.fatal || sign == Sign::wrong_value || sign == Sign::cost;
+  if (!has_verified_repro(finding) || !repro_tells || !why_private(finding, files.repro).empty()) return finding.title;
   const auto own = classify(without_local_folders(files.log), Ending{.exit_code = 1});
   return own.empty() || own[0].exception.empty() ? finding.title : own[0].message;
 }
@@ -212,8 +213,10 @@ std::string issue_text(const Finding& finding, const Target& target, const Attac
   const std::string findings = ablation_of(finding, files.repro) +
                                explanation_of(finding.explanation.value_or(Explanation{})) +
                                (labels.empty() ? "" : "Suggested labels: " + join(labels, ", ") + "\n");
+  // Triton's bindings list what they leaked as Python exits, which has nothing to do with the failure.
+  const std::string log = files.log.substr(0, files.log.find("nanobind: leaked "));
   // A repro's own traceback quotes its lines.
-  const std::string error = redact(without_local_folders(is_private ? finding.failure.evidence : files.log));
+  const std::string error = redact(without_local_folders(is_private ? finding.failure.evidence : log));
   return fill_template(
       "issue.md.in", fmt::arg("addressee", addressee_of(finding, redact)),
       fmt::arg("title", title_of(finding, message, subject)),

@@ -59,8 +59,9 @@ Seen<bool> Control::is_met_by(const RunResult& uncompiled) const {
 
 std::string Control::description(const Script& script) const {
   if (!blames_the_compiler()) return "The program fails without compilation too.";
-  return variable().empty() || !mentions(script.text, "export") ? "Passes with compilation off (TORCHDYNAMO_DISABLE=1)."
-                                                                : "The module runs when it is called eagerly.";
+  return variable().empty() || script.text.find(".export(") == std::string::npos
+             ? "Passes with compilation off (TORCHDYNAMO_DISABLE=1)."
+             : "The module runs when it is called eagerly.";
 }
 
 }  // namespace torchtriage

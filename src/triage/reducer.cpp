@@ -174,10 +174,12 @@ class Attempt {
 
   /// The last step of a search whose steps are not shown, if there was any.
   std::optional<Milestone> reduce_aside(const SourceForm& form) {
+    // There is a repro already, and one that only reads better is not worth the whole budget.
+    constexpr int kMostTrials = 250;
     std::optional<Milestone> last;
-    on_the_budget("replaying the source", [&] {
-      reduce_source(trials_, reducer_.failure, form, [&](Milestone step) { last = std::move(step); });
-    });
+    const auto keep = [&](Milestone step) { last = std::move(step); };
+    on_the_budget("replaying the source",
+                  [&] { trials_.within(kMostTrials, [&] { reduce_source(trials_, reducer_.failure, form, keep); }); });
     return last;
   }
 

@@ -123,6 +123,7 @@ def summarize(results):
     if faulty:
         print(f"median trials    {statistics.median(result.trials for result in faulty):.0f}")
         print(f"median multiple  {statistics.median(result.multiple for result in faulty):.1f} of the plain run")
+        print(f"worst multiple   {max(result.multiple for result in faulty):.1f}")
     return right == len(results) and short >= SHORT_SHARE * len(faulty)
 
 

@@ -110,6 +110,10 @@ TEST(Draft, QuotesTheReprosOwnErrorAndSaysIfTheSearchWasCutShort) {
       "Traceback (most recent call last):\n  File \"repro.py\", line 1, in f\nValueError: size 2 is too large\n";
   EXPECT_THAT(issue_text(finding, {}, {"f(x)\n", log}, {{}, {}}),
               AllOf(HasSubstr("cut short"), Not(HasSubstr("4096"))));
+  finding.failure.kind = FailureClass::wrong_result;
+  finding.failure.fatal = false;
+  EXPECT_THAT(issue_text(finding, {}, {"f(x)\n", log + "nanobind: leaked 4 instances!\n"}, {{}, {}}),
+              AllOf(Not(HasSubstr("4096")), Not(HasSubstr("nanobind"))));
 }
 
 }  // namespace

@@ -109,6 +109,11 @@ TEST(Symptom, ARunThatWasEndedFromOutsideIsNoAnswer) {
   }
 }
 
+TEST(Control, AnExportIsNotSaidToObeyDynamosSwitch) {
+  EXPECT_EQ(Control::passing(Compiler::exporter).description({"torch.export.export(Model(), (x,))"}),
+            "The module runs when it is called eagerly.");
+}
+
 TEST(Criterion, ItsKeyHoldsAllThatItJudgesByAndSurvivesStoring) {
   const Failure crash = classify(kCrash.output, kCrash.ending).at(0);
   Failure backward = crash;

@@ -200,6 +200,22 @@ TEST(Delivery, AWorkerThatDoesNotStartLeavesTheWorkOpen) {
   EXPECT_EQ(finding.unfinished, "unsure");
 }
 
+TEST(Trials, ASearchThatMayBeGivenUpEndsQuietlyUnlessTheBudgetRanOut) {
+  World world(Story::compile_error);
+  const Finding finding = world.run().at(0);
+  VerdictCache cache(world.root.path() / "verdicts");
+  Trials trials(world.lab, {}, cache, {symptom_for({finding.failure})}, {1, Seconds(60)});
+  const auto search = [&] {
+    for (int i = 0; i < 9; ++i) trials.judge({"x.sin() + " + std::to_string(trials.counts().trials)});
+  };
+  trials.within(3, search);
+  EXPECT_EQ(trials.counts().trials, 3);
+  search();
+  EXPECT_EQ(trials.counts().trials, 12);
+  trials.halt();
+  EXPECT_THROW(trials.within(3, search), SearchStopped);
+}
+
 TEST(Gpu, ARunOnTheCpuWithNoAnswerSaysNothingOfTheCpu) {
   World world(Story::compile_error);
   const Finding finding = world.run().at(0);
