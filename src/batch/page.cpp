@@ -110,7 +110,7 @@ std::string ops_of(const Writer& write, const Repro& repro) {
   }
   for (const SourceLine& line : rows.empty() ? repro.origins : std::vector<SourceLine>{})
     rows += fmt::format("<tr class=\"guilty\"><td></td><td>{}</td><td>{}</td></tr>\n", write.place(line),
-                        write.code(line.code));
+                        write.code(without_records(line.code)));
   if (rows.empty()) return "";
   return "<h3>The guilty ops, among their "
          "neighbours</h3>\n<table>\n<thead><tr><th>Op</th><th>Line</th><th></th></tr></thead>\n" +

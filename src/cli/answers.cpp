@@ -61,8 +61,9 @@ int command_bisect(const fs::path& name, const std::string& good, bool json) {
     print_outcomes(console, "torch", "python", finding.bisection);
     const auto& regression = finding.regression;
     const bool is_found = regression && regression->is_bisected;
-    print_field(console, is_found ? "regression" : "not found",
-                is_found ? described(*regression) : "the repro does not pass with torch " + good);
+    print_field(
+        console, is_found ? "regression" : "not found",
+        is_found ? described(*regression) : "the repro must pass with torch " + good + " and fail with the run's");
     const bool fails_there_too = !is_found && finding.bisection.at(0).outcome == "fails";
     if (!is_found || !regression->untested.empty())
       status = std::max<int>(status, fails_there_too ? kFailureFound : kInternalError);

@@ -31,6 +31,8 @@ void use_trace(Job& job, const RunInput& input) {
   if (const Protection& protection = available_protection(); !protection.files)
     throw UsageError("a trace's graphs are code, and there is no sandbox here. " + protection.fix);
   if (job.check_results) throw UsageError("a trace holds no values, so there are no results to check");
+  if (job.check_speed || job.check_memory || !job.test.empty())
+    throw UsageError("--check-speed, --check-memory and --test need a program, and not a trace");
   job.trace = input.path;
   job.command = {python_for(input)};
 }

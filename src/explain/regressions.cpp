@@ -79,7 +79,8 @@ Report compare_with_baseline(const OutputFolder& folder, const Job& job, Console
                            : Experiment{baseline[0].torch, baseline[0].python, "there is no verified repro to run"};
     if (finding.regression && finding.regression->is_bisected) return finding;
     finding.regression.reset();
-    if (finding.baseline->outcome == "passes") finding.regression = {baseline[0].torch, target.torch};
+    if (finding.baseline->outcome == "passes" && is_older(baseline[0].torch, target.torch))
+      finding.regression = {baseline[0].torch, target.torch};
     return finding;
   });
 }
@@ -96,6 +97,7 @@ Report bisect_releases(const OutputFolder& folder, const std::string& good, Cons
   MachineLab lab({});
   ReleaseStore store(lab.workspace(), *python, packages_for(stored), console);
   const std::vector<std::string> releases = releases_between(store, good, stored.target.torch);
+  console.print("torchtriage: each release gets the wheels of " + join(packages_for(stored), ", ") + " beside it");
   announce(store, releases, console);
 
   return revise(folder, lab, console, [&](Finding finding, const Target& /*target*/, Progress& progress) {
@@ -113,7 +115,11 @@ Report bisect_releases(const OutputFolder& folder, const std::string& good, Cons
       }
       return finding.bisection.emplace_back(std::move(tried)).outcome;
     };
-    if (outcome(releases[0]) == "passes") {
+    // If a variable that it needs is not set in this shell, every release passes, and the last would get the blame.
+    progress.begin("", "running the repro under torch " + releases.back());
+    const Experiment own = try_releases(lab, finding, folder.name(), {{.python = *python}}).at(0);
+    if (own.outcome != "fails") finding.bisection.push_back({releases.back(), *python, own.outcome});
+    if (own.outcome == "fails" && outcome(releases[0]) == "passes") {
       finding.regression = first_bad_of(releases, outcome);
     } else if (finding.regression && finding.regression->is_bisected) {
       finding.regression->is_bisected = false;

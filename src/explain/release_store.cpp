@@ -47,7 +47,8 @@ ReleaseStore::Answer ReleaseStore::run(std::vector<std::string> command, const E
 ReleaseStore::Answer ReleaseStore::pip(std::vector<std::string> words, const std::string& release) {
   words.insert(words.begin(), {root_ / "pip/bin/python", "-m", "pip", "--disable-pip-version-check", "--no-input"});
   if (release.empty()) return run(std::move(words));
-  words.push_back("torch==" + release);
+  // A package that is built from source runs its code, and pip is outside the sandbox.
+  words.insert(words.end(), {"--only-binary=:all:", "torch==" + release});
   words.insert(words.end(), packages_.begin(), packages_.end());
   return run(std::move(words));
 }
@@ -95,7 +96,7 @@ Seen<std::string> ReleaseStore::python_with(const std::string& release) {
   console_.print(fmt::format("torchtriage: installing torch {} into {}, which downloads {}", release, folder.string(),
                              download_size(release)));
   Answer answer = run({python_, "-m", "venv", "--clear", "--without-pip", folder});
-  if (answer.passed) answer = pip({"--python", python, "install", "--quiet", "--only-binary=torch"}, release);
+  if (answer.passed) answer = pip({"--python", python, "install", "--quiet"}, release);
   if (!answer.passed) {
     remove_tree(folder);
     return Unsure{Why::invalid, "it cannot be installed: " + last_error_in(answer.output)};

@@ -93,7 +93,11 @@ Command MachineLab::command_for(const FreshRun& order) {
       interpreter_, needs_agent ? std::vector<std::string>{"-c", "from torchtriage_agent.control import main; main()"}
                                 : std::vector<std::string>{"-X", "faulthandler", "repro.py"});
   command.folder = workspace_.stage(order.script);
-  if (!order.test.empty()) command.argv = {"/bin/sh", "-c", order.test + R"( "$1")", "sh", command.folder / "repro.py"};
+  if (!order.test.empty()) {
+    command.argv = {"/bin/sh", "-c", order.test + R"( "$1")", "sh", command.folder / "repro.py"};
+    // Under another release, the test's `python` must be that release's.
+    command.environment["PATH"].insert(0, fs::path(interpreter_.python).parent_path().string() + ":");
+  }
   const fs::path cache = command.folder.parent_path() / "cache";
   if (!order.control)
     copy_toolchain_cache(worker_ ? worker_->cache() : stored_toolchain_cache(interpreter_.python), cache);

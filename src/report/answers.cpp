@@ -53,7 +53,7 @@ Unblocked read_unblocked(const Json& json) {
 }
 
 std::string described(const Regression& regression) {
-  const std::string text = fmt::format("it passes with torch {} and fails with {}", regression.good, regression.bad);
+  std::string text = fmt::format("it passes with torch {} and fails with {}", regression.good, regression.bad);
   if (!regression.is_bisected) return text;
   return text + (regression.untested.empty()
                      ? ", the next release"

@@ -116,6 +116,11 @@ Finding with_data_noted(Finding finding, const std::string& form, const Script& 
   return finding;
 }
 
+std::string without_records(std::string line) {
+  for (const std::string& data : data_strings_in(line)) line = replace_all(line, data, "...");
+  return line;
+}
+
 Redactor without_data(Redactor redact, const Finding& finding, std::string_view repro) {
   for (const std::string& data : finding.quoted_data) redact.add_secret(data);
   for (const std::string& data : data_strings_in(repro)) redact.add_secret(data);

@@ -14,6 +14,9 @@ std::string why_private(const Finding& finding, std::string_view repro);
 /// steps make that data up, and then nothing else tells that it was the user's.
 Finding with_data_noted(Finding finding, const std::string& form, const Script& step);
 
+/// A line of the user's source, without the strings that read like a record of theirs.
+std::string without_records(std::string line);
+
 /// Also removes the finding's quoted data, and the strings in its repro that read like a record of the user's.
 Redactor without_data(Redactor redact, const Finding& finding, std::string_view repro);
 

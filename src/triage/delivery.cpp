@@ -9,6 +9,7 @@
 #include "classify/traits.hpp"
 #include "emit/header.hpp"
 #include "report/fingerprint.hpp"
+#include "report/privacy.hpp"
 #include "support/text.hpp"
 #include "triage/source_reduction.hpp"
 
@@ -70,6 +71,9 @@ Finding Delivery::publish(Finding finding, const Milestone& step, const std::vec
   repro.ops.assign(step.names.begin(), step.names.end());
   repro.dtypes = step.dtypes();
   repro.neighbours = step.neighbours;
+  for (Neighbour& op : repro.neighbours) {
+    if (op.line) op.line->code = without_records(op.line->code);
+  }
   const Criterion criterion = criterion_for(step);
   repro.symptom = criterion.symptom->spec().json();
   repro.control = criterion.control.spec().json();

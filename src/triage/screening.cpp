@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include <fmt/format.h>
+
 #include "capture/forms.hpp"
 #include "capture/notes.hpp"
 #include "classify/traits.hpp"
@@ -51,7 +53,12 @@ class Screen {
       const fs::path folder = lab_.new_folder("test");
       const std::string line = "export TORCHINDUCTOR_CACHE_DIR=" + shell_quote(folder.string()) + setting + "; " +
                                test_line(job_) + " " + shell_quote((program.folder / program.argv.at(0)).string());
-      return symptom->judge({}, run_to_end(lab_, ShellRun{folder, line, limit_}));
+      const RunResult run = run_to_end(lab_, ShellRun{folder, line, limit_});
+      // Shells, Python and grep all end with 2 if a file is missing, which is no answer about the program.
+      if (run.ending.exit_code > 1)
+        return ruling_for({Why::invalid, fmt::format("it ended with status {}: {}", run.ending.exit_code.value_or(0),
+                                                     one_line(run.output, 300))});
+      return symptom->judge({}, run);
     };
     const Ruling compiled = accepts("");
     if (compiled.is_unsure()) result_.incomplete.push_back("--test gave no answer: " + compiled.message);
@@ -64,7 +71,7 @@ class Screen {
     };
     const auto found = sites.size() == 1 ? sites.begin() : std::ranges::find_if(sites, shows_it);
     note_failure(found != sites.end() ? *found : Site{&*process, 0, Activity::idle, process->calls},
-                 FailureClass::custom, "The test accepts the program: " + job_.test);
+                 FailureClass::custom, "The command of --test accepts the program");
   }
 
   Screened take() { return std::move(result_); }
@@ -133,7 +140,7 @@ class Screen {
 
 }  // namespace
 
-std::string test_line(const Job& job) { return "cd " + shell_quote(job.folder.string()) + " && " + job.test; }
+std::string test_line(const Job& job) { return "cd " + shell_quote(job.folder.string()) + " || exit 127; " + job.test; }
 
 Report with_screening(Report report, const Screened& screened) {
   report.incomplete.insert(report.incomplete.end(), screened.incomplete.begin(), screened.incomplete.end());

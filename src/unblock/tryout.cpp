@@ -73,15 +73,15 @@ std::string objection_to(const Reran& rerun, const Blocked& blocked) {
   return "";
 }
 
-}  // namespace
-
-Tryout try_out(Reruns& reruns, const Blocked& blocked, const std::map<fs::path, std::string>& files) {
+Tryout try_once(Reruns& reruns, const Blocked& blocked, const std::map<fs::path, std::string>& files) {
   // A program notices a wrong result some time after the call that gave it.
   const std::int64_t needed =
       blocked.failure.fatal && blocked.failure.tests.empty() ? blocked.site.process->calls : blocked.site.call;
   const auto is_past = [&](const Capture& capture) {
     const auto has_got_on = [&](const ProcessLog& log) { return log.calls == 0 || log.calls > needed + kFurtherCalls; };
-    return blocked.failure.tests.empty() && compiled_a_graph(capture) &&
+    // A command may run other programs before the one that failed.
+    const auto begun = std::ranges::count_if(capture.processes(), [](const ProcessLog& log) { return log.calls > 0; });
+    return blocked.failure.tests.empty() && compiled_a_graph(capture) && begun >= blocked.processes &&
            std::ranges::all_of(capture.processes(), has_got_on);
   };
   const Seen<const Reran*> seen = reruns.patched(files, blocked.options, is_past);
@@ -97,12 +97,23 @@ Tryout try_out(Reruns& reruns, const Blocked& blocked, const std::map<fs::path, 
   const auto got_there = [&](const ProcessLog& log) { return log.calls >= blocked.site.call; };
   if (std::ranges::none_of(rerun.capture.processes(), got_there))
     return {Unsure{Why::invalid, "it ended before the call that failed"}, "it ended before the call that failed"};
+  if (traits_of(blocked.failure).sign == Sign::wrong_value && !blocked.failure.fatal &&
+      compiled_a_graph(rerun.capture) && !checked_a_call(rerun.capture))
+    return {Unsure{Why::invalid, "its results could not be checked"}, "its results could not be checked"};
   return {true,
           "",
           !rerun.had_shown_enough,
           checked_a_call(rerun.capture),
           std::ranges::any_of(rerun.capture.processes(), uses_inductor),
           share_compiled(*blocked.site.process, rerun.capture)};
+}
+
+}  // namespace
+
+Tryout try_out(Reruns& reruns, const Blocked& blocked, const std::map<fs::path, std::string>& files) {
+  Tryout tryout = try_once(reruns, blocked, files);
+  for (int run = 1; run < blocked.runs && is_seen(tryout.works, true); ++run) tryout = try_once(reruns, blocked, files);
+  return tryout;
 }
 
 }  // namespace torchtriage

@@ -25,9 +25,14 @@ struct Blocked {
   const Site& site;
   const Report& report;
   ClassifyOptions options;
+  /// The processes of that run which called compiled code.
+  std::ptrdiff_t processes = 1;
+  /// A failure that does not show every time needs more than one run to be ruled out.
+  int runs = 1;
 };
 
 /// Runs the job in the sandbox with these files in place of the user's, and its results checked. Throws Interrupted.
+/// With no files, it tells whether the job still fails as it is.
 Tryout try_out(Reruns& reruns, const Blocked& blocked, const std::map<fs::path, std::string>& files);
 
 }  // namespace torchtriage

@@ -4,6 +4,7 @@
 
 #include "classify/traits.hpp"
 #include "explain/experiments.hpp"
+#include "oracle/repeats.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 #include "triage/reopening.hpp"
@@ -71,9 +72,27 @@ class Unblocker {
     std::optional<std::vector<std::string>> workarounds;
     clues.workarounds = [&] { return workarounds ? *workarounds : workarounds.emplace(workarounds_for(finding)); };
 
+    const Blocked blocked{
+        finding.failure,
+        *site,
+        stored_,
+        {job_.graph_breaks},
+        std::ranges::count_if(capture_.processes(), [](const ProcessLog& log) { return log.calls > 0; }),
+        finding.flaky ? misses_for(*finding.flaky) : 1};
+    // The shell's variables, or the files, may have changed since the run. Then any patch would seem to work.
+    progress_.begin("", "running the job as it is");
+    if (const Tryout unpatched = try_out(reruns_, blocked, {}); !is_seen(unpatched.works, false)) {
+      return {
+          .no_patch =
+              is_seen(unpatched.works, true)
+                  ? "the job does not fail now, so it cannot test a patch. Are its variables and files as they were?"
+                  : "without a patch, " + unpatched.problem,
+          .is_unsure = true};
+    }
+
     const auto try_it = [&](const Remedy& remedy) {
       progress_.begin("", "trying " + replace_all(remedy.change, ":", " line "));
-      return try_out(reruns_, {finding.failure, *site, stored_, {job_.graph_breaks}}, project_.with(remedy.edits));
+      return try_out(reruns_, blocked, project_.with(remedy.edits));
     };
     const auto began = lab_.now();
     const Choice choice =

@@ -59,6 +59,8 @@ def test_a_failure_that_the_baseline_has_too_is_no_regression(blocked):
 def test_unblock_writes_a_patch_that_applies_and_leaves_the_file_alone(blocked):
     folder, file = blocked.out.parent, blocked.out.parent / "my model.py"
     before = file.read_bytes()
+    mended = tool("unblock", "out", folder=folder, env={**os.environ, "MENDED": "1"})
+    assert mended.returncode == 3 and "does not fail now" in mended.stdout
     done = tool("unblock", "out", folder=folder)
     assert done.returncode == 0, done.stdout + done.stderr
     found = blocked.failure["unblock"]
@@ -110,7 +112,7 @@ def test_bisect_names_the_first_bad_release_and_says_first_what_it_downloads(blo
     done = tool("bisect", "out", "--good", "2.0", folder=blocked.out.parent, env={**os.environ, **index})
     assert done.returncode == 0, done.stdout + done.stderr
     assert blocked.failure["regression"] == {"good": "2.0.0", "bad": "2.1.0", "untested": []}
-    assert done.stderr.startswith("torchtriage: a repro needs up to 2 releases") and "downloads 0 MB" in done.stderr
+    assert "a repro needs up to 2 releases" in done.stderr.splitlines()[1] and "downloads 0 MB" in done.stderr
     assert "passes with torch 2.0.0 and fails with 2.1.0" in (blocked.out / "issue.md").read_text()
 
 

@@ -102,6 +102,10 @@ TEST(Redactor, LeavesWhatACompilerPrintsAlone) {
     EXPECT_EQ(redact(text), text);
 }
 
+TEST(QuotedLines, LoseTheStringsThatReadLikeRecords) {
+  EXPECT_EQ(without_records(R"(x = W["Ann Lee 1984-03-02"] * W["bias"])"), R"(x = W["..."] * W["bias"])");
+}
+
 TEST(Draft, QuotesTheReprosOwnErrorAndSaysIfTheSearchWasCutShort) {
   Finding finding = finding_of("dynamo", "budget");
   finding.repro->verified = true;

@@ -6,6 +6,7 @@
 #include "report/labels.hpp"
 #include "report/markup.hpp"
 #include "support/errors.hpp"
+#include "support/text.hpp"
 
 namespace torchtriage {
 namespace {

@@ -91,6 +91,8 @@ TEST(Recompiles, NameTheArgumentAndNotItsText) {
             "f (a.py:3) was recompiled 1 time for split: split == '...'");
   EXPECT_EQ(read("tensor 'batch[0]' size mismatch at index 0. expected 4, actual 7").argument, "batch[0]");
   EXPECT_EQ(read("___check_obj_id(self.act, 77)").argument, "self.act");
+  EXPECT_EQ(read("list(dict.keys(d)) == ['a']").argument, "d");
+  EXPECT_EQ(described(read("ssn == 123456789")), "f (a.py:3) was recompiled 1 time for ssn: ssn == ...");
   EXPECT_EQ(read("GLOBAL_STATE changed: grad_mode").argument, "");
 }
 
