@@ -93,6 +93,7 @@ $(BUILD)/build.ninja: | build-packages
 	@echo "Installing PyTorch into .venv. This is done once, and takes about 6 GB."
 	$(PYTHON) -m venv .venv
 	.venv/bin/python $(PIP_INSTALL) $(if $(CI),--quiet) -r $<
+	cp tests/quick_exit.pth .venv/lib/python3.*/site-packages
 	touch $@
 
 $(OLDEST)/installed: scripts/install-oldest-torch | python-packages
