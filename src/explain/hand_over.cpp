@@ -48,6 +48,21 @@ const std::array kVariations{
     Variation{R"( (\*) )", [](const std::string& /*found*/) { return std::string("/"); }},
     Variation{R"((?:\b\w{1,2}|[)\]])(\.\w+\([^()]*\)))", nothing}};
 
+/// What is compiled may be a lambda or a call, with brackets and commas of its own.
+std::string compiled_with(std::string code, const std::string& argument) {
+  constexpr std::string_view kCall = "torch.compile(";
+  const std::size_t begin = code.find(kCall);
+  if (begin == std::string::npos) return code;
+  std::size_t end = begin + kCall.size();
+  for (int depth = 1; end < code.size(); ++end) {
+    depth += static_cast<int>(code[end] == '(') - static_cast<int>(code[end] == ')');
+    if (depth == 0) break;
+  }
+  std::string call = code.substr(begin, end - begin);
+  RE2::Replace(&call, ", " + RE2::QuoteMeta(argument.substr(0, argument.find('='))) + "=[^,()]*", "");
+  return code.replace(begin, end - begin, call + (call == kCall ? "" : ", ") + argument);
+}
+
 }  // namespace
 
 std::string as_a_test(const std::string& repro, const std::string& name) {
@@ -69,7 +84,6 @@ std::string as_a_test(const std::string& repro, const std::string& name) {
 
 std::vector<std::string> neighbours_of(const std::string& repro, const std::vector<std::string>& workarounds) {
   static const RE2 kArgument(R"(torch\.compile\(\.\.\., (.*)\))");
-  static const RE2 kCompile(R"((torch\.compile\(\w+)[^()]*\))");
   constexpr std::size_t kMostOfAKind = 6;
   const std::string code = split_header(repro).second;
   std::vector<std::string> neighbours;
@@ -89,7 +103,7 @@ std::vector<std::string> neighbours_of(const std::string& repro, const std::vect
   for (const std::string& workaround : workarounds) {
     std::string text = code;
     if (std::string argument; RE2::FullMatch(workaround, kArgument, &argument)) {
-      RE2::Replace(&text, kCompile, "\\1, " + argument + ")");
+      text = compiled_with(code, argument);
     } else if (workaround.starts_with("without ")) {
       text = replace_all(code, workaround.substr(workaround.find(' ') + 1) + "\n", "");
     } else {
