@@ -57,6 +57,7 @@ class RunCopy {
     for (std::size_t i = 0; i < report.findings.size(); ++i) {
       const Finding& finding = report.findings[i];
       if (finding.repro) copy_repro(finding, json["failures"][i]);
+      if (finding.unblock) withhold_patch(*finding.unblock, json["failures"][i]["unblock"]);
       copy_draft(finding, secrets);
     }
     for (const std::string& remark : remarks_) json["notes"].push_back(remark);
@@ -100,6 +101,12 @@ class RunCopy {
     copy(repro.test);
     copy(repro.passing);
     if (finding.explanation) copy(finding.explanation->trace);
+  }
+
+  void withhold_patch(const Unblocked& unblocked, Json& entry) {
+    if (unblocked.patch.empty()) return;
+    entry["patch"] = nullptr;
+    entry["no_patch"] = remarks_.emplace_back(unblocked.patch + " was not shared: it quotes your source.");
   }
 
   /// What the user has pasted into a draft is meant to be seen, but for its secrets.

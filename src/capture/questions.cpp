@@ -65,6 +65,10 @@ bool compiled_a_graph(const Capture& capture) {
   return std::ranges::any_of(capture.processes(), [](const ProcessLog& one) { return !one.records.graphs.empty(); });
 }
 
+std::ptrdiff_t calling_processes(const Capture& capture) {
+  return std::ranges::count_if(capture.processes(), [](const ProcessLog& one) { return one.calls > 0; });
+}
+
 bool checked_a_call(const Capture& capture) {
   return std::ranges::any_of(capture.processes(), [](const ProcessLog& one) { return !one.records.checked.empty(); });
 }

@@ -34,6 +34,8 @@ inline constexpr const char* kFixedBy = " | fixed by ";
 bool is_same_function(const Site& one, const Site& other);
 
 bool compiled_a_graph(const Capture& capture);
+/// How many of the processes called compiled code.
+std::ptrdiff_t calling_processes(const Capture& capture);
 /// Whether any call was compared with eager.
 bool checked_a_call(const Capture& capture);
 /// When the compiler first ran in any process, in seconds since 1970.

@@ -285,7 +285,7 @@ void add_event(Records& records, const json& event) {
   } else if (kind == "program") {
     records.programs.push_back({read_record(event), field(event, "modules").dump(), texts_of(field(event, "argv")),
                                 text_in(event, "folder"), flag_in(event, "ranked"), integer_in(event, "rank"),
-                                integer_in(event, "ranks"), text_in(event, "transport")});
+                                integer_in(event, "ranks"), text_in(event, "transport"), flag_in(event, "of_cells")});
   } else if (kind == "graph" || kind == "aten") {
     (kind == "graph" ? records.graphs : records.aten_graphs).push_back(read_graph(event));
   } else if (kind == "part") {

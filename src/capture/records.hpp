@@ -136,6 +136,8 @@ struct ProgramRecord : Record {
   std::int64_t rank = 0;
   std::int64_t ranks = 0;
   std::string transport;
+  /// Its main module is a notebook's cells, which no file holds as a script.
+  bool of_cells = false;
 };
 
 /// A Dynamo graph, or an ATen graph, which has only nodes, definitions and perhaps a setup.

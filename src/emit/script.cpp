@@ -34,6 +34,8 @@ bool downloads(const Script& script) {
   return RE2::PartialMatch(script.text, kDownload);
 }
 
+bool exports(const std::string& text) { return text.find(".export(") != std::string::npos; }
+
 std::vector<std::string> heavy_imports(const std::string& text) {
   static const std::multimap<std::string, std::string> kLoadedBy{
       {"onnx", "torch.onnx._internal.exporter._compat"},

@@ -32,6 +32,9 @@ Script with_time_limit(Script script, int seconds);
 /// Whether it loads a pretrained model by name.
 bool downloads(const Script& script);
 
+/// Whether the text calls an exporter, of torch.export or of ONNX.
+bool exports(const std::string& text);
+
 /// Import statements for the large modules that PyTorch would load only as the script runs.
 std::vector<std::string> heavy_imports(const std::string& text);
 

@@ -1,6 +1,7 @@
 #include "oracle/trials.hpp"
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "support/text.hpp"
@@ -55,15 +56,12 @@ void Trials::check_deadline() const {
 
 void Trials::within(int trials, const std::function<void()>& search) {
   last_trial_ = counts_.trials + trials;
+  const std::shared_ptr<void> lift_the_limit(nullptr, [this](void*) { last_trial_.reset(); });
   try {
     search();
   } catch (const SearchStopped&) {
-    if (counts_.trials < std::exchange(last_trial_, std::nullopt)) throw;
-  } catch (...) {
-    last_trial_.reset();
-    throw;
+    if (counts_.trials < last_trial_) throw;
   }
-  last_trial_.reset();
 }
 
 Ruling Trials::await(const Script& script, int attempt, int last) {

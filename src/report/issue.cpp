@@ -5,6 +5,7 @@
 
 #include "classify/classifier.hpp"
 #include "classify/traits.hpp"
+#include "emit/script.hpp"
 #include "emit/templates.hpp"
 #include "report/labels.hpp"
 #include "report/markup.hpp"
@@ -55,8 +56,6 @@ std::string what_happens(const Failure& failure) {
   if (traits.sign == Sign::lost_gradient) return "loses a gradient";
   return failure.fatal ? "fails" + pass : "falls back";
 }
-
-bool exports(const std::string& repro) { return repro.find(".export(") != std::string::npos; }
 
 /// What the repro calls, or else what the program did.
 std::string subject_of(const Failure& failure, const std::string& repro) {

@@ -122,8 +122,9 @@ void print_result(Console& console, const Finding& finding, const Report& report
   if (finding.regression) print_field(console, "regression", described(*finding.regression));
   if (const auto& old = finding.baseline; old && !finding.regression) {
     print_field(console, "baseline",
-                old->outcome == "fails" ? "no regression: it fails with torch " + old->subject + " too"
-                                        : "torch " + old->subject + " gave no answer: " + old->outcome);
+                old->outcome == "fails"    ? "no regression: it fails with torch " + old->subject + " too"
+                : old->outcome == "passes" ? "it passes with torch " + old->subject + ", which is no older release"
+                                           : "torch " + old->subject + " gave no answer: " + old->outcome);
   }
   if (!finding.issue.empty()) print_field(console, "draft", (folder / finding.issue).string());
   if (finding.obstacle) {

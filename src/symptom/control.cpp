@@ -59,9 +59,8 @@ Seen<bool> Control::is_met_by(const RunResult& uncompiled) const {
 
 std::string Control::description(const Script& script) const {
   if (!blames_the_compiler()) return "The program fails without compilation too.";
-  return variable().empty() || script.text.find(".export(") == std::string::npos
-             ? "Passes with compilation off (TORCHDYNAMO_DISABLE=1)."
-             : "The module runs when it is called eagerly.";
+  return variable().empty() || !exports(script.text) ? "Passes with compilation off (TORCHDYNAMO_DISABLE=1)."
+                                                     : "The module runs when it is called eagerly.";
 }
 
 }  // namespace torchtriage

@@ -19,7 +19,8 @@ namespace {
 constexpr std::uintmax_t kLargestRead = 1U << 20U;
 
 bool is_text_of_ours(const fs::path& file) {
-  static const std::set<fs::path> kExtensions{".json", ".md", ".xml", ".log", ".py", ".cpp", ".ptx", ".txt"};
+  static const std::set<fs::path> kExtensions{".json", ".md",  ".xml", ".log",  ".py",
+                                              ".cpp",  ".ptx", ".txt", ".html", ".patch"};
   return kExtensions.contains(file.extension());
 }
 

@@ -9,6 +9,7 @@
 #include "capture/notes.hpp"
 #include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 #include "symptom/symptom.hpp"
 
@@ -23,16 +24,23 @@ class Screen {
         limit_(std::min(20 * took, Seconds(std::chrono::hours(1))) + std::chrono::minutes(2)),
         lab_(lab) {}
 
-  void look_for_cost(FailureClass kind) {
+  /// A graph counts as checked only if it could be measured in each way.
+  void look_for_costs(const std::vector<FailureClass>& kinds) {
     Coverage coverage;
     for (const Site& site : graphs()) {
-      const auto why_not = measure(site, kind);
-      ++(why_not ? coverage.unchecked[one_line(*why_not, 300)] : coverage.checked);
+      std::optional<std::string> why_not;
+      for (const FailureClass kind : kinds) {
+        if (const auto problem = measure(site, kind))
+          why_not = fmt::format("for {}: {}", name_of(kind), one_line(*problem, 300));
+      }
+      ++(why_not ? coverage.unchecked["not measured " + *why_not] : coverage.checked);
     }
-    const std::string what = "No graph could be checked for " + std::string(name_of(kind)) + ": ";
-    if (coverage.checked == 0)
-      result_.incomplete.push_back(
-          what + (coverage.unchecked.empty() ? "none was compiled" : coverage.unchecked.begin()->first));
+    for (const auto& [reason, count] : coverage.unchecked) result_.notes.push_back("A graph was " + reason);
+    if (coverage.checked == 0) {
+      result_.incomplete.push_back("No graph could be checked: " + (coverage.unchecked.empty()
+                                                                        ? "none was compiled"
+                                                                        : coverage.unchecked.begin()->first));
+    }
     std::int64_t others = -coverage.calls();
     for (const ProcessLog& process : capture_.processes()) others += process.calls;
     if (others > 0) coverage.unchecked["each graph is measured once"] = others;
@@ -47,12 +55,12 @@ class Screen {
       return;
     }
     lab_.use(process->interpreter);
-    const ProgramRecord& program = process->records.programs.back();
+    const fs::path script = script_of(process->records.programs.back());
     const auto symptom = symptom_of(FailureClass::custom);
     const auto accepts = [&](const std::string& setting) {
       const fs::path folder = lab_.new_folder("test");
       const std::string line = "export TORCHINDUCTOR_CACHE_DIR=" + shell_quote(folder.string()) + setting + "; " +
-                               test_line(job_) + " " + shell_quote((program.folder / program.argv.at(0)).string());
+                               test_line(job_) + " " + shell_quote(script.string());
       const RunResult run = run_to_end(lab_, ShellRun{folder, line, limit_});
       // Shells, Python and grep all end with 2 if a file is missing, which is no answer about the program.
       if (run.ending.exit_code > 1)
@@ -77,6 +85,13 @@ class Screen {
   Screened take() { return std::move(result_); }
 
  private:
+  fs::path script_of(const ProgramRecord& program) {
+    if (!program.of_cells) return program.folder / program.argv.at(0);
+    fs::path script = lab_.new_folder("cells") / "notebook.py";
+    write_file(script, parse_json(program.modules).at("__main__").at("text").get<std::string>());
+    return script;
+  }
+
   /// Ranks compile the same graphs, and one of each is enough.
   [[nodiscard]] std::vector<Site> graphs() const {
     std::vector<Site> sites;
@@ -144,7 +159,12 @@ std::string test_line(const Job& job) { return "cd " + shell_quote(job.folder.st
 
 Report with_screening(Report report, const Screened& screened) {
   report.incomplete.insert(report.incomplete.end(), screened.incomplete.begin(), screened.incomplete.end());
-  if (!report.checked) report.checked = screened.coverage;
+  if (report.checked) {
+    // The counts are those of --check-results, so what was not measured has to be told in words.
+    report.notes.insert(report.notes.end(), screened.notes.begin(), screened.notes.end());
+  } else {
+    report.checked = screened.coverage;
+  }
   for (Finding& finding : report.findings) {
     if (traits_of(finding.failure).sign != Sign::own_test || screened.blame.value_or(Blame::unknown) == Blame::unknown)
       continue;
@@ -157,8 +177,10 @@ Report with_screening(Report report, const Screened& screened) {
 
 Screened screen(const Job& job, const Capture& capture, Seconds took, Lab& lab) {
   Screen screen(job, capture, took, lab);
-  if (job.check_speed) screen.look_for_cost(FailureClass::slowdown);
-  if (job.check_memory) screen.look_for_cost(FailureClass::memory_growth);
+  std::vector<FailureClass> costs;
+  if (job.check_speed) costs.push_back(FailureClass::slowdown);
+  if (job.check_memory) costs.push_back(FailureClass::memory_growth);
+  if (!costs.empty()) screen.look_for_costs(costs);
   if (!job.test.empty()) screen.ask_the_users_test();
   return screen.take();
 }

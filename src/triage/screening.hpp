@@ -10,6 +10,8 @@ namespace torchtriage {
 struct Screened {
   /// Each graph counts as the call that compiled it.
   std::optional<Coverage> coverage;
+  /// Why any graph was not measured.
+  std::vector<std::string> notes;
   /// What was asked for and could not be done.
   std::vector<std::string> incomplete;
   /// Whose fault it is if the user's test accepts the program.

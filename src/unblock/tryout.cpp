@@ -80,9 +80,8 @@ Tryout try_once(Reruns& reruns, const Blocked& blocked, const std::map<fs::path,
   const auto is_past = [&](const Capture& capture) {
     const auto has_got_on = [&](const ProcessLog& log) { return log.calls == 0 || log.calls > needed + kFurtherCalls; };
     // A command may run other programs before the one that failed.
-    const auto begun = std::ranges::count_if(capture.processes(), [](const ProcessLog& log) { return log.calls > 0; });
-    return blocked.failure.tests.empty() && compiled_a_graph(capture) && begun >= blocked.processes &&
-           std::ranges::all_of(capture.processes(), has_got_on);
+    return blocked.failure.tests.empty() && compiled_a_graph(capture) &&
+           calling_processes(capture) >= blocked.processes && std::ranges::all_of(capture.processes(), has_got_on);
   };
   const Seen<const Reran*> seen = reruns.patched(files, blocked.options, is_past);
   if (const Unsure* doubt = doubt_in(seen)) return {*doubt, doubt->detail};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/questions.hpp"
 #include "classify/traits.hpp"
 #include "explain/experiments.hpp"
 #include "oracle/repeats.hpp"
@@ -72,13 +73,12 @@ class Unblocker {
     std::optional<std::vector<std::string>> workarounds;
     clues.workarounds = [&] { return workarounds ? *workarounds : workarounds.emplace(workarounds_for(finding)); };
 
-    const Blocked blocked{
-        finding.failure,
-        *site,
-        stored_,
-        {job_.graph_breaks},
-        std::ranges::count_if(capture_.processes(), [](const ProcessLog& log) { return log.calls > 0; }),
-        finding.flaky ? misses_for(*finding.flaky) : 1};
+    const Blocked blocked{finding.failure,
+                          *site,
+                          stored_,
+                          {job_.graph_breaks},
+                          calling_processes(capture_),
+                          finding.flaky ? misses_for(*finding.flaky) : 1};
     // The shell's variables, or the files, may have changed since the run. Then any patch would seem to work.
     progress_.begin("", "running the job as it is");
     if (const Tryout unpatched = try_out(reruns_, blocked, {}); !is_seen(unpatched.works, false)) {

@@ -44,6 +44,14 @@ def test_a_notebook_gives_one_failure_in_its_cell_and_a_repro_without_jupyter(tm
     assert (tmp_path / "train.ipynb").read_bytes() == before
 
 
+def test_the_users_own_test_is_given_the_cells_as_a_script(tmp_path, jupyter):
+    write_notebook(
+        tmp_path / "train.ipynb", ["import torch", "torch.compile(torch.erf, backend='eager')(torch.ones(2))"]
+    )
+    options = "--python", sys.executable, "--no-minimize", "--test", "grep -q torch.erf"
+    assert triage(tmp_path, [], "train.ipynb", *options, **jupyter).failure["class"] == "custom"
+
+
 def test_under_nbconvert_an_error_that_is_allowed_counts_only_if_it_is_the_compilers(tmp_path, jupyter):
     timed = "%%time\n\ndef f(x):\n    return x if x.sum() > 0 else -x\ntorch.compile(f, fullgraph=True)(torch.ones(2))"
     write_notebook(tmp_path / "train.ipynb", ["import torch", "1 / 0", timed, "print('on')"])

@@ -127,7 +127,8 @@ def record_program() -> None:
     if cells.scripts:
         modules["__main__"] = {"text": cells.program(), "package": ""}
     argv = sys.argv[:1] if cells.scripts else sys.argv
-    journal.current().write("program", modules=modules, argv=argv, folder=os.getcwd(), **_ranks())
+    where = {"folder": os.getcwd(), "of_cells": bool(cells.scripts)}
+    journal.current().write("program", modules=modules, argv=argv, **where, **_ranks())
 
 
 def _ranks() -> dict[str, Any]:

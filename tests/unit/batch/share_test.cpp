@@ -159,6 +159,20 @@ TEST(Share, APrivateReproGoesOnlyWhenAskedFor) {
   EXPECT_TRUE(asked.is_verified());
 }
 
+TEST(Share, APatchStaysBehindAndTheCopySaysSo) {
+  const SharedRun run({});
+  write_file(run.out() / "unblock.patch", "-secret_formula(x)\n");
+  Json report = Json::parse(read_file(run.out() / "report.json"));
+  report["failures"][0]["unblock"] = unblocked_json({.patch = "unblock.patch", .change = "a graph break"});
+  write_file(run.out() / "report.json", json_text(report));
+  const fs::path again = run.out() / "again";
+  share(read_overview(run.out()), run.out(), again);
+  EXPECT_FALSE(fs::exists(again / "unblock.patch"));
+  const Unblocked shared = OutputFolder::read_report(again).findings.at(0).unblock.value();
+  EXPECT_EQ(shared.patch, "");
+  EXPECT_THAT(shared.no_patch, HasSubstr("was not shared"));
+}
+
 TEST(Share, DataStaysBehindWhateverItIsCalledAndJsonStaysWellFormed) {
   const SharedRun run({});
   write_file(run.out() / "failure-1/data/report.json", "{}");

@@ -97,9 +97,10 @@ TEST(Recompiles, NameTheArgumentAndNotItsText) {
 }
 
 /// Screens a healthy job, whose trials give these results in turn and then pass.
-std::pair<Screened, std::size_t> screened(std::vector<RunResult> results) {
+std::pair<Screened, std::size_t> screened(std::vector<RunResult> results, bool memory_too = false) {
   World world(Story::own_error);
   world.effort.deferred = world.job.check_speed = true;
+  world.job.check_memory = memory_too;
   world.run();
   world.interfere = [&](const Order&, const fs::path&) {
     if (results.empty()) return RunResult{{.exit_code = 0}};
@@ -119,6 +120,13 @@ TEST(Screening, ASlowdownHasToShowTwiceAndAGraphThatWasNotMeasuredIsNotFine) {
   EXPECT_THAT(screened({}).first.incomplete, testing::IsEmpty());
   EXPECT_THAT(screened({result_of(Mishap::timeout)}).first.incomplete,
               ElementsAre(HasSubstr("No graph could be checked")));
+}
+
+TEST(Screening, OneCheckDoesNotHideThatAnotherWasNotMade) {
+  const Screened found = screened({result_of(Mishap::timeout)}, true).first;
+  EXPECT_EQ(found.coverage.value().checked, 0);
+  EXPECT_THAT(with_screening({.checked = Coverage{.checked = 1}}, found).notes,
+              ElementsAre(HasSubstr("not measured for slowdown")));
 }
 
 TEST(Screening, ATrialHasToKeepAGoodPartOfTheLoss) {

@@ -47,6 +47,14 @@ TEST_F(FinishedRun, ItsOwnFilesAreReplacedWithoutATrace) {
   EXPECT_THAT(kept(), IsEmpty());
 }
 
+TEST_F(FinishedRun, LargeFilesOfItsOwnAreNotTakenForEditedOnes) {
+  for (const char letter : {'a', 'b'}) {
+    for (const char* name : {"page.html", "unblock.patch"})
+      EXPECT_EQ(OutputFolder::reopen(out).write_beside(repro.python, name, std::string(2U << 20U, letter)), name);
+  }
+  EXPECT_THAT(kept(), IsEmpty());
+}
+
 TEST_F(FinishedRun, WhatTheUserEditedOrAddedIsKeptAndNamed) {
   for (const char* name : {"repro.py", "issue.md", "torch_trace.log", "notes.txt"}) write_file(out / name, "mine");
   testing::internal::CaptureStderr();
