@@ -8,10 +8,11 @@ namespace torchtriage {
 /// The last two are no answers: a run that is `broken` was killed, or torchtriage failed in it.
 enum class Verdict { same, other_failure, passes, invalid, timed_out, broken };
 
-/// The trials that a pass asked for, and how many of them kept the failure.
+/// The trials that a pass asked for, how many of them kept the failure, and how long the search waited for them.
 struct PassCounts {
   int trials = 0;
   int gains = 0;
+  double seconds = 0;
 
   bool operator==(const PassCounts&) const = default;
 };

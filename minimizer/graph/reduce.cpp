@@ -41,12 +41,12 @@ constexpr auto kSimplifyingPasses = std::to_array<Pass>({
 
 void reduce(GraphSearch& search, const Inspect& inspect) {
   const auto run = [&](const Pass& pass) {
+    search.begin_pass(pass.name);
     if (pass.needs_values) {
       Program program = search.best();
       inspect(program);
       search.annotate(std::move(program));
     }
-    search.begin_pass(pass.name);
     return pass.run(search);
   };
   const auto cut = [&] {

@@ -54,6 +54,12 @@ void Trials::check_deadline() const {
   if (lab_.now() > deadline_) throw SearchStopped();
 }
 
+void Trials::wait() {
+  const auto began = lab_.now();
+  lab_.wait();
+  counts_.passes[pass_].seconds += Seconds(lab_.now() - began).count();
+}
+
 void Trials::within(int trials, const std::function<void()>& search) {
   last_trial_ = counts_.trials + trials;
   const std::shared_ptr<void> lift_the_limit(nullptr, [this](void*) { last_trial_.reset(); });
@@ -80,7 +86,7 @@ Ruling Trials::await(const Script& script, int attempt, int last) {
       return unsure.mapped();
     }
     check_deadline();
-    lab_.wait();
+    wait();
   }
 }
 
@@ -134,7 +140,7 @@ RunResult Trials::run(const Script& script, const Task& task) {
   const auto once = [&](Seconds limit) {
     check_deadline();
     Running running(lab_, WarmRun{script, task, limit});
-    for (; running.result() == nullptr; lab_.wait()) {
+    for (; running.result() == nullptr; wait()) {
       check_deadline();
       advance();
       if (task.watch.sample_every > Seconds{} && symptom().has_shown(script, running.so_far().report)) running.stop();

@@ -99,6 +99,8 @@ class Trials final : public Oracle<Script> {
   /// The attempts up to `last` may start ahead of time.
   Ruling await(const Script& script, int attempt, int last);
   void check_deadline() const;
+  /// Waits for the lab, and charges the time to the current pass.
+  void wait();
   void advance();
   /// The trial's ruling, once it has one.
   std::optional<Ruling> collect(Trial& trial);

@@ -138,7 +138,7 @@ Json flaky_json(const Rate& flaky) { return {{"failed", flaky.failed}, {"runs", 
 Json reduction_json(const Reduction& reduction) {
   Json passes = Json::object();
   for (const auto& [name, counts] : reduction.passes)
-    passes[name] = {{"trials", counts.trials}, {"gains", counts.gains}};
+    passes[name] = {{"trials", counts.trials}, {"gains", counts.gains}, {"seconds", counts.seconds}};
   return {{"ops_before", reduction.ops_before}, {"ops_after", reduction.ops_after}, {"trials", reduction.trials},
           {"cache_hits", reduction.cache_hits}, {"discarded", reduction.discarded}, {"probes", reduction.probes},
           {"verdicts", reduction.verdicts},     {"seconds", reduction.seconds},     {"passes", passes},
@@ -283,7 +283,7 @@ Finding read_finding(const Json& json) {
     finding.reduction->history = counts->value("history", finding.reduction->history);
     const Json passes = counts->value("passes", Json::object());
     for (const auto& [name, one] : passes.items())
-      finding.reduction->passes[name] = {one.at("trials"), one.at("gains")};
+      finding.reduction->passes[name] = {one.at("trials"), one.at("gains"), one.value("seconds", 0.0)};
   }
   if (const auto why = optional_field<Json>(json, "no_repro")) finding.obstacle = {why->at("step"), why->at("reason")};
   finding.keeps_fingerprint = !finding.stored_fingerprint.empty() && !finding.known && has_final_fingerprint(finding);

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import zlib
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from measure import MEGABYTE, bytes_in, measure
@@ -58,10 +59,22 @@ def with_minifier(command, folder, case, cap, options):
     return search, trials, launcher.with_name("repro.py")
 
 
-def compare(case, args, root):
+def median_of(runs):
+    """The run itself and not a number, so that the figures of one row belong together."""
+    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+
+
+def compare(case, args, root, passes):
     words = shlex.split(case)
     command = [args.python, *([] if words[0].endswith(".py") else [HERE / "faulty.py"]), *words]
-    plain = measure(command, root)
+    plains, triaged = [], defaultdict(dict)
+    # In turns, so that a slow minute of the machine does not fall on one side.
+    for repeat in range(args.repeats):
+        plains.append(measure(command, root))
+        for jobs in args.jobs or [None]:
+            out, options = root / f"out-{jobs}-{repeat}", ("--jobs", jobs) if jobs else ()
+            triaged[options][out] = measure([TOOL, "run", "--no-cpp", *options, "--out", out, "--", *command], root)
+    plain = median_of(plains)
 
     def result(who, run, *rest):
         seconds = f"{'over ' if run.capped else ''}{run.seconds:.1f}"
@@ -69,9 +82,9 @@ def compare(case, args, root):
 
     result("by itself", plain, "", "", "fails" if plain.status else "passes")
     details = []
-    for jobs in args.jobs or [None]:
-        out, options = root / f"out{len(details)}", ["--jobs", jobs] if jobs else []
-        ours = measure([TOOL, "run", "--no-cpp", *options, "--out", out, "--", *command], root)
+    for options, runs in triaged.items():
+        ours = median_of(runs.values())
+        out = next(out for out, run in runs.items() if run is ours)
         report = json.loads((out / "report.json").read_text())
         failure = next(iter(report["failures"]), {})
         reduction, repro = failure.get("reduction") or {}, failure.get("repro") and out / failure["repro"]["python"]
@@ -79,6 +92,8 @@ def compare(case, args, root):
         if repro and not failure["repro"]["verified"]:
             size = size[0], "unverified"
         result(" ".join(["torchtriage", *options]), ours, reduction.get("trials", ""), *size)
+        for name, counts in reduction.get("passes", {}).items():
+            passes[name].update(counts)
         steps = [f"{report['steps'].get(step, 0):.1f}" for step in STEPS]
         ops = f"{reduction['ops_after']} of {reduction['ops_before']}" if reduction else ""
         checksum = f"{zlib.crc32(repro.read_bytes()):08x}" if repro else ""
@@ -96,6 +111,7 @@ def main():
     parser.add_argument("cases", nargs="*", default=CASES, help="arguments of faulty.py, or a script with its own")
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--jobs", nargs="+", help="run torchtriage once with each")
+    parser.add_argument("--repeats", type=int, default=3, help="runs to take the median of; the minifier gets one")
     parser.add_argument("--minifier-cap", type=float, default=600, help="seconds for each search; 0 leaves it out")
     args = parser.parse_args()
     # So that nobody pays for the precompiled headers, or for reading PyTorch from the disk.
@@ -104,13 +120,16 @@ def main():
     subprocess.run([args.python, "-c", warm_up], check=True)
 
     heading("Case", "Run", "Seconds", "Multiple", "Peak MB", "Trials", "Lines", "Reproduces")
-    details = []
+    details, passes = [], defaultdict(Counter)
     for case in args.cases:
         with tempfile.TemporaryDirectory() as root:
-            details += compare(case, args, Path(root))
+            details += compare(case, args, Path(root), passes)
     heading("Seconds by step", *STEPS, "Ops", "MB left", "Repro's CRC")
     for cells in details:
         row(*cells)
+    heading("Pass, over all cases", "Seconds", "Trials", "Gains")
+    for name, counts in sorted(passes.items(), key=lambda entry: -entry[1]["seconds"]):
+        row(name, f"{counts['seconds']:.1f}", counts["trials"], counts["gains"])
 
 
 if __name__ == "__main__":

@@ -17,6 +17,15 @@ void let_fresh_runs(World& world, bool compiled, const RunResult& result) {
   };
 }
 
+std::map<std::string, PassCounts> untimed_passes(const Finding& finding) {
+  std::map<std::string, PassCounts> passes;
+  const Reduction reduction = finding.reduction.value_or(Reduction{});
+  for (const auto& [name, counts] : reduction.passes) {
+    if (counts.trials > 0) passes[name] = {counts.trials, counts.gains};
+  }
+  return passes;
+}
+
 TEST(Delivery, TheReproIsTheSameAtAnyJobsUnderLoadAndAfterResuming) {
   for (const Story story : {Story::compile_error, Story::noticed_wrong_result}) {
     World idle(story);
@@ -38,7 +47,7 @@ TEST(Delivery, TheReproIsTheSameAtAnyJobsUnderLoadAndAfterResuming) {
     };
     const Finding loaded = busy.run().at(0);
     EXPECT_EQ(busy.repro_of(loaded), idle.repro_of(expected));
-    EXPECT_EQ(loaded.reduction.value_or(Reduction{}).passes, expected.reduction.value_or(Reduction{}).passes);
+    EXPECT_EQ(untimed_passes(loaded), untimed_passes(expected));
 
     World stopped(story);
     stopped.effort.budget = Seconds(3);
@@ -52,8 +61,14 @@ TEST(Delivery, TheReproIsTheSameAtAnyJobsUnderLoadAndAfterResuming) {
 TEST(Delivery, EachTrialIsCountedForOnePass) {
   const Reduction reduction = World(Story::compile_error).run().at(0).reduction.value_or(Reduction{});
   int trials = 0;
-  for (const auto& [name, counts] : reduction.passes) trials += counts.trials;
+  double seconds = 0;
+  for (const auto& [name, counts] : reduction.passes) {
+    trials += counts.trials;
+    seconds += counts.seconds;
+  }
   EXPECT_EQ(trials, reduction.trials);
+  EXPECT_GT(reduction.passes.at("guess").seconds, 0);
+  EXPECT_LE(seconds, reduction.seconds);
   EXPECT_GT(reduction.passes.at("guess").gains, 0);
 }
 
