@@ -29,6 +29,7 @@ class Layout {
 std::unique_ptr<Layout> json_layout();
 std::unique_ptr<Layout> csv_layout();
 std::unique_ptr<Layout> key_value_layout();
+std::unique_ptr<Layout> fluent_layout();
 std::unique_ptr<Layout> markup_layout();
 std::unique_ptr<Layout> escaped_layout();
 

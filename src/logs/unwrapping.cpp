@@ -7,7 +7,7 @@
 namespace torchtriage::stored {
 
 Unwrapper::Unwrapper(Classifier& classifier, char line_end) : records_(classifier), line_end_(line_end) {
-  for (const auto make : {csv_layout, json_layout, markup_layout, key_value_layout, escaped_layout})
+  for (const auto make : {csv_layout, fluent_layout, json_layout, markup_layout, key_value_layout, escaped_layout})
     layouts_.push_back(make());
 }
 

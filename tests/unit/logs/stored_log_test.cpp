@@ -196,6 +196,22 @@ TEST(StoredLog, OfANotebookOnlyTheOutputsCount) {
   EXPECT_TRUE(stored(notebook(Json::array())).at(0).failures.empty());
 }
 
+TEST(StoredLog, FluentBitsRecordsAreRead) {
+  const auto record = [](const std::string& quoted, const std::string& stream = "stderr") {
+    return R"([0] kube.train: [[1741079700.5, {}], {"log"=>)" + quoted + R"(, "stream"=>")" + stream +
+           R"(", "kubernetes"=>{"pod_name"=>"a", "restarts"=>2}}])";
+  };
+  const auto each = [](auto make) { return join(records(make), "\n"); };
+  expect_as_clean(each([&](const std::string& line, const auto&) { return record("\"" + line + "\""); }));
+  expect_as_clean(each([&](const std::string& line, const auto&) { return record(Json(line).dump()); }));
+  expect_as_clean(each([&](const std::string& line, const auto&) {
+    return record("\"" + line + "\n\"") + "\n" + record(R"("step 7")", "stdout");
+  }));
+  expect_as_clean(record("\"" + kLog + "\""));
+  expect_as_clean("[0] kube.train: [1741079700.5, {\"log\"=>\"cut short\n" + kLog);
+  EXPECT_TRUE(stored(record(R"("step 7")")).at(0).failures.empty());
+}
+
 TEST(StoredLog, TablesPairsMarkupAndEscapesAreRead) {
   const auto rows = records([](const std::string& line, const std::string& time) {
     return time + ",\"" + replace_all(line, "\"", "\"\"") + "\",gpu1";
