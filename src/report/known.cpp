@@ -27,6 +27,8 @@ Json load(const fs::path& file, Purpose purpose) {
     if (const std::string all = join(lines, "\n"); purpose == Purpose::rewriting && parse_answer(all).is_discarded() &&
                                                    all.find_first_not_of(" \t\n") != std::string::npos)
       throw UsageError("rewriting it would lose its comments. Move them into the entries' notes");
+    if (list.contains("format") && !list["format"].is_number_integer())
+      throw UsageError("its \"format\" must be a whole number, without quotes");
     require_format(list, kKnownFormat);
     if (list.contains("target") || !list.at("failures").is_array())
       throw UsageError("it is no list of known failures. Make one with: torchtriage known add FILE DIR");

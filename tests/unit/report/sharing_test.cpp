@@ -129,6 +129,8 @@ TEST(KnownFile, IsReadAsPeopleSaveItAndItsCommentsAreNeverLost) {
   }
   write_file(file, "{\"failures\": " + std::string(100'000, '[') + std::string(100'000, ']') + ", \"format\": 1}");
   EXPECT_THROW(read_known_file(file), UsageError);
+  write_file(file, R"({"format": "1", "failures": []})");
+  EXPECT_THAT([&] { read_known_file(file); }, testing::ThrowsMessage<UsageError>(testing::HasSubstr("whole number")));
 }
 
 TEST(Labels, FollowTheAblation) {
