@@ -1,4 +1,5 @@
-// Remedies that change how everything is compiled. Only those under which the repro passes are tried on the job.
+// Remedies that change how everything is compiled. Of flags and of the arguments of torch.compile, only
+// those under which the repro passes are tried on the job.
 
 #include <algorithm>
 
@@ -53,6 +54,20 @@ Splices with_argument(const Clues& clues, const std::string& name, const std::st
     }
   }
   return edits;
+}
+
+Remedies export_without_dynamo(const Clues& clues) {
+  Splices edits;
+  for (const PythonFile* file : clues.files) {
+    for (const Piece& call : file->pieces) {
+      const auto strict = call.keywords.find("strict");
+      const bool is_an_export = call.name == "export" || call.name.ends_with(".export");
+      if (is_an_export && strict != call.keywords.end() && file->text_of(strict->second) != "False")
+        edits.push_back({file->path, strict->second, "False"});
+    }
+  }
+  if (edits.empty() || !clues.is_of_an_export) return {};
+  return {{"", "torch.export.export(..., strict=False)", std::move(edits)}};
 }
 
 Remedies drop_a_setting(const Clues& clues) {

@@ -1,6 +1,7 @@
 // Remedies that keep a few ops from the compiler, or from each other.
 
 #include <algorithm>
+#include <ranges>
 
 #include <fmt/format.h>
 #include <re2/re2.h>
@@ -15,9 +16,10 @@ namespace {
 /// Each costs a run of the job.
 constexpr std::size_t kMostOfAKind = 4;
 
-/// All of these break the graph, which fullgraph=True forbids.
+/// All of these break the graph, which fullgraph=True forbids and an export cannot do at all.
 void offer(Remedies& remedies, const Clues& clues, const PythonFile& file, std::string change, Splices edits,
            const std::string& top = "") {
+  if (clues.is_of_an_export) return;
   const auto is_it = [&](const Remedy& other) { return other.change.starts_with(change); };
   if (remedies.size() == kMostOfAKind || std::ranges::any_of(remedies, is_it)) return;
   const Splices whole = with_argument(clues, "fullgraph", "False", true);
@@ -78,6 +80,28 @@ Remedies disable_an_expression(const Clues& clues) {
       offer(remedies, clues, file, change,
             {{file.path, *statement.value,
               "torch.compiler.disable(lambda: " + (is_plain ? value : "(" + value + ")") + ")()"}});
+    }
+  });
+  return remedies;
+}
+
+Remedies disable_a_callee(const Clues& clues) {
+  static const RE2 kLayer(R"(self\.[\w.]+)");
+  Remedies remedies;
+  for_each_own_statement(clues, [&](const PythonFile& file, const Piece& statement, const std::string& place) {
+    const auto calls_within = [&](Span span) {
+      return file.pieces | std::views::filter([span](const Piece& one) {
+               return one.kind == "Call" && span.begin <= one.span.begin && one.span.end <= span.end;
+             });
+    };
+    // A statement with one call has been tried whole. In `self.a(self.b(x))`, one of the two can stay compiled.
+    if (!statement.value || std::ranges::distance(calls_within(*statement.value)) < 2) return;
+    for (const Piece& call : calls_within(*statement.value)) {
+      if (!RE2::FullMatch(call.name, kLayer) || !file.text_of(call.span).starts_with(call.name + "(")) continue;
+      offer(remedies, clues, file, fmt::format("torch.compiler.disable on {} in {}", call.name, place),
+            {{file.path,
+              {call.span.begin, call.span.begin + call.name.size()},
+              "torch.compiler.disable(" + call.name + ")"}});
     }
   });
   return remedies;

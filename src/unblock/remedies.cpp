@@ -5,6 +5,7 @@
 #include "capture/source_forms.hpp"
 #include "capture/trail.hpp"
 #include "support/text.hpp"
+#include "symptom/control.hpp"
 
 namespace torchtriage {
 namespace {
@@ -13,13 +14,18 @@ bool is_same_place(const SourceLine& one, const SourceLine& other) {
   return one.file == other.file && one.line == other.line;
 }
 
+bool is_in_torch(const SourceLine& frame) { return frame.file.find("-packages/torch/") != std::string::npos; }
+
 /// A repro that came from source or from many lines has no origins, and then the names of its ops have to do.
 bool is_guilty(const GraphNode& node, const Repro& repro) {
   if (repro.origins.empty()) {
     return std::ranges::any_of(
         repro.ops, [&](const std::string& op) { return node.target == op || node.target.ends_with("." + op); });
   }
-  return std::ranges::find_first_of(node.lines, repro.origins, is_same_place) != node.lines.end();
+  // A guilty line may also call other code, whose ops have lines of their own.
+  const SourceLine* origin = last_of(node.lines, std::not_fn(is_in_torch));
+  return origin != nullptr &&
+         std::ranges::any_of(repro.origins, [&](const SourceLine& one) { return is_same_place(one, *origin); });
 }
 
 /// The stacks that led to the guilty ops, outermost frame first.
@@ -41,12 +47,12 @@ std::vector<std::vector<SourceLine>> guilty_stacks(const Finding& finding, const
 
 Clues clues_to(const Finding& finding, const Site& site, Project& project) {
   Clues clues{finding, project};
+  clues.is_of_an_export = compiler_at(site, finding.failure) != Compiler::dynamo;
   std::vector<std::vector<SourceLine>> stacks = guilty_stacks(finding, site);
   std::vector<SourceLine> outermost_first = finding.failure.stack;
   if (const auto compiled = compiled_function(site)) outermost_first.push_back(*compiled);
   for (auto& stack : stacks) {
-    std::erase_if(stack,
-                  [](const SourceLine& frame) { return frame.file.find("-packages/torch/") != std::string::npos; });
+    std::erase_if(stack, is_in_torch);
     outermost_first.insert(outermost_first.end(), stack.begin(), stack.end());
   }
   // The innermost line of each stack, then the line that called it, and so on.
@@ -67,9 +73,11 @@ Clues clues_to(const Finding& finding, const Site& site, Project& project) {
 
 const std::vector<RemedyKind>& remedy_kinds() {
   static const std::vector<RemedyKind> kKinds{{"fullgraph", allow_graph_breaks},
+                                              {"argument", export_without_dynamo},
                                               {"graph_break", break_the_graph},
                                               {"disable_library", disable_in_a_library},
                                               {"disable_call", disable_an_expression},
+                                              {"disable_call", disable_a_callee},
                                               {"setting", drop_a_setting},
                                               {"flag", set_a_flag},
                                               {"argument", change_an_argument},

@@ -27,6 +27,7 @@ struct Clues {
   std::vector<const PythonFile*> files;
   /// The changes under which the repro passes, as `explain` words them. Finding them takes many trials.
   std::function<std::vector<std::string>()> workarounds;
+  bool is_of_an_export = false;
 };
 
 Clues clues_to(const Finding& finding, const Site& site, Project& project);
@@ -40,8 +41,10 @@ struct RemedyKind {
 const std::vector<RemedyKind>& remedy_kinds();
 
 Remedies allow_graph_breaks(const Clues& clues);
+Remedies export_without_dynamo(const Clues& clues);
 Remedies break_the_graph(const Clues& clues);
 Remedies disable_an_expression(const Clues& clues);
+Remedies disable_a_callee(const Clues& clues);
 Remedies disable_a_function(const Clues& clues);
 Remedies disable_in_a_library(const Clues& clues);
 Remedies drop_a_setting(const Clues& clues);

@@ -73,6 +73,47 @@ TEST(Remedies, ChangeOnlyTheGuiltyStatementAndWhatItNeeds) {
   EXPECT_THAT(with.patched(functions[0]), HasSubstr("    @torch.compiler.disable\n    def forward"));
 }
 
+const std::string kNested = R"(import torch
+
+
+class Net(torch.nn.Module):
+    def inner(self, x):
+        return self.stem(x)
+
+    def forward(self, x):
+        return self.layer(self.inner(x).t())
+)";
+
+TEST(Remedies, KeepTheOtherCallsOfALineCompiled) {
+  Fixture with(kNested, {6, 9});
+  std::vector<std::string> texts;
+  for (const Remedy& remedy : disable_a_callee(with.clues)) texts.push_back(with.patched(remedy));
+  EXPECT_THAT(texts,
+              testing::UnorderedElementsAre(replace_all(kNested, "self.layer", "torch.compiler.disable(self.layer)"),
+                                            replace_all(kNested, "self.inner", "torch.compiler.disable(self.inner)")));
+}
+
+TEST(Remedies, AnExportIsMadeLaxAndNeverBroken) {
+  const std::string text = kNested + "torch.export.export(Net(), (x,), strict=True).load(weights, strict=True)\n";
+  Fixture with(text, {6, 9});
+  EXPECT_TRUE(export_without_dynamo(with.clues).empty());
+  with.clues.is_of_an_export = true;
+  EXPECT_EQ(with.patched(export_without_dynamo(with.clues).at(0)), replace_all(text, "True).load", "False).load"));
+  EXPECT_TRUE(disable_an_expression(with.clues).empty());
+  EXPECT_TRUE(disable_a_function(with.clues).empty());
+}
+
+TEST(Clues, LeaveOutOtherCodeThatTheGuiltyLineCalls) {
+  Fixture with(kNested, {});
+  const SourceLine guilty{"model.py", 9, "forward"};
+  ProcessLog process;
+  process.records.graphs.emplace_back().nodes = {
+      {.target = "linear", .lines = {guilty, {"model.py", 6, "inner"}}},
+      {.target = "layer", .lines = {guilty, {"/v/site-packages/torch/nn/layer.py", 3, "forward"}}}};
+  const Finding finding{.repro = Repro{.origins = {guilty}}};
+  EXPECT_THAT(clues_to(finding, {&process}, with.project).lines, testing::ElementsAre(guilty));
+}
+
 TEST(Remedies, CarryOverWhatMadeTheReproPass) {
   Fixture with(
       "\xEF\xBB\xBFimport os\nos.environ['A'] = '1'\nimport torch\ntorch._dynamo.config.fast = True\n"
