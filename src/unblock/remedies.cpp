@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/questions.hpp"
 #include "capture/source_forms.hpp"
 #include "capture/trail.hpp"
 #include "support/text.hpp"
@@ -43,6 +44,21 @@ std::vector<std::vector<SourceLine>> guilty_stacks(const Finding& finding, const
   return stacks;
 }
 
+/// The lines of the graph's first and last op. A failure that lies in what enters or leaves the graph, such as a
+/// special tensor or gradient, has no guilty op.
+std::vector<SourceLine> border_of(const Site& site) {
+  const auto& graphs = site.process->records.graphs;
+  const GraphRecord* graph = site.graph != 0 || graphs.empty() ? graph_at(site) : &graphs.back();
+  if (graph == nullptr) return {};
+  std::vector<SourceLine> lines;
+  for (const GraphNode& node : graph->nodes) {
+    const auto outermost = std::ranges::find_if_not(node.lines, is_in_torch);
+    const bool is_an_op = node.kind == GraphNode::Kind::function || node.kind == GraphNode::Kind::method;
+    if (is_an_op && outermost != node.lines.end()) lines.push_back(*outermost);
+  }
+  return lines.empty() ? lines : std::vector{lines.front(), lines.back()};
+}
+
 }  // namespace
 
 Clues clues_to(const Finding& finding, const Site& site, Project& project) {
@@ -55,15 +71,18 @@ Clues clues_to(const Finding& finding, const Site& site, Project& project) {
     std::erase_if(stack, is_in_torch);
     outermost_first.insert(outermost_first.end(), stack.begin(), stack.end());
   }
+  const auto add = [&](const SourceLine& line) {
+    const auto is_it = [&](const SourceLine& other) { return is_same_place(other, line); };
+    if (line.function != "<module>" && std::ranges::none_of(clues.lines, is_it)) clues.lines.push_back(line);
+  };
   // The innermost line of each stack, then the line that called it, and so on.
   while (std::erase(stacks, std::vector<SourceLine>()), !stacks.empty()) {
     for (auto& stack : stacks) {
-      const auto is_it = [&](const SourceLine& other) { return is_same_place(other, stack.back()); };
-      if (stack.back().function != "<module>" && std::ranges::none_of(clues.lines, is_it))
-        clues.lines.push_back(stack.back());
+      add(stack.back());
       stack.pop_back();
     }
   }
+  if (!finding.repro || finding.repro->origins.empty()) std::ranges::for_each(border_of(site), add);
   for (const SourceLine& frame : outermost_first) {
     const PythonFile* file = project.own(frame.file);
     if (file != nullptr && std::ranges::count(clues.files, file) == 0) clues.files.push_back(file);

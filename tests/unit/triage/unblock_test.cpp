@@ -103,6 +103,18 @@ TEST(Remedies, AnExportIsMadeLaxAndNeverBroken) {
   EXPECT_TRUE(disable_a_function(with.clues).empty());
 }
 
+TEST(Clues, AreTheGraphsEndsIfNoOpIsGuilty) {
+  Fixture with(kModel, {});
+  const auto line = [](int number) { return SourceLine{"model.py", number, "forward"}; };
+  ProcessLog process;
+  process.records.graphs.emplace_back().nodes = {{.kind = GraphNode::Kind::input, .lines = {line(5)}},
+                                                 {.lines = {line(6), line(20)}},
+                                                 {.lines = {line(7)}},
+                                                 {.lines = {line(8)}}};
+  const Finding finding{.repro = Repro{.form = "program"}};
+  EXPECT_THAT(clues_to(finding, {&process}, with.project).lines, testing::ElementsAre(line(6), line(8)));
+}
+
 TEST(Clues, LeaveOutOtherCodeThatTheGuiltyLineCalls) {
   Fixture with(kNested, {});
   const SourceLine guilty{"model.py", 9, "forward"};
