@@ -87,7 +87,8 @@ std::optional<SourceLine> user_line_of(const Stack& stack) {
       // PyTorch makes methods with exec(), and `python -c` has the same file name.
       const bool made = frame->file == "<string>" && std::next(frame) != stack.rend() &&
                         origin_of(*std::next(frame)) == Origin::torch && stack.front().file != "<string>";
-      if (origin_of(*frame) == wanted && !made) return *frame;
+      // Python 3.13 puts a frame of its own, in a file of this name, around a constructor.
+      if (origin_of(*frame) == wanted && !made && frame->file != "__init__") return *frame;
     }
   }
   return std::nullopt;

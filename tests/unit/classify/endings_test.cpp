@@ -22,6 +22,11 @@ std::string segfault_in(const std::string& file, const std::string& function) {
          thread("Thread", "/usr/lib/python3.12/threading.py", "wait");
 }
 
+TEST(Crashes, AFrameOfPythonsOwnIsNotTheUsers) {
+  const Failure failure = root_cause(segfault_in("__init__", "__init__"), Ending{.signal = SIGSEGV});
+  EXPECT_EQ(failure.user_line, (SourceLine{"/work/train.py", 8, "<module>", ""}));
+}
+
 TEST(Crashes, ADumpGivesTheStackOfTheCrashedThread) {
   const Failure failure = root_cause(segfault_in(kGenerated, "call"), Ending{.signal = SIGSEGV});
   EXPECT_EQ(failure.signature, "runtime_crash | SIGSEGV");
