@@ -7,6 +7,7 @@
 
 #include <re2/re2.h>
 
+#include "logs/dynamo_graph.hpp"
 #include "logs/layout.hpp"
 #include "logs/stored_log.hpp"
 #include "logs/unpacking.hpp"
@@ -53,19 +54,34 @@ class TraceReader {
     };
     const std::string id = field("/compiled_autograd_id").dump() + "/" + field("/frame_id").dump() + "/" +
                            field("/frame_compile_id").dump();
-    const auto add_error = [&](std::string traceback) {
+    const auto add_error = [&](std::string traceback, bool backward) {
       const auto rank = field("/rank").is_number_integer() ? std::optional(field("/rank").get<int>()) : std::nullopt;
-      return &errors_.emplace_back(TracedError{std::move(traceback), scripts_[id], rank}, starts_).first.traceback;
+      TracedError error{std::move(traceback), scripts_[id], rank, script_of(graphs_[id], backward)};
+      return &errors_.emplace_back(std::move(error), starts_).first.traceback;
     };
     const nlohmann::json artifact = field("/artifact/name");
     if (event.contains("dynamo_start")) ++starts_;
     if (artifact == "fx_graph_runnable") (text_ = &scripts_[id])->clear();
-    if (artifact == "dynamo_error") text_ = add_error("");
+    if (artifact == "dynamo_error") text_ = add_error("", false);
     if (artifact == "eager_compile_backwards_failure") text_ = &early_errors_[id];
     if (const auto type = field("/bwd_compilation_metrics/fail_type"); type.is_string()) {
       const auto reason = field("/bwd_compilation_metrics/fail_reason");
-      add_error(early_errors_.contains(id) ? early_errors_[id] : last_line(type, reason.is_string() ? reason : ""));
+      add_error(early_errors_.contains(id) ? early_errors_[id] : last_line(type, reason.is_string() ? reason : ""),
+                true);
     }
+    describe(graphs_[id], event, field);
+  }
+
+  void describe(DynamoGraph& graph, const nlohmann::json& event, const auto& field) {
+    if (event.contains("dynamo_output_graph")) (text_ = &graph.text)->clear();
+    if (event.contains("aot_inference_graph")) graph.is_inference = true;
+    // The record of a tensor's source follows that of the tensor.
+    if (event.contains("describe_tensor")) requires_grad_ = field("/describe_tensor/requires_grad") == true;
+    if (const auto source = field("/describe_source/source"); source.is_string() && requires_grad_)
+      graph.with_gradients.insert(source.template get<std::string>());
+    const nlohmann::json symbol = field("/create_symbol/symbol");
+    const nlohmann::json size = field("/create_symbol/val");
+    if (symbol.is_string() && size.is_string()) graph.symbols[symbol.get<std::string>()] = size.get<std::string>();
   }
 
   /// Older releases give the type as `<class 'module.Name'>`.
@@ -75,6 +91,8 @@ class TraceReader {
   }
 
   std::map<std::string, std::string> scripts_;
+  std::map<std::string, DynamoGraph> graphs_;
+  bool requires_grad_ = false;
   /// A backward graph may be tried along with the forward one, and only that attempt leaves a whole traceback.
   std::map<std::string, std::string> early_errors_;
   /// Each with the number of compilations that had begun.

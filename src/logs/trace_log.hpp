@@ -15,6 +15,8 @@ struct TracedError {
   /// PyTorch's script for the last graph that Inductor was given in that compilation. Empty if it got no graph.
   std::string script;
   std::optional<int> rank;
+  /// Ours for the graph that Dynamo made in it. Empty if there was none, or its inputs cannot be made up.
+  std::string dynamo_script;
 };
 
 /// Reads a trace's file, folder or archive. The errors that Dynamo went on after are left out. Throws UsageError.

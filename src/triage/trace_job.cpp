@@ -24,10 +24,11 @@ constexpr const char* kNoError =
 Obstacle what_is_lacking(const TracedError& error, const Failure& failure, const std::vector<Finding>& replayed,
                          const Target& target) {
   static const RE2 kRelease(R"((?m)^# torch version: (\S+))");
-  if (error.script.empty()) {
-    return {"capture", traits_of(failure).stage == Stage::tracing
-                           ? "Dynamo failed before it had a graph, and a trace holds no source"
-                           : "it failed before Inductor was given a graph, and a trace holds no other that can be run"};
+  if (error.script.empty() && error.dynamo_script.empty()) {
+    return {"capture",
+            traits_of(failure).stage == Stage::tracing
+                ? "Dynamo failed before it had a graph, and a trace holds no source"
+                : "it failed before Inductor was given a graph, and the trace has none of Dynamo's on plain tensors"};
   }
   std::string reason = "the trace's graph does not fail in this way here";
   if (std::string release; RE2::PartialMatch(error.script, kRelease, &release) && release != target.torch)
@@ -40,11 +41,15 @@ Obstacle what_is_lacking(const TracedError& error, const Failure& failure, const
 std::vector<std::string> replay_command(const OutputFolder& folder, const std::string& python,
                                         const std::vector<TracedError>& errors) {
   std::vector<std::string> lines;
-  for (const TracedError& error : errors) {
-    if (error.script.empty()) continue;
+  const auto add = [&](const std::string& script) {
     const fs::path file = folder.state() / "replay" / fmt::format("graph{}.py", lines.size() + 1);
-    write_file(file, replay_script(error.script));
+    write_file(file, script);
     lines.push_back(fmt::format("{} {} || status=1", shell_quote(python), shell_quote(file.string())));
+  };
+  // Inductor's graph is the nearer to the failure. But it comes after some passes, and loses sizes that depend on data.
+  for (const TracedError& error : errors) {
+    if (!error.script.empty()) add(replay_script(error.script));
+    if (!error.dynamo_script.empty()) add(error.dynamo_script);
   }
   lines.emplace_back("exit ${status:-0}");
   return {"sh", "-c", join(lines, "; ")};

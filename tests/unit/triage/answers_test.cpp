@@ -73,6 +73,28 @@ TEST(Trace, GivesEachErrorOnceWithTheLastGraphOfItsCompilation) {
   EXPECT_THROW(read_trace(folder.path() / "job.log"), UsageError);
 }
 
+TEST(Trace, GivesAScriptForDynamosGraphIfItsInputsCanBeMadeUp) {
+  const TemporaryFolder folder;
+  const auto script_for = [&](const std::string& parameters) {
+    write_file(
+        folder.path() / "trace.log",
+        event({{"describe_tensor", {{"requires_grad", true}}}}) +
+            event({{"describe_source", {{"source", "L['self'].w"}}}}) + event({{"describe_tensor", {{"id", 1}}}}) +
+            event({{"describe_source", {{"source", "L['x']"}}}}) +
+            event({{"create_symbol", {{"symbol", "s7"}, {"val", "9"}}}}) +
+            event({{"dynamo_output_graph", {}}}, "    def forward(self, " + parameters + "):\n  n = math_trunc(x)") +
+            event(artifact("dynamo_error"), own_traceback("KeyError: 1")));
+    return read_trace(folder.path()).at(0).dynamo_script;
+  };
+  EXPECT_THAT(script_for(R"x(s7: "Sym(s7)", L_x_: "b8[s7][1]cuda:3", L_self_w: "bf16[2, 3][1, 2]cpu")x"),
+              testing::AllOf(HasSubstr("\ns7 = 9\n"), HasSubstr("math.trunc(x)"), HasSubstr("dynamic=True"),
+                             HasSubstr(R"(    s7,
+    made_up(torch.bool, [s7], [1], "cuda", False),
+    made_up(torch.bfloat16, [2, 3], [1, 2], "cpu", True),
+)")));
+  EXPECT_EQ(script_for(R"(L_x_: "f32[2][1]cpu", L_mesh_ : DeviceMesh)"), "");
+}
+
 TEST(Trace, IsReplayedWithoutTheFoldersOfItsJob) {
   EXPECT_EQ(replay_script(
                 "os.environ['TORCH_TRACE'] = '/t'\nos.environ['TRITON_CACHE_DIR'] = '/c'\nos.environ['TORCH_X'] = '1'\n"
