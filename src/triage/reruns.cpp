@@ -102,10 +102,11 @@ Seen<const Reran*> Reruns::isolated(const std::string& only) {
 }
 
 Seen<const Reran*> Reruns::patched(const std::map<fs::path, std::string>& files, ClassifyOptions options,
-                                   const std::function<bool(const Capture&)>& shows_enough) {
+                                   bool after_a_hang, const std::function<bool(const Capture&)>& shows_enough) {
   Variables variables{{"TORCHTRIAGE_CHECK", check_rule({.is_rerun = true})}};
   if (options.graph_breaks) variables["TORCH_LOGS"] = "graph_breaks";
-  return wait_for(begin("patch " + std::to_string(all_.size()), variables, checking_limit(), files), shows_enough);
+  const Seconds limit = after_a_hang ? first_took_ : checking_limit();
+  return wait_for(begin("patch " + std::to_string(all_.size()), variables, limit, files), shows_enough);
 }
 
 // Checking makes each call up to four times, and one that differs a dozen times.

@@ -49,8 +49,9 @@ class Reruns {
   Seen<const Reran*> compiled();
   /// With its graphs run eagerly, but for what `only` names, which is then checked. See TORCHTRIAGE_ONLY.
   Seen<const Reran*> isolated(const std::string& only);
-  /// With these texts in place of the user's files, and its results checked.
-  Seen<const Reran*> patched(const std::map<fs::path, std::string>& files, ClassifyOptions options,
+  /// With these texts in place of the user's files, and its results checked. After a hang it gets no more time than
+  /// the first run had, since a compilation that is only very slow would end in more.
+  Seen<const Reran*> patched(const std::map<fs::path, std::string>& files, ClassifyOptions options, bool after_a_hang,
                              const std::function<bool(const Capture&)>& shows_enough);
 
   /// Compiled, with more variables for the agent. Its capture is kept under `name`, so it is made once. One that was

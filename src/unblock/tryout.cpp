@@ -83,11 +83,11 @@ Tryout try_once(Reruns& reruns, const Blocked& blocked, const std::map<fs::path,
     return blocked.failure.tests.empty() && compiled_a_graph(capture) &&
            calling_processes(capture) >= blocked.processes && std::ranges::all_of(capture.processes(), has_got_on);
   };
-  const Seen<const Reran*> seen = reruns.patched(files, blocked.options, is_past);
+  const bool is_a_hang = traits_of(blocked.failure).sign == Sign::hang;
+  const Seen<const Reran*> seen = reruns.patched(files, blocked.options, is_a_hang, is_past);
   if (const Unsure* doubt = doubt_in(seen)) return {*doubt, doubt->detail};
   const Reran& rerun = *std::get<const Reran*>(seen);
-  const bool hangs_again = rerun.run.ending.timed_out && traits_of(blocked.failure).sign == Sign::hang;
-  if (hangs_again) return {false, "it still fails"};
+  if (is_a_hang && rerun.run.ending.timed_out) return {false, "it still fails"};
   if (const auto doubt = rerun.had_shown_enough ? std::nullopt : rerun.run.doubt()) return {*doubt, doubt->detail};
   if (const auto& troubles = rerun.capture.troubles(); !troubles.empty())
     return {Unsure{Why::agent, troubles[0]}, "the agent failed while " + troubles[0]};

@@ -183,6 +183,21 @@ Tryout patched_job(Story story, const std::function<std::optional<RunResult>(con
   return try_out(reruns, {failure, capture.locate(failure).value(), report}, {{"/job/train.py", "patched"}});
 }
 
+TEST(Tryout, AHangIsNotWaitedOut) {
+  World world(Story::compile_error);
+  world.effort.deferred = true;
+  const Report report{.findings = world.run()};
+  const Capture capture(world.root.path() / "out/state/capture");
+  const Site site = capture.locate(report.findings.at(0).failure).value();
+  world.interfere = [](const Order& order, const fs::path&) {
+    EXPECT_EQ(std::get<Rerun>(order).limit, Seconds(10));
+    return result_of(Mishap::timeout);
+  };
+  Reruns reruns(world.lab, capture, Seconds(10), world.root.path());
+  const Failure hang{.kind = FailureClass::compile_hang};
+  EXPECT_EQ(try_out(reruns, {hang, site, report}, {}).problem, "it still fails");
+}
+
 TEST(Tryout, APatchWorksOnlyIfTheJobIsSeenToGetPastTheFailure) {
   const auto ending = [](const RunResult& result, int calls) {
     return patched_job(Story::compile_error, [=](const Order& order, const fs::path& capture) {
