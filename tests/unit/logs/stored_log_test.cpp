@@ -209,6 +209,9 @@ TEST(StoredLog, FluentBitsRecordsAreRead) {
   }));
   expect_as_clean(record("\"" + kLog + "\""));
   expect_as_clean("[0] kube.train: [1741079700.5, {\"log\"=>\"cut short\n" + kLog);
+  expect_as_clean(record("\"config\n{\"a\"=>1}\n" + kLog + "\""));
+  expect_as_clean("[0] kube.train: [1741079700.5, {\"log\"=>\"a\", \"stream\"=>\n" + kLog + "[{}]\n");
+  expect_as_clean("[0] kube.train: [1741079700.5, {\"log\"=>\"cut\n" + Json{{"log", kLog}}.dump());
   EXPECT_TRUE(stored(record(R"("step 7")")).at(0).failures.empty());
 }
 
