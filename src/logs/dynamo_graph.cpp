@@ -1,8 +1,5 @@
 #include "logs/dynamo_graph.hpp"
 
-#include <algorithm>
-#include <optional>
-
 #include <fmt/format.h>
 #include <re2/re2.h>
 
@@ -32,57 +29,59 @@ constexpr const char* kBackward = R"(outputs = [one for one in outputs if getatt
 torch.autograd.backward(outputs, [torch.ones_like(one) for one in outputs])
 )";
 
-std::string dtype_of(std::string abbreviation) {
-  static const std::map<std::string, std::string> kNames{
-      {"bf", "bfloat"}, {"f", "float"}, {"c", "complex"}, {"i", "int"}, {"u", "uint"}};
-  const std::size_t digits = std::min(abbreviation.find_first_of("0123456789"), abbreviation.size());
-  const auto name = kNames.find(abbreviation.substr(0, digits));
-  if (name == kNames.end()) return "bool";
-  RE2::Replace(&abbreviation, "8e", "8_e");
-  return name->second + abbreviation.substr(digits);
-}
-
-/// Dynamo names an input after its source.
-bool requires_grad(const DynamoGraph& graph, const std::string& name) {
-  static const RE2 kPunctuation("[^a-zA-Z0-9]+", RE2::Latin1);
-  return std::ranges::any_of(graph.with_gradients, [&](std::string source) {
-    RE2::GlobalReplace(&source, kPunctuation, "_");
-    return source == name;
-  });
-}
-
 /// The Python for a value of the type that the graph is annotated with, as in `f32[2, s0][s0, 1]cpu` or `Sym(s0)`.
 std::optional<std::string> value_of(const std::string& type, bool with_gradient) {
-  static const RE2 kTensor(R"((\w+)(\[[^\]]*\])(\[[^\]]*\])([a-z]+)(?::\d+)?)", RE2::Latin1);
-  std::string dtype;
+  static const RE2 kTensor(R"((bf|[fciub])(\d+)(e\w+)?(\[[^\]]*\])(\[[^\]]*\])([a-z]+)(?::\d+)?)", RE2::Latin1);
+  static const std::map<std::string, std::string> kKinds{{"bf", "bfloat"}, {"f", "float"}, {"c", "complex"},
+                                                         {"i", "int"},     {"u", "uint"},  {"b", "bits"}};
+  std::string kind;
+  std::string bits;
+  std::string format;
   std::string size;
   std::string stride;
   std::string device;
   if (RE2::FullMatch(type, R"(Sym\((.*)\))", &size)) return size;
-  if (!RE2::FullMatch(type, kTensor, &dtype, &size, &stride, &device)) return std::nullopt;
-  return fmt::format(R"(made_up(torch.{}, {}, {}, "{}", {}))", dtype_of(dtype), size, stride, device,
+  if (!RE2::FullMatch(type, kTensor, &kind, &bits, &format, &size, &stride, &device)) return std::nullopt;
+  const std::string dtype =
+      kind + bits == "b8" ? "bool" : kKinds.at(kind) + bits + (format.empty() ? "" : "_" + format);
+  return fmt::format(R"(made_up(torch.{}, {}, {}, "{}", {}))", dtype, size, stride, device,
                      with_gradient ? "True" : "False");
 }
 
 }  // namespace
 
+std::string input_for(std::string source) {
+  static const RE2 kPunctuation("[^a-zA-Z0-9]+", RE2::Latin1);
+  RE2::GlobalReplace(&source, kPunctuation, "_");
+  return source;
+}
+
 std::string script_of(const DynamoGraph& graph, bool backward) {
   static const RE2 kParameters(R"(def forward\(self((?s:.*?))\):\n)", RE2::Latin1);
   static const RE2 kParameter(R"re(,\s*(\w+): "([^"]*)")re", RE2::Latin1);
+  static const RE2 kAttribute(R"re((?:: "([^"\n]*)")? = self\.(\w+))re", RE2::Latin1);
   static const RE2 kSymbol(R"(\b([su]\d+)\b)", RE2::Latin1);
   std::string parameters;
   if (!RE2::PartialMatch(graph.text, kParameters, &parameters)) return "";
   std::string inputs;
   re2::StringPiece rest(parameters);
   for (std::string name, type; RE2::Consume(&rest, kParameter, &name, &type);) {
-    const auto value = value_of(type, requires_grad(graph, name));
+    const auto value = value_of(type, graph.with_gradients.contains(name));
     if (!value) return "";
     inputs += "    " + *value + ",\n";
   }
   if (!RE2::FullMatch(rest, R"([,\s]*)")) return "";
 
+  std::string values = "inputs = [\n" + inputs + "]\nmodule = GraphModule()\n";
+  rest = graph.text;
+  for (std::string type, name; RE2::FindAndConsume(&rest, kAttribute, &type, &name);) {
+    const auto value = value_of(type, false);
+    if (!value) return "";
+    values += fmt::format("module.{} = {}\n", name, *value);
+  }
+
   std::map<std::string, std::string> sizes;
-  rest = inputs;
+  rest = values;
   for (std::string symbol; RE2::FindAndConsume(&rest, kSymbol, &symbol);)
     sizes[symbol] = graph.symbols.contains(symbol) ? graph.symbols.at(symbol) : "4";
   std::string script = graph.text;
@@ -90,13 +89,13 @@ std::string script_of(const DynamoGraph& graph, bool backward) {
   RE2::GlobalReplace(&script, R"(= math_(\w+)\()", R"(= math.\1()");
   script = kPreamble + script + "\n\n";
   for (const auto& [symbol, size] : sizes) script += fmt::format("{} = {}\n", symbol, size);
+  const char* modes = !graph.takes_gradients ? "False, True" : *graph.takes_gradients ? "True" : "False";
   script += fmt::format(R"(Max = max
-inputs = [
-{}]
-with torch.set_grad_enabled({}):
-    outputs = torch.compile(GraphModule(){})(*inputs)
+{}for takes_gradients in [{}]:
+    with torch.set_grad_enabled(takes_gradients):
+        outputs = torch.compile(module{})(*inputs)
 )",
-                        inputs, graph.is_inference ? "False" : "True", sizes.empty() ? "" : ", dynamic=True");
+                        values, modes, sizes.empty() ? "" : ", dynamic=True");
   return backward ? script + kBackward : script;
 }
 

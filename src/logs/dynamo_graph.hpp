@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -9,15 +10,19 @@ namespace torchtriage {
 /// Dynamo's graph as a trace prints it, and what the trace's other records say of its inputs.
 struct DynamoGraph {
   std::string text;
-  /// The sources, as in `L['x']`, of the tensors that require a gradient.
+  /// The inputs that require a gradient, by the names that `input_for` gives.
   std::set<std::string> with_gradients;
   /// The sizes that its symbols stood for.
   std::map<std::string, std::string> symbols;
-  bool is_inference = false;
+  /// Whether gradients were on. A trace shows that only once AOTAutograd has traced the graph.
+  std::optional<bool> takes_gradients;
 };
 
-/// A script that compiles the graph on made-up inputs, and with `backward` its backward pass too. Empty if one of the
-/// inputs is neither a tensor nor a size.
+/// Dynamo names an input after its source: `L['x']` gives `L_x_`.
+std::string input_for(std::string source);
+
+/// A script that compiles the graph on made-up inputs, and with `backward` its backward pass too. Empty if an input
+/// or attribute is neither a tensor nor a size.
 std::string script_of(const DynamoGraph& graph, bool backward);
 
 }  // namespace torchtriage

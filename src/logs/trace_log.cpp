@@ -74,11 +74,12 @@ class TraceReader {
 
   void describe(DynamoGraph& graph, const nlohmann::json& event, const auto& field) {
     if (event.contains("dynamo_output_graph")) (text_ = &graph.text)->clear();
-    if (event.contains("aot_inference_graph")) graph.is_inference = true;
+    if (event.contains("aot_inference_graph")) graph.takes_gradients = false;
+    if (event.contains("aot_joint_graph")) graph.takes_gradients = true;
     // The record of a tensor's source follows that of the tensor.
     if (event.contains("describe_tensor")) requires_grad_ = field("/describe_tensor/requires_grad") == true;
     if (const auto source = field("/describe_source/source"); source.is_string() && requires_grad_)
-      graph.with_gradients.insert(source.template get<std::string>());
+      graph.with_gradients.insert(input_for(source.template get<std::string>()));
     const nlohmann::json symbol = field("/create_symbol/symbol");
     const nlohmann::json size = field("/create_symbol/val");
     if (symbol.is_string() && size.is_string()) graph.symbols[symbol.get<std::string>()] = size.get<std::string>();

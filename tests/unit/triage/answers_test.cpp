@@ -82,12 +82,14 @@ TEST(Trace, GivesAScriptForDynamosGraphIfItsInputsCanBeMadeUp) {
             event({{"describe_source", {{"source", "L['self'].w"}}}}) + event({{"describe_tensor", {{"id", 1}}}}) +
             event({{"describe_source", {{"source", "L['x']"}}}}) +
             event({{"create_symbol", {{"symbol", "s7"}, {"val", "9"}}}}) +
-            event({{"dynamo_output_graph", {}}}, "    def forward(self, " + parameters + "):\n  n = math_trunc(x)") +
+            event({{"dynamo_output_graph", {}}},
+                  "    def forward(self, " + parameters + "):\n  n = math_trunc(x)\n  k: \"f8e5m2[][]cpu\" = self.k") +
             event(artifact("dynamo_error"), own_traceback("KeyError: 1")));
     return read_trace(folder.path()).at(0).dynamo_script;
   };
   EXPECT_THAT(script_for(R"x(s7: "Sym(s7)", L_x_: "b8[s7][1]cuda:3", L_self_w: "bf16[2, 3][1, 2]cpu")x"),
               testing::AllOf(HasSubstr("\ns7 = 9\n"), HasSubstr("math.trunc(x)"), HasSubstr("dynamic=True"),
+                             HasSubstr("module.k = made_up(torch.float8_e5m2, [], []"), HasSubstr("in [False, True]"),
                              HasSubstr(R"(    s7,
     made_up(torch.bool, [s7], [1], "cuda", False),
     made_up(torch.bfloat16, [2, 3], [1, 2], "cpu", True),
