@@ -5,6 +5,7 @@
 
 #include <re2/re2.h>
 
+#include "classify/traits.hpp"
 #include "support/text.hpp"
 #include "unblock/remedies.hpp"
 
@@ -28,6 +29,12 @@ Remedies arguments_like(const Clues& clues, const RE2& pattern) {
   return remedies;
 }
 
+Splice one_more_argument(const PythonFile& file, const Piece& call, const std::string& argument) {
+  const std::size_t end = file.text.find_last_not_of(" \t\r\n", call.span.end - 2) + 1;
+  const char last = file.text[end - 1];
+  return {file.path, {end, end}, (last == '(' ? "" : last == ',' ? " " : ", ") + argument};
+}
+
 }  // namespace
 
 Splices with_argument(const Clues& clues, const std::string& name, const std::string& value, bool where_given) {
@@ -42,9 +49,7 @@ Splices with_argument(const Clues& clues, const std::string& name, const std::st
       if (given != call.keywords.end()) {
         if (file->text_of(given->second) != value) edits.push_back({file->path, given->second, value});
       } else if (!where_given) {
-        const std::size_t end = file->text.find_last_not_of(" \t\r\n", call.span.end - 2) + 1;
-        const char last = file->text[end - 1];
-        edits.push_back({file->path, {end, end}, (last == '(' ? "" : last == ',' ? " " : ", ") + name + "=" + value});
+        edits.push_back(one_more_argument(*file, call, name + "=" + value));
       }
     }
     re2::StringPiece rest(file->text);
@@ -61,9 +66,13 @@ Remedies export_without_dynamo(const Clues& clues) {
   for (const PythonFile* file : clues.files) {
     for (const Piece& call : file->pieces) {
       const auto strict = call.keywords.find("strict");
-      const bool is_an_export = call.name == "export" || call.name.ends_with(".export");
-      if (is_an_export && strict != call.keywords.end() && file->text_of(strict->second) != "False")
-        edits.push_back({file->path, strict->second, "False"});
+      if (call.kind != "Call" || (call.name != "export" && !call.name.ends_with("export.export"))) continue;
+      if (strict != call.keywords.end()) {
+        if (file->text_of(strict->second) != "False") edits.push_back({file->path, strict->second, "False"});
+      } else if (traits_of(clues.finding.failure).stage == Stage::tracing) {
+        // Dynamo failed, so this is one of the older releases, which are strict by default.
+        edits.push_back(one_more_argument(*file, call, "strict=False"));
+      }
     }
   }
   if (edits.empty() || !clues.is_of_an_export) return {};

@@ -1,7 +1,6 @@
 // Remedies that keep a few ops from the compiler, or from each other.
 
 #include <algorithm>
-#include <ranges>
 
 #include <fmt/format.h>
 #include <re2/re2.h>
@@ -89,14 +88,14 @@ Remedies disable_a_callee(const Clues& clues) {
   static const RE2 kLayer(R"(self\.[\w.]+)");
   Remedies remedies;
   for_each_own_statement(clues, [&](const PythonFile& file, const Piece& statement, const std::string& place) {
-    const auto calls_within = [&](Span span) {
-      return file.pieces | std::views::filter([span](const Piece& one) {
-               return one.kind == "Call" && span.begin <= one.span.begin && one.span.end <= span.end;
-             });
+    const Span value = statement.value.value_or(Span{});
+    const auto is_its_call = [&](const Piece& one) {
+      return one.kind == "Call" && value.begin <= one.span.begin && one.span.end <= value.end;
     };
     // A statement with one call has been tried whole. In `self.a(self.b(x))`, one of the two can stay compiled.
-    if (!statement.value || std::ranges::distance(calls_within(*statement.value)) < 2) return;
-    for (const Piece& call : calls_within(*statement.value)) {
+    if (std::ranges::count_if(file.pieces, is_its_call) < 2) return;
+    for (const Piece& call : file.pieces) {
+      if (!is_its_call(call)) continue;
       if (!RE2::FullMatch(call.name, kLayer) || !file.text_of(call.span).starts_with(call.name + "(")) continue;
       offer(remedies, clues, file, fmt::format("torch.compiler.disable on {} in {}", call.name, place),
             {{file.path,

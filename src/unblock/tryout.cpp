@@ -87,7 +87,10 @@ Tryout try_once(Reruns& reruns, const Blocked& blocked, const std::map<fs::path,
   const Seen<const Reran*> seen = reruns.patched(files, blocked.options, is_a_hang, is_past);
   if (const Unsure* doubt = doubt_in(seen)) return {*doubt, doubt->detail};
   const Reran& rerun = *std::get<const Reran*>(seen);
-  if (is_a_hang && rerun.run.ending.timed_out) return {false, "it still fails"};
+  // Past the call that hung, it may be the checks that have used up the time.
+  const auto got_past = [&](const ProcessLog& log) { return log.calls > blocked.site.call; };
+  if (is_a_hang && rerun.run.ending.timed_out && std::ranges::none_of(rerun.capture.processes(), got_past))
+    return {false, "it still fails"};
   if (const auto doubt = rerun.had_shown_enough ? std::nullopt : rerun.run.doubt()) return {*doubt, doubt->detail};
   if (const auto& troubles = rerun.capture.troubles(); !troubles.empty())
     return {Unsure{Why::agent, troubles[0]}, "the agent failed while " + troubles[0]};

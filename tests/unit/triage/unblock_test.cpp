@@ -101,6 +101,12 @@ TEST(Remedies, AnExportIsMadeLaxAndNeverBroken) {
   EXPECT_EQ(with.patched(export_without_dynamo(with.clues).at(0)), replace_all(text, "True).load", "False).load"));
   EXPECT_TRUE(disable_an_expression(with.clues).empty());
   EXPECT_TRUE(disable_a_function(with.clues).empty());
+
+  Fixture by_default("torch.export.export(net, (x,))\n", {});
+  by_default.clues.is_of_an_export = true;
+  by_default.finding.failure.kind = FailureClass::unsupported_python;
+  EXPECT_EQ(by_default.patched(export_without_dynamo(by_default.clues).at(0)),
+            "torch.export.export(net, (x,), strict=False)\n");
 }
 
 TEST(Clues, AreTheGraphsEndsIfNoOpIsGuilty) {
