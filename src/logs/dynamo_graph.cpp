@@ -59,7 +59,7 @@ std::string input_for(std::string source) {
 std::string script_of(const DynamoGraph& graph, bool backward) {
   static const RE2 kParameters(R"(def forward\(self((?s:.*?))\):\n)", RE2::Latin1);
   static const RE2 kParameter(R"re(,\s*(\w+): "([^"]*)")re", RE2::Latin1);
-  static const RE2 kAttribute(R"re((?:: "([^"\n]*)")? = self\.(\w+))re", RE2::Latin1);
+  static const RE2 kAttribute(R"re(\n +\w+(?:: "([^"\n]*)")? = self\.(\w+))re", RE2::Latin1);
   static const RE2 kSymbol(R"(\b([su]\d+)\b)", RE2::Latin1);
   std::string parameters;
   if (!RE2::PartialMatch(graph.text, kParameters, &parameters)) return "";

@@ -76,15 +76,15 @@ TEST(Trace, GivesEachErrorOnceWithTheLastGraphOfItsCompilation) {
 TEST(Trace, GivesAScriptForDynamosGraphIfItsInputsCanBeMadeUp) {
   const TemporaryFolder folder;
   const auto script_for = [&](const std::string& parameters) {
-    write_file(
-        folder.path() / "trace.log",
-        event({{"describe_tensor", {{"requires_grad", true}}}}) +
-            event({{"describe_source", {{"source", "L['self'].w"}}}}) + event({{"describe_tensor", {{"id", 1}}}}) +
-            event({{"describe_source", {{"source", "L['x']"}}}}) +
-            event({{"create_symbol", {{"symbol", "s7"}, {"val", "9"}}}}) +
-            event({{"dynamo_output_graph", {}}},
-                  "    def forward(self, " + parameters + "):\n  n = math_trunc(x)\n  k: \"f8e5m2[][]cpu\" = self.k") +
-            event(artifact("dynamo_error"), own_traceback("KeyError: 1")));
+    write_file(folder.path() / "trace.log",
+               event({{"describe_tensor", {{"requires_grad", true}}}}) +
+                   event({{"describe_source", {{"source", "L['self'].w"}}}}) +
+                   event({{"describe_tensor", {{"id", 1}}}}) + event({{"describe_source", {{"source", "L['x']"}}}}) +
+                   event({{"create_symbol", {{"symbol", "s7"}, {"val", "9"}}}}) +
+                   event({{"dynamo_output_graph", {}}},
+                         "    def forward(self, " + parameters +
+                             "):\n  n = math_trunc(x)\n  k: \"f8e5m2[][]cpu\" = self.k\n  # code: y = self.layer(x)") +
+                   event(artifact("dynamo_error"), own_traceback("KeyError: 1")));
     return read_trace(folder.path()).at(0).dynamo_script;
   };
   EXPECT_THAT(script_for(R"x(s7: "Sym(s7)", L_x_: "b8[s7][1]cuda:3", L_self_w: "bf16[2, 3][1, 2]cpu")x"),
