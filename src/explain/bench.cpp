@@ -43,6 +43,7 @@ std::vector<std::string> Bench::outcomes(const std::vector<Script>& scripts) {
   std::vector<std::string> found;
   found.reserve(scripts.size());
   for (const Script& script : scripts) {
+    if (trials_.lab().now() > deadline_) throw SearchStopped();
     found.push_back(outcome_of(Verifier(trials_.lab(), script, trials_.criterion(), kReproLimit).finish(runs_)));
   }
   return found;

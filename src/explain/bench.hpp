@@ -19,6 +19,8 @@ class Bench {
   /// "fails", "passes", or words for anything else. As many run at once as the jobs allow.
   std::vector<std::string> outcomes(const std::vector<Script>& scripts);
   std::string outcome(const Script& script) { return outcomes({script}).at(0); }
+  /// From this moment on, asking for an outcome throws SearchStopped.
+  void stop_at(Lab::Clock::time_point deadline) { trials_.stop_at(deadline_ = deadline); }
   /// All that one run prints.
   std::string output(const Script& script);
 
@@ -31,6 +33,7 @@ class Bench {
   Trials trials_;
   /// Some failures do not show in a forked worker, where everything would then pass.
   bool fresh_ = false;
+  Lab::Clock::time_point deadline_ = Lab::Clock::time_point::max();
 };
 
 }  // namespace torchtriage

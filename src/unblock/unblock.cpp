@@ -55,7 +55,10 @@ class Unblocker {
     progress_.begin("", "trying flags and arguments on the repro");
     try {
       Bench bench(lab_, finding, folder_.name(), effort_.jobs);
+      bench.stop_at(deadline_);
       return find_workarounds(bench, ablate(bench));
+    } catch (const SearchStopped&) {
+      return {};
     } catch (const UsageError& error) {
       progress_.note(error.what());
       return {};
@@ -94,9 +97,8 @@ class Unblocker {
       progress_.begin("", "trying " + replace_all(remedy.change, ":", " line "));
       return try_out(reruns_, blocked, project_.with(remedy.edits));
     };
-    const auto began = lab_.now();
-    const Choice choice =
-        choose_remedy(clues, remedy_kinds(), try_it, [&] { return lab_.now() - began < effort_.budget; });
+    deadline_ = lab_.now() + std::chrono::duration_cast<Lab::Clock::duration>(effort_.budget);
+    const Choice choice = choose_remedy(clues, remedy_kinds(), try_it, [&] { return lab_.now() < deadline_; });
     if (!choice.best) {
       return {.no_patch = choice.doubt ? choice.doubt->detail : "none of the changes that were tried avoids it",
               .is_unsure = choice.doubt.has_value(),
@@ -124,6 +126,8 @@ class Unblocker {
   SavedProgress progress_;
   Reruns reruns_;
   Project project_;
+  /// When the present failure's budget runs out.
+  Lab::Clock::time_point deadline_;
 };
 
 }  // namespace

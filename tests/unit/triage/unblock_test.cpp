@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "explain/bench.hpp"
 #include "support/text.hpp"
 #include "unblock/choice.hpp"
 #include "world.hpp"
@@ -176,6 +177,15 @@ TEST(Choice, TakesTheFirstThatKeepsMostOpsOrElseTheBest) {
   EXPECT_FALSE(choose({}).best || choose({}).doubt);
   EXPECT_TRUE(choose({{"a", {Unsure{Why::timeout}}}}).doubt);
   EXPECT_TRUE(choose({}, false).doubt);
+}
+
+TEST(Choice, ExperimentsOnTheReproEndWithTheBudget) {
+  World world(Story::compile_error);
+  const Finding finding = world.run().at(0);
+  Bench bench(world.lab, finding, world.root.path() / "out", 1);
+  EXPECT_EQ(bench.outcome(with_prelude(bench.repro(), "a = 1")), "fails");
+  bench.stop_at(world.lab.now() - std::chrono::seconds(1));
+  EXPECT_THROW(bench.outcome(with_prelude(bench.repro(), "a = 2")), SearchStopped);
 }
 
 Tryout patched_job(Story story, const std::function<std::optional<RunResult>(const Order&, const fs::path&)>& rerun) {
