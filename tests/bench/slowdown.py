@@ -26,18 +26,18 @@ with torch.no_grad():
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--runs", type=int, default=10)
 runs = parser.parse_args().runs
-found = verified = alarms = 0
+found = alarms = 0
 with tempfile.TemporaryDirectory() as root:
     for run in range(runs):
         for name, backend in (("slow", "twice"), ("healthy", '"inductor"')):
             folder = Path(root, f"{name}{run}")
-            result = triage(folder, write_program(folder, PROGRAM.format(backend=backend)), "--check-speed")
+            command = write_program(folder, PROGRAM.format(backend=backend))
+            result = triage(folder, command, "--check-speed", "--no-minimize")
             failures = result.report["failures"]
             print(name, result.process.returncode, *(failure["message"] for failure in failures), flush=True)
             if name == "healthy":
                 alarms += result.process.returncode != 0
             elif [failure["class"] for failure in failures] == ["slowdown"]:
                 found += 1
-                verified += bool((failures[0]["repro"] or {}).get("verified"))
-print(f"found {found} of {runs}, {verified} with a verified repro; false alarms {alarms} of {runs}")
+print(f"found {found} of {runs}; false alarms {alarms} of {runs}")
 sys.exit(found < runs or alarms > 0)
