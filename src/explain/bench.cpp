@@ -25,13 +25,16 @@ Script with_prelude(Script script, const std::string& statements) {
   return script;
 }
 
-Bench::Bench(Lab& lab, const Finding& finding, const fs::path& folder, unsigned jobs)
+Bench::Bench(Lab& lab, const Finding& finding, const fs::path& folder, unsigned jobs, Lab::Clock::time_point deadline)
     : repro_(read_repro(folder, finding.repro.value())),
       runs_(runs_for(finding)),
       cache_(lab.new_folder("verdicts") / "verdicts"),
-      trials_(lab, ready_worker(lab), cache_, {stored_criterion(finding, folder).symptom}, {jobs, kReproLimit}) {
+      trials_(lab, ready_worker(lab), cache_, {stored_criterion(finding, folder).symptom}, {jobs, kReproLimit}),
+      fresh_(trials_.symptom().takes_time()),
+      deadline_(deadline) {
   trials_.repeat({runs_, 1});
-  if (outcome(with_prelude(repro_, "")) == "fails") return;
+  trials_.stop_at(deadline);
+  if (!fresh_ && outcome(with_prelude(repro_, "")) == "fails") return;
   fresh_ = true;
   if (const std::string now = outcome(with_prelude(repro_, "")); now != "fails") {
     throw UsageError((folder / finding.repro->python).string() + " no longer fails as it did: " + now);

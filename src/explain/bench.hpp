@@ -11,16 +11,15 @@ Script with_prelude(Script script, const std::string& statements);
 /// Runs changed copies of one verified repro.
 class Bench {
  public:
-  /// Throws UsageError if the repro no longer fails.
-  Bench(Lab& lab, const Finding& finding, const fs::path& folder, unsigned jobs);
+  /// Throws UsageError if the repro no longer fails. Past the deadline, this and any outcome throw SearchStopped.
+  Bench(Lab& lab, const Finding& finding, const fs::path& folder, unsigned jobs,
+        Lab::Clock::time_point deadline = Lab::Clock::time_point::max());
 
   [[nodiscard]] const Script& repro() const { return repro_; }
 
   /// "fails", "passes", or words for anything else. As many run at once as the jobs allow.
   std::vector<std::string> outcomes(const std::vector<Script>& scripts);
   std::string outcome(const Script& script) { return outcomes({script}).at(0); }
-  /// From this moment on, asking for an outcome throws SearchStopped.
-  void stop_at(Lab::Clock::time_point deadline) { trials_.stop_at(deadline_ = deadline); }
   /// All that one run prints.
   std::string output(const Script& script);
 
@@ -31,9 +30,10 @@ class Bench {
   int runs_;
   VerdictCache cache_;
   Trials trials_;
-  /// Some failures do not show in a forked worker, where everything would then pass.
-  bool fresh_ = false;
-  Lab::Clock::time_point deadline_ = Lab::Clock::time_point::max();
+  /// Some failures do not show in a forked worker, where everything would then pass. A hang's repro ends itself
+  /// with a signal, and is judged by how its own process ends.
+  bool fresh_;
+  Lab::Clock::time_point deadline_;
 };
 
 }  // namespace torchtriage

@@ -54,8 +54,7 @@ class Unblocker {
     if (!has_verified_repro(finding)) return {};
     progress_.begin("", "trying flags and arguments on the repro");
     try {
-      Bench bench(lab_, finding, folder_.name(), effort_.jobs);
-      bench.stop_at(deadline_);
+      Bench bench(lab_, finding, folder_.name(), effort_.jobs, deadline_);
       return find_workarounds(bench, ablate(bench));
     } catch (const SearchStopped&) {
       return {};

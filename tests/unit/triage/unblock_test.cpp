@@ -182,10 +182,10 @@ TEST(Choice, TakesTheFirstThatKeepsMostOpsOrElseTheBest) {
 TEST(Choice, ExperimentsOnTheReproEndWithTheBudget) {
   World world(Story::compile_error);
   const Finding finding = world.run().at(0);
-  Bench bench(world.lab, finding, world.root.path() / "out", 1);
+  Bench bench(world.lab, finding, world.root.path() / "out", 1, world.lab.now() + std::chrono::hours(1));
   EXPECT_EQ(bench.outcome(with_prelude(bench.repro(), "a = 1")), "fails");
-  bench.stop_at(world.lab.now() - std::chrono::seconds(1));
-  EXPECT_THROW(bench.outcome(with_prelude(bench.repro(), "a = 2")), SearchStopped);
+  const auto past = world.lab.now() - std::chrono::seconds(1);
+  EXPECT_THROW(Bench(world.lab, finding, world.root.path() / "out", 1, past), SearchStopped);
 }
 
 Tryout patched_job(Story story, const std::function<std::optional<RunResult>(const Order&, const fs::path&)>& rerun) {
