@@ -6,6 +6,7 @@
 #include "capture/history.hpp"
 #include "capture/mismatch.hpp"
 #include "capture/suspects.hpp"
+#include "capture/trail.hpp"
 #include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
 #include "minimizer/graph/divergence.hpp"
@@ -117,9 +118,7 @@ void finish(GraphForm& form, const ReadGraph& graph) {
     if (std::ranges::count(form.omissions, name) == 0) form.omissions.push_back(name);
   }
   for (const auto& [id, stack] : graph.stacks) {
-    for (const SourceLine& frame : stack) {
-      if (frame.file.find("-packages/torch/") == std::string::npos) form.origins[id] = frame;
-    }
+    if (const SourceLine* origin = origin_in(stack)) form.origins[id] = *origin;
   }
   form.program = keep_ops(graph.program, keep);
   if (!is_valid(form.program)) form.omissions.emplace_back("an input that is not a plain tensor or number");

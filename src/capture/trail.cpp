@@ -27,4 +27,14 @@ std::vector<SourceLine> trail_of(const Site& site, const Failure& failure) {
   return trail;
 }
 
+bool is_an_op(const GraphNode& node) {
+  return node.kind == GraphNode::Kind::function || node.kind == GraphNode::Kind::method;
+}
+
+bool is_in_torch(const SourceLine& frame) { return frame.file.find("-packages/torch/") != std::string::npos; }
+
+const SourceLine* origin_in(const std::vector<SourceLine>& stack) {
+  return last_of(stack, [](const SourceLine& frame) { return !is_in_torch(frame); });
+}
+
 }  // namespace torchtriage

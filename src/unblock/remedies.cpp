@@ -15,8 +15,6 @@ bool is_same_place(const SourceLine& one, const SourceLine& other) {
   return one.file == other.file && one.line == other.line;
 }
 
-bool is_in_torch(const SourceLine& frame) { return frame.file.find("-packages/torch/") != std::string::npos; }
-
 /// A repro that came from source or from many lines has no origins, and then the names of its ops have to do.
 bool is_guilty(const GraphNode& node, const Repro& repro) {
   if (repro.origins.empty()) {
@@ -24,7 +22,7 @@ bool is_guilty(const GraphNode& node, const Repro& repro) {
         repro.ops, [&](const std::string& op) { return node.target == op || node.target.ends_with("." + op); });
   }
   // A guilty line may also call other code, whose ops have lines of their own.
-  const SourceLine* origin = last_of(node.lines, std::not_fn(is_in_torch));
+  const SourceLine* origin = origin_in(node.lines);
   return origin != nullptr &&
          std::ranges::any_of(repro.origins, [&](const SourceLine& one) { return is_same_place(one, *origin); });
 }
@@ -53,8 +51,7 @@ std::vector<SourceLine> border_of(const Site& site) {
   std::vector<SourceLine> lines;
   for (const GraphNode& node : graph->nodes) {
     const auto outermost = std::ranges::find_if_not(node.lines, is_in_torch);
-    const bool is_an_op = node.kind == GraphNode::Kind::function || node.kind == GraphNode::Kind::method;
-    if (is_an_op && outermost != node.lines.end()) lines.push_back(*outermost);
+    if (is_an_op(node) && outermost != node.lines.end()) lines.push_back(*outermost);
   }
   return lines.empty() ? lines : std::vector{lines.front(), lines.back()};
 }

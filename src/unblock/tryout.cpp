@@ -5,6 +5,7 @@
 
 #include "capture/failures.hpp"
 #include "capture/questions.hpp"
+#include "capture/trail.hpp"
 #include "classify/traits.hpp"
 #include "triage/lookout.hpp"
 
@@ -20,7 +21,7 @@ std::vector<std::string> ops_in(const ProcessLog& process) {
   std::vector<std::string> ops;
   for (const GraphRecord& graph : process.records.graphs) {
     for (const GraphNode& node : graph.nodes) {
-      if (node.kind != GraphNode::Kind::function && node.kind != GraphNode::Kind::method) continue;
+      if (!is_an_op(node)) continue;
       const SourceLine line = node.lines.empty() ? SourceLine{} : node.lines.back();
       ops.push_back(line.file + "\n" + line.code + "\n" + node.target);
     }
