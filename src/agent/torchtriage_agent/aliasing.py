@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+import atexit
+from typing import Any, Callable, ContextManager, Sequence
 
 import torch
 
-from . import compat, values
+from . import compat, journal, values
+from .ledger import Ledger
 from .outcomes import Outcome
 
 
@@ -46,3 +48,36 @@ def find(real: Outcome, eager: Outcome) -> Alias | None:
             if all(output != other for other, _ in others) and values.has_data(real.value("output", output)):
                 return Alias(real, output, source, is_shared)
     return None
+
+
+class Watch:
+    """Of one graph. A result in the wrong memory does harm only once that has been written to, so it is looked at
+    again before the graph's next call, and when the program ends."""
+
+    def __init__(
+        self, ledger: Ledger, names: Sequence[str], function: Any, guard: Callable[[], ContextManager[None]]
+    ) -> None:
+        self.ledger, self.names, self.function, self.guard = ledger, names, function, guard
+        self.suspect: Alias | None = None
+        self.is_open = True
+
+    def look_at(self, real: Outcome, eager: Outcome, arguments: Sequence[Any], epsilon: float) -> None:
+        """Which results lie in the memory of which inputs is the same in every call of a graph."""
+        if not self.is_open:
+            return
+        self.suspect = find(real, eager)
+        self.is_open = self.suspect is not None
+        if self.suspect:
+            self.call = journal.current().calls, arguments[: len(self.names)], epsilon
+            atexit.unregister(self.settle)
+            atexit.register(self.settle)
+
+    def settle(self) -> None:
+        alias, self.suspect = self.suspect, None
+        if not alias:
+            return
+        with self.guard():
+            if alias.was_written():
+                (call, arguments, epsilon), self.is_open = self.call, False
+                found = [alias.difference(self.names)]
+                self.ledger.wrong(found, arguments, function=self.function, epsilon=epsilon, call=call)

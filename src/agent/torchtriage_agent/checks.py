@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import dataclasses
 import functools
@@ -24,7 +23,6 @@ from . import (
     references,
     shadows,
     slices,
-    values,
 )
 from .comparison import Comparison
 from .outcomes import Outcome, Uncheckable, flat, rule
@@ -32,36 +30,12 @@ from .schedule import Schedule
 from .screening import Screen
 from .shadows import Moment, Replay
 from .stand_ins import StandIns
+from .weights import changed_weights, unwritten_weights
 
 Function = Callable[..., Any]
 
 # While a compiled function is called: the `graphs` that have run, and what eager gave for the outputs, as `traced`.
 current = threading.local()
-
-
-def unwritten_weights(arguments: Sequence[Any], read_only: Sequence[bool]) -> list[torch.Tensor]:
-    weights = [
-        v for v, safe in zip(arguments, read_only) if safe and type(v) is torch.nn.Parameter and v.is_floating_point()
-    ]
-    ids = set(map(id, weights))
-    # Two arguments can share memory in one call that did not when the graph was traced.
-    others = {compat.storage_id(value) for value in arguments if id(value) not in ids and values.has_data(value)}
-    return [
-        one
-        for one in weights
-        if one.layout == torch.strided and one.element_size() > 1 and compat.storage_id(one) not in others
-    ]
-
-
-def _changed_weights(inputs: Sequence[Any], weights: Sequence[Any], before: Sequence[float]) -> list[dict[str, Any]]:
-    """The graph only reads these, and they have no copies to be compared with."""
-    sums = zip(weights, compat_checks.sums_of_sizes(weights), before)
-    changed = {id(weight): (now, then) for weight, now, then in sums if repr(now) != repr(then)}
-    found = ((index, *changed[id(value)]) for index, value in enumerate(inputs) if id(value) in changed)
-    return [
-        {"what": "input", "index": index, "kind": "values", "got": f"a sum of {now}", "expected": f"a sum of {then}"}
-        for index, now, then in found
-    ]
 
 
 class GraphCheck:
@@ -71,11 +45,10 @@ class GraphCheck:
         self.ledger, self.twin = ledger.Ledger(number), None
         # Why its calls are no longer checked, and why their gradients are not.
         self.stopped = self.no_gradients = ""
-        self.alias: aliasing.Alias | None = None
-        self.may_alias = True
         self.function, self.request = compat_checks.place_of(output), compat.request_of(output)
         placeholders = [node for node in module.graph.nodes if node.op == "placeholder"]
         self.sources = [compat.source_of(node)[0] for node in placeholders]
+        self.aliases = aliasing.Watch(self.ledger, self.sources, self.function, self._or_give_up)
         self.schedule = Schedule([i for i, node in enumerate(placeholders) if compat_checks.varies(node)])
         # Before 2.5 the weights belong to the graph, and are no arguments of it.
         self.state = dict((*module.named_parameters(), *module.named_buffers()))
@@ -157,7 +130,7 @@ class GraphCheck:
             if compat_checks.is_capturing():
                 self.ledger.skip(ledger.CAPTURED)
                 return watched(*arguments)
-            self._settle_alias()
+            self.aliases.settle()
             if not self.stopped and self.schedule.is_due(arguments):
                 return self._check_while(watched, self.twin or compiled, arguments)
             outputs = watched(*arguments)
@@ -181,7 +154,7 @@ class GraphCheck:
         if not self.stopped:
             with self._or_give_up():
                 self.schedule.is_alarmed_by(outputs)
-                if changed := _changed_weights(arguments, shared, sums):
+                if changed := changed_weights(arguments, shared, sums):
                     self._conclude(Comparison(changed), replay, 0)
                 else:
                     self._check(compiled, Outcome(flat(outputs), [*arguments, *self.state.values()]), replay)
@@ -269,8 +242,8 @@ class GraphCheck:
             )
         if self.pure and real and hasattr(current, "graphs"):
             current.traced = {id(a): b for a, b in zip(real.outputs, eager.outputs) if torch.is_tensor(a)}
-        if self.may_alias and real and real.inputs:
-            self._watch_alias(real, eager, replay, epsilon)
+        if real and real.inputs:
+            self.aliases.look_at(real, eager, replay.arguments, epsilon)
         result = self._compare(compiled, got, eager, replay, epsilon)
         doubts = [f"the custom op {name} may have effects, so a stand-in took its place" for name in eager.stood_in]
         del got, eager
@@ -291,7 +264,7 @@ class GraphCheck:
 
     def _conclude(self, result: Comparison, replay: Replay, epsilon: float, drew: bool = False) -> None:
         if result.found:
-            self.stopped, self.pure, self.alias = ledger.FOUND_WRONG, False, None
+            self.stopped, self.pure, self.aliases.suspect = ledger.FOUND_WRONG, False, None
             names = [*self.sources, *self.state]
             for difference in result.found:
                 if "name" not in difference:
@@ -299,23 +272,3 @@ class GraphCheck:
             fields = {"function": self.function, "random": drew, "epsilon": epsilon}
             self.ledger.wrong(result.found, replay.arguments[: len(self.sources)], **fields)
         self.ledger.compared(result, epsilon, random=drew and self.twin is not None)
-
-    def _watch_alias(self, real: Outcome, eager: Outcome, replay: Replay, epsilon: float) -> None:
-        """Which results lie in the memory of which inputs is the same in every call of a graph."""
-        self.alias = aliasing.find(real, eager)
-        self.may_alias = self.alias is not None
-        if self.alias:
-            self.aliased_call = journal.current().calls, replay.arguments[: len(self.sources)], epsilon
-            atexit.unregister(self._settle_alias)
-            atexit.register(self._settle_alias)
-
-    def _settle_alias(self) -> None:
-        """A result in the wrong memory does harm only once that has been written to."""
-        alias, self.alias = self.alias, None
-        if not alias:
-            return
-        with self._or_give_up():
-            if alias.was_written():
-                (call, arguments, epsilon), self.may_alias = self.aliased_call, False
-                found = [alias.difference(self.sources)]
-                self.ledger.wrong(found, arguments, function=self.function, epsilon=epsilon, call=call)

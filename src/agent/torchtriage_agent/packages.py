@@ -9,10 +9,11 @@ from typing import Any, Callable, Sequence
 import torch
 from torch.utils._pytree import tree_leaves
 
-from . import checks, comparison, compat, compat_native, effects, hooks, isolation, journal, ledger, references
+from . import comparison, compat, compat_native, effects, hooks, isolation, journal, ledger, references
 from .outcomes import Outcome, rule
 from .schedule import Schedule
 from .shadows import Moment, Replay
+from .weights import unwritten_weights
 
 OTHER_NUMBERS = "a compiled package draws other random numbers than eager"
 NO_PROGRAM = "a package that this process did not compile has no program to be held against"
@@ -54,7 +55,7 @@ class PackageCheck:
     def check(self, program: Any, arguments: Sequence[Any], got: list[Any], inputs: Sequence[Any] = ()) -> None:
         """Holds what the package gave, and what it left in its `inputs` if that is known, against its program."""
         eager = eager_form(program)
-        shared = checks.unwritten_weights(arguments, effects.read_only_inputs(program.graph_module))
+        shared = unwritten_weights(arguments, effects.read_only_inputs(program.graph_module))
         replay = Replay(arguments, Moment(), frozenset(map(id, shared)))
         expected = replay.run(eager, backward=False)
         # A package has no gradients, and returns a number as a tensor.
