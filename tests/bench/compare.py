@@ -33,8 +33,10 @@ def heading(*cells):
 
 def errors(run):
     """The exceptions that it names, but for wrappers. The minifier has one of its own for a failed comparison."""
-    names = set(re.findall(r"\b(\w+Error)[:\n]", run.output.replace("AccuracyError", "AssertionError")))
-    return names - {"InductorError"} or names
+    output = run.output.replace("AccuracyError", "AssertionError")
+    # Dynamo's own exceptions, such as Unsupported, are known by their module.
+    names = {*re.findall(r"\b(\w+Error)[:\n]", output), *re.findall(r"\.exc\.(\w+)[:\n]", output)}
+    return names - {"InductorError", "BackendCompilerFailed"} or names
 
 
 def judge(python, repro, plain):
