@@ -57,8 +57,9 @@ std::string power_of_ten_below(double value) {
 }  // namespace
 
 std::string check_rule(Checking how) {
-  // With this gap, a check that costs six steps adds a fiftieth to a job's time.
-  constexpr int kLongestGap = 256;
+  // Weights drift between two samples, so a check may have to measure the rounding anew, which costs up to a hundred
+  // steps. With this gap, that adds a tenth to a job's time at worst.
+  constexpr int kLongestGap = 1024;
   return fmt::format(
       R"({{"backward":{0},"longest_gap":{1},"measures":{2},"repeats_custom_ops":{2},"floor":0.001,"margin":4,)"
       R"("margin_if_unstable":16,"margin_without_digits":100,"mean_margin":4,"nudges_overstate":3,"no_digits":0.25,)"
