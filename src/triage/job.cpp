@@ -50,7 +50,7 @@ std::string end_of_log(const OutputFolder& folder) {
 std::vector<std::string> notes_on(const Job& job, const Capture& capture, const Report& report) {
   std::vector<std::string> notes = report.incomplete;
   for (const std::string& reason : job.check_results ? unchecked_in(capture) : std::vector<std::string>{})
-    notes.push_back("A graph was not checked: " + reason);
+    notes.push_back("A graph was not fully checked: " + reason);
   if (report.findings.empty()) return notes;
   if (const Protection& protection = available_protection(); !protection.missing.empty())
     notes.push_back(protection.missing + " " + protection.fix);

@@ -15,7 +15,7 @@ KINDS = {"output": "outputs", "input": "inputs", "gradient": "gradients"}
 
 
 class Uncheckable(Exception):
-    """Its text completes "A graph was not checked: "."""
+    """Its text completes "A graph was not fully checked: "."""
 
 
 @functools.lru_cache(maxsize=None)
