@@ -96,9 +96,8 @@ std::vector<std::string> data_of(const Script& script) {
 }  // namespace
 
 Finding with_data_noted(Finding finding, const std::string& form, const Script& step) {
-  if (is_graph_form(form)) return finding;
   const std::string told = finding.failure.message + "\n" + finding.failure.evidence;
-  const std::vector<std::string> data = data_of(step);
+  const std::vector<std::string> data = is_graph_form(form) ? data_strings_in(step.text) : data_of(step);
   const auto note = [&](const std::string& text) {
     if (std::ranges::count(finding.quoted_data, text) == 0) finding.quoted_data.push_back(text);
   };
@@ -124,6 +123,9 @@ std::string without_records(std::string line) {
 Redactor without_data(Redactor redact, const Finding& finding, std::string_view repro) {
   for (const std::string& data : finding.quoted_data) redact.add_secret(data);
   for (const std::string& data : data_strings_in(repro)) redact.add_secret(data);
+  if (finding.repro) return redact;
+  // Only a search tells which of the strings that an error quotes came from the user's data.
+  for (const std::string& data : records_in(finding.failure.message)) redact.add_secret(data);
   return redact;
 }
 

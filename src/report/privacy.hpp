@@ -18,6 +18,7 @@ Finding with_data_noted(Finding finding, const std::string& form, const Script& 
 std::string without_records(std::string line);
 
 /// Also removes the finding's quoted data, and the strings in its repro that read like a record of the user's.
+/// Without a repro, those that its message quotes.
 Redactor without_data(Redactor redact, const Finding& finding, std::string_view repro);
 
 }  // namespace torchtriage

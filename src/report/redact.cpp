@@ -17,6 +17,17 @@ namespace torchtriage {
 namespace {
 
 constexpr std::size_t kStretch = 10;
+constexpr std::size_t kFewestLetters = 3;
+
+/// Whether this part of a text is no part of a longer word or number.
+bool stands_alone(std::string_view text, std::size_t at, std::size_t size) {
+  const auto in_word = [&](std::size_t i) {
+    return i < text.size() && std::isalnum(static_cast<unsigned char>(text[i])) != 0;
+  };
+  // The letter of an escape, as in `\n`, is no part of the word after it.
+  const bool after_escape = at >= 2 && text[at - 2] == '\\';
+  return (at == 0 || !in_word(at - 1) || after_escape) && !in_word(at + size);
+}
 
 /// The runs of letters and digits.
 std::vector<std::string_view> words_of(std::string_view text, std::size_t shortest) {
@@ -150,7 +161,7 @@ void Redactor::learn(std::string_view text) {
 
 void Redactor::add_secret(std::string_view secret) {
   static const RE2 kLetters("[A-Z]?[a-z]+|[A-Z]+");
-  if (secret.size() < kShortestSecret || secrets_.contains(secret)) return;
+  if (secret.size() < kFewestLetters || secrets_.contains(secret)) return;
   // Also as a string literal and a URL would hold it.
   const std::string escaped = replace_all(replace_all(secret, "\\", "\\\\"), "\n", "\\n");
   secrets_.insert({std::string(secret), replace_all(escaped, "\"", "\\\""), replace_all(escaped, "'", "\\'"),
@@ -166,6 +177,8 @@ std::vector<std::string_view> Redactor::known_secrets_in(std::string_view text) 
   for (const std::string_view secret : secrets_) {
     const std::string_view head = secret.substr(0, kShortestSecret);
     for (std::size_t at = text.find(head); at != std::string_view::npos; at = text.find(head, at + 1)) {
+      // So few letters also turn up by chance within other words.
+      if (secret.size() < kShortestSecret && !stands_alone(text, at, secret.size())) continue;
       const std::string_view rest = text.substr(at);
       const auto size = static_cast<std::size_t>(std::ranges::mismatch(secret, rest).in1 - secret.begin());
       // A message may have been cut to length in the middle of it.

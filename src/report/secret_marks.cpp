@@ -1,5 +1,6 @@
 #include "report/secret_marks.hpp"
 
+#include <algorithm>
 #include <bitset>
 #include <fstream>
 #include <limits>
@@ -62,15 +63,19 @@ void recall_secrets(const fs::path& folder, Redactor& redact) {
   std::set<Mark> marks = read_marks(folder);
   if (marks.empty()) return;
   std::bitset<std::numeric_limits<std::uint16_t>::max() + 1> heads;
-  for (const Mark& mark : marks) heads.set(std::get<0>(mark));
+  std::set<std::size_t> head_sizes;
+  for (const auto& [head, size, hash] : marks) {
+    heads.set(head);
+    head_sizes.insert(std::min(size, kShortestSecret));
+  }
   for (const fs::path& file : sources_in(folder)) {
     const std::string text = read_file(file);
     for (std::string_view rest = text; !rest.empty() && !marks.empty(); rest.remove_prefix(1)) {
-      const std::uint16_t head = head_of(rest);
-      if (!heads[head]) continue;
+      if (std::ranges::none_of(head_sizes, [&](std::size_t size) { return heads[head_of(rest.substr(0, size))]; }))
+        continue;
       std::erase_if(marks, [&](const Mark& mark) {
         const std::string_view secret = rest.substr(0, std::get<1>(mark));
-        const bool found = std::get<0>(mark) == head && stable_hash(secret) == std::get<2>(mark);
+        const bool found = std::get<0>(mark) == head_of(secret) && stable_hash(secret) == std::get<2>(mark);
         if (found) redact.add_secret(secret);
         return found;
       });

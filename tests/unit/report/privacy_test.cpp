@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "report/issue.hpp"
+#include "report/secret_marks.hpp"
 
 namespace torchtriage {
 namespace {
@@ -54,6 +55,33 @@ TEST(Privacy, DataThatTheSearchMadeUpStaysOutOfTheTitleAndTheDraft) {
     finding.failure.evidence = finding.failure.message;
     EXPECT_THAT(issue_text(finding, {}, {"f(\"a\")\n", finding.failure.evidence}, {{}, {}}), Not(HasSubstr("Ada")));
   }
+}
+
+TEST(Privacy, ShortDataIsRemovedFromGraphsAndSourceAlike) {
+  for (const char* form : {"frame", "dynamo"}) {
+    Finding finding = finding_of(form);
+    finding.title = finding.failure.message = "KeyError: 'Alice' at 90210, in Alicent of size 1902100";
+    finding = with_data_noted(finding, form, {R"(f("Alice", "90210"))"});
+    EXPECT_EQ(finding.title, "KeyError: 'REDACTED' at REDACTED, in Alicent of size 1902100") << form;
+  }
+}
+
+TEST(Privacy, WithoutAReproAnyRecordThatTheErrorQuotesIsData) {
+  Finding finding = finding_of("frame");
+  const std::string message = finding.failure.message = "KeyError: 'Ada Lovelace' in 'weight'";
+  EXPECT_EQ(without_data({{}, {}}, finding, "")(message), message);
+  finding.repro.reset();
+  EXPECT_EQ(without_data({{}, {}}, finding, "")(message), "KeyError: 'REDACTED' in 'weight'");
+}
+
+TEST(Redactor, AShortPasswordOfTheRunGoesWhereItIsAWholeWord) {
+  const TemporaryFolder folder;
+  const std::string log = "denied for ab12c\\nab12c, in cab12c0";
+  write_file(folder.path() / "output.log", log);
+  mark_secrets(folder.path(), Redactor({}, {{"DB_PASSWORD", "ab12c"}}));
+  Redactor later({}, {});
+  recall_secrets(folder.path(), later);
+  EXPECT_EQ(later(log), "denied for REDACTED\\nREDACTED, in cab12c0");
 }
 
 TEST(Redactor, ANameThatIsAlsoCodeGoesOnlyWhereItNamesSomebody) {
