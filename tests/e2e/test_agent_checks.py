@@ -256,6 +256,21 @@ CASES = """
         compiled(torch.ones(4)).add_(1)
         compiled(torch.ones(4))
 
+    def returning_its_inputs():
+        return torch.compile(lambda x, y: (x * 1, y * 1), backend=lambda graph, _: lambda *arguments: arguments)
+
+    @case
+    def an_alias_is_only_read():
+        compiled = returning_its_inputs()
+        compiled(torch.ones(4), torch.ones(4))[1].sum()
+        compiled(torch.ones(4), torch.ones(4))
+
+    @case
+    def the_second_alias_is_written():
+        compiled = returning_its_inputs()
+        compiled(torch.ones(4), torch.ones(4))[1].add_(1)
+        compiled(torch.ones(4), torch.ones(4))
+
     @case
     def sampled():
         outcomes.rule()["longest_gap"] = 8
@@ -312,6 +327,8 @@ def watched(tmp_path_factory):
         ("wrong_before_a_custom_op", "mismatch unchecked checked", ""),
         ("collectives", "checked mismatch checked", ""),
         ("a_write_to_a_view_is_lost", "checked mismatch", "'got': 'its own'"),
+        ("an_alias_is_only_read", "checked", ""),
+        ("the_second_alias_is_written", "checked mismatch", "'index': 1, 'kind': 'memory'"),
         ("branches_on_being_compiled", "checked", ""),
         ("runs_only_when_traced", "checked unchecked", "the Python function raised ZeroDivisionError"),
     ],

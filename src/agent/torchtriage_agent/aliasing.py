@@ -42,12 +42,15 @@ def _pairs(outcome: Outcome) -> set[tuple[int, int]]:
     return {(output, source) for output, memory in outputs for source, other in inputs if memory == other}
 
 
-def find(real: Outcome, eager: Outcome) -> Alias | None:
+def find(real: Outcome, eager: Outcome) -> list[Alias]:
+    """One for each output that lies in the wrong memory."""
+    found: dict[int, Alias] = {}
     for is_shared, some, others in ((True, _pairs(real), _pairs(eager)), (False, _pairs(eager), _pairs(real))):
         for output, source in sorted(some):
-            if all(output != other for other, _ in others) and values.has_data(real.value("output", output)):
-                return Alias(real, output, source, is_shared)
-    return None
+            differs = all(output != other for other, _ in others)
+            if differs and output not in found and values.has_data(real.value("output", output)):
+                found[output] = Alias(real, output, source, is_shared)
+    return list(found.values())
 
 
 class Watch:
@@ -58,26 +61,25 @@ class Watch:
         self, ledger: Ledger, names: Sequence[str], function: Any, guard: Callable[[], ContextManager[None]]
     ) -> None:
         self.ledger, self.names, self.function, self.guard = ledger, names, function, guard
-        self.suspect: Alias | None = None
+        self.suspects: list[Alias] = []
         self.is_open = True
 
     def look_at(self, real: Outcome, eager: Outcome, arguments: Sequence[Any], epsilon: float) -> None:
         """Which results lie in the memory of which inputs is the same in every call of a graph."""
         if not self.is_open:
             return
-        self.suspect = find(real, eager)
-        self.is_open = self.suspect is not None
-        if self.suspect:
+        self.suspects = find(real, eager)
+        self.is_open = bool(self.suspects)
+        if self.suspects:
             self.call = journal.current().calls, arguments[: len(self.names)], epsilon
             atexit.unregister(self.settle)
             atexit.register(self.settle)
 
     def settle(self) -> None:
-        alias, self.suspect = self.suspect, None
-        if not alias:
+        suspects, self.suspects = self.suspects, []
+        if not suspects:
             return
         with self.guard():
-            if alias.was_written():
+            if found := [alias.difference(self.names) for alias in suspects if alias.was_written()]:
                 (call, arguments, epsilon), self.is_open = self.call, False
-                found = [alias.difference(self.names)]
                 self.ledger.wrong(found, arguments, function=self.function, epsilon=epsilon, call=call)

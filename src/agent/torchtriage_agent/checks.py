@@ -264,7 +264,7 @@ class GraphCheck:
 
     def _conclude(self, result: Comparison, replay: Replay, epsilon: float, drew: bool = False) -> None:
         if result.found:
-            self.stopped, self.pure, self.aliases.suspect = ledger.FOUND_WRONG, False, None
+            self.stopped, self.pure, self.aliases.suspects = ledger.FOUND_WRONG, False, []
             names = [*self.sources, *self.state]
             for difference in result.found:
                 if "name" not in difference:
