@@ -44,7 +44,7 @@ std::optional<Unsure> gap_in(const Capture& checked, const Site& site) {
   if (std::ranges::none_of(checked.processes(), got_there))
     return Unsure{Why::invalid, "the checked run ended before the call that failed"};
   if (const auto reasons = unchecked_in(checked); !reasons.empty())
-    return Unsure{Why::invalid, "a graph was not checked: " + reasons[0]};
+    return Unsure{Why::invalid, "a graph was not fully checked: " + reasons[0]};
   if (!checked_a_call(checked)) return Unsure{Why::invalid, "no compiled call was checked"};
   return std::nullopt;
 }
