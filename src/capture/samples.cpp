@@ -13,9 +13,11 @@
 namespace torchtriage {
 namespace {
 
-/// faulthandler marks where it left frames out, and the agent has added those.
+/// faulthandler marks where it left frames out, and the agent has added those. Where it gave up at an invalid frame,
+/// the agent has added all.
 std::string whole(std::string_view sample) {
   std::string text(sample);
+  RE2::GlobalReplace(&text, R"((?:  File .*\n)*  <invalid frame>\n(  File ))", R"(\1)");
   RE2::GlobalReplace(&text, R"(\n  \.\.\.\n)", "\n");
   return text;
 }

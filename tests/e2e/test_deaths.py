@@ -1,6 +1,8 @@
 """Crashes, hangs and failures that do not show every time."""
 
-from harness import PLANTED, triage, write_program
+import subprocess
+
+from harness import PLANTED, PYTHON, ROOT, triage, write_program
 
 FLAKY = """
 import random
@@ -82,3 +84,26 @@ def test_a_failure_that_shows_one_run_in_three(tmp_path):
     flaky = result.failure["flaky"]
     assert 0 < flaky["failed"] < flaky["runs"]
     assert f"fails {flaky['failed']} of {flaky['runs']} runs" in result.process.stdout
+
+
+def test_a_sample_that_faulthandler_gave_up_on_gets_the_whole_stack(tmp_path):
+    program = """
+        import faulthandler, os, signal
+        from torchtriage_agent import sampling
+
+        file = os.open("samples", os.O_RDWR | os.O_CREAT)
+        sampling.on_signal(signal.SIGURG, file)
+        faulthandler.unregister(signal.SIGURG)
+
+        def sample_after(dump):
+            os.write(file, dump)
+            signal.raise_signal(signal.SIGURG)
+
+        sample_after(b"whole\\n")
+        sample_after(b"  <invalid frame>\\n")
+    """
+    _, script = write_program(tmp_path, program)
+    environment = {"PYTHONPATH": str(ROOT / "src/agent"), "PYTHONDONTWRITEBYTECODE": "1"}
+    subprocess.run([PYTHON, script], cwd=tmp_path, env=environment, check=True)
+    last_words = [line.split()[-1] for line in (tmp_path / "samples").read_text().splitlines()]
+    assert last_words == ["whole", "frame>", "sample_after", "<module>"]

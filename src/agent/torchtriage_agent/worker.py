@@ -119,7 +119,7 @@ def prepare(request: dict[str, Any]) -> None:
     if "libraries" in request:
         compat_toolchain.share_libraries(request["libraries"])
     if "sample_every" in request:
-        sampling.on_signal(signal.SIGALRM, os.open(request["report"], os.O_WRONLY | os.O_CREAT))
+        sampling.on_signal(signal.SIGALRM, os.open(request["report"], os.O_RDWR | os.O_CREAT))
         signal.setitimer(signal.ITIMER_REAL, request["sample_every"], request["sample_every"])
     if "probe" in request:
         install_probe(request["probe"], request["report"])

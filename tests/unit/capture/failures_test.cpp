@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "capture/fallbacks.hpp"
+#include "capture/samples.hpp"
 #include "capture/tests.hpp"
 #include "captures.hpp"
 
@@ -117,6 +118,20 @@ TEST(Deaths, ATimeoutHasASpotOnlyIfTheProgramStoodStill) {
   };
   EXPECT_NE(spot(sample(3) + sample(3)), "");
   EXPECT_EQ(spot(sample(3) + sample(4)), "");
+}
+
+TEST(Deaths, AHangIsSeenInAStackThatFaulthandlerGaveUpOn) {
+  const std::string inner = "  File \"/lib/sympy/core/basic.py\", line 7 in free_symbols\n";
+  Job job;
+  job.process().file("samples", "Current thread 0x01 (most recent call first):\n" + inner +
+                                    "  File \"__init__\", line ??? in __init__\n  <invalid frame>\n" + inner +
+                                    "  File \"/lib/torch/_inductor/graph.py\", line 1 in run\n"
+                                    "  File \"/lib/torch/_dynamo/convert_frame.py\", line 1 in _compile\n"
+                                    "  File \"/work/train.py\", line 3 in <module>\n");
+  const std::string sample = last_moments(job.capture()).value().sample;
+  const Failure failure = classify(sample, Ending{.timed_out = true}).at(0);
+  EXPECT_EQ(failure.kind, FailureClass::compile_hang);
+  EXPECT_EQ(failure.stack.size(), 4);
 }
 
 const std::string kGivingUp =

@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include <gtest/gtest.h>
 
 #include "symptom/control.hpp"
@@ -78,6 +80,17 @@ TEST(Hang, IsTimeSpentWhereTheProgramSpentIt) {
   const auto symptom = symptom_from(spec.with("patience", 2 * kSampleInterval.count()));
   EXPECT_FALSE(symptom->has_shown({}, sample("load")));
   EXPECT_TRUE(symptom->has_shown({}, sample("load") + sample("store")));
+}
+
+TEST(Hang, IsAlsoADumpThatBreaksOffInSymPy) {
+  const auto symptom = symptom_for({{.kind = FailureClass::compile_hang}, sample("load")});
+  const auto verdict = [&](const std::string& last_line) {
+    const std::string dump =
+        "Current thread 0x01 (most recent call first):\n  File \"/lib/sympy/core/basic.py\", line 7 in args\n";
+    return symptom->judge({}, {{.signal = SIGALRM}, dump + last_line}).verdict;
+  };
+  EXPECT_EQ(verdict("  <invalid frame>\n"), Verdict::same);
+  EXPECT_NE(verdict("  File \"/work/repro.py\", line 3 in <module>\n"), Verdict::same);
 }
 
 const RunResult kCrash{{.signal = 11},
