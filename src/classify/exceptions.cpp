@@ -144,8 +144,12 @@ Failure name_failure(const Candidate& candidate) {
   failure.next_step = candidate.rule->next_step;
   failure.exception = exception.type;
   failure.message = clip(failure.exception + (summary.text.empty() ? "" : ": ") + summary.text, kLongestMessage);
-  if (const auto rest = summary.text.empty() ? first_line(trim(exception.message)) : ""; !rest.empty())
-    failure.message = clip(failure.exception + ": " + std::string(rest), kLongestMessage);
+  // A message may begin with a line break.
+  if (const size_t start = exception.message.find_first_not_of(" \n");
+      summary.text.empty() && start != std::string::npos) {
+    const std::string_view words = first_line(std::string_view(exception.message).substr(start));
+    failure.message = clip(failure.exception + ": " + std::string(words), kLongestMessage);
+  }
   failure.stack = *candidate.own_stack;
 
   const SourceLine* frame = frame_identifies(candidate) ? raising_frame(candidate.stack) : nullptr;

@@ -32,6 +32,12 @@ TEST(Exceptions, TheFramesThatRaisedDecideTheClass) {
     EXPECT_EQ(classes(traceback(frames, "KeyError: 'k'")), expected) << frames;
 }
 
+TEST(Exceptions, AMessageThatBeginsWithALineBreakIsQuotedFromItsFirstWords) {
+  const auto failures = classify(traceback(kMain, "RuntimeError: \nThe metadata was wrong.\nDetach it."), std::nullopt);
+  ASSERT_EQ(failures.size(), 1);
+  EXPECT_EQ(failures[0].message, "RuntimeError: The metadata was wrong.");
+}
+
 TEST(Exceptions, KnownErrorsHaveTheirClass) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {kNoGradFn, "missing_grad_fn"},
