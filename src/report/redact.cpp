@@ -17,7 +17,6 @@ namespace torchtriage {
 namespace {
 
 constexpr std::size_t kStretch = 10;
-constexpr std::size_t kFewestLetters = 3;
 
 /// Whether this part of a text is no part of a longer word or number.
 bool stands_alone(std::string_view text, std::size_t at, std::size_t size) {
@@ -161,7 +160,7 @@ void Redactor::learn(std::string_view text) {
 
 void Redactor::add_secret(std::string_view secret) {
   static const RE2 kLetters("[A-Z]?[a-z]+|[A-Z]+");
-  if (secret.size() < kFewestLetters || secrets_.contains(secret)) return;
+  if (secret.size() < kShortestPassword || secrets_.contains(secret)) return;
   // Also as a string literal and a URL would hold it.
   const std::string escaped = replace_all(replace_all(secret, "\\", "\\\\"), "\n", "\\n");
   secrets_.insert({std::string(secret), replace_all(escaped, "\"", "\\\""), replace_all(escaped, "'", "\\'"),

@@ -74,7 +74,8 @@ bool is_secret(std::string_view name, Hint hint, Link link, std::string_view val
   static const RE2 kCode(R"(^(?:[A-Za-z_][A-Za-z_.]*[(\[]|[a-z_]+(?:\.[a-z_]+)+$|[(\[{]))", RE2::Latin1);
   static const RE2 kWords(R"(^[a-z_./-]+$|^\d+$)", RE2::Latin1);
   const bool is_password = hint == Hint::password || hint == Hint::header;
-  if (value.size() < (is_password && (link == Link::quoted || link == Link::setting) ? 3 : kShortestSecret) ||
+  if (value.size() <
+          (is_password && (link == Link::quoted || link == Link::setting) ? kShortestPassword : kShortestSecret) ||
       matches(value, kPlaceholder))
     return false;
   if (link == Link::setting)
