@@ -33,6 +33,11 @@ auto toolchain_of(const Interpreter& interpreter) {
   return std::pair(interpreter.python, variables);
 }
 
+fs::path inductor_cache_of(const Interpreter& interpreter) {
+  const auto chosen = interpreter.environment.find("TORCHINDUCTOR_CACHE_DIR");
+  return chosen == interpreter.environment.end() ? interpreter.headers.parent_path() : fs::path(chosen->second);
+}
+
 }  // namespace
 
 MachineLab::MachineLab(Setup setup) : setup_(std::move(setup)), workspace_(setup_.rules) {}
@@ -46,7 +51,9 @@ void MachineLab::use(const Interpreter& interpreter) {
 void MachineLab::warm_up() {
   if (!worker_fault_.empty()) return;
   try {
-    if (!worker_) worker_.emplace(workspace_, interpreter_, setup_.jobs);
+    if (!worker_)
+      worker_.emplace(workspace_, interpreter_, JobCache{setup_.folder / inductor_cache_of(interpreter_), began_},
+                      setup_.jobs);
     if (inductor_) worker_->warm_inductor();
   } catch (const UsageError& error) {
     lose_worker(error.what());

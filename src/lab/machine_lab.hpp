@@ -74,6 +74,7 @@ class MachineLab final : public Lab {
   void lose_worker(const std::string& fault);
 
   Setup setup_;
+  double began_ = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
   Workspace workspace_;
   Interpreter interpreter_;
   std::optional<Worker> worker_;

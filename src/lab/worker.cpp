@@ -20,9 +20,10 @@ std::string contents(const fs::path& path) { return fs::exists(path) ? read_file
 
 }  // namespace
 
-Worker::Worker(Workspace& workspace, Interpreter interpreter, unsigned jobs)
+Worker::Worker(Workspace& workspace, Interpreter interpreter, JobCache job, unsigned jobs)
     : workspace_(workspace),
       interpreter_(std::move(interpreter)),
+      job_(std::move(job)),
       jobs_(jobs),
       values_(workspace.new_folder("values")),
       cache_(workspace.new_folder("cache")),
@@ -138,7 +139,8 @@ Worker::RunId Worker::start(const WarmRun& order) {
   // A kernel from that cache would be launched without being compiled.
   if (mode == Mode::trace) request["environment"]["TRITON_CACHE_DIR"] = folder / "triton";
   if (request.contains("tool")) request["environment"]["CUDA_LAUNCH_BLOCKING"] = "1";
-  if (task.watch.shares_libraries) request["libraries"] = libraries_;
+  if (task.watch.shares_libraries)
+    request["libraries"] = {{"folder", libraries_}, {"cache", job_.folder}, {"since", job_.since}};
   if (task.watch.fixed_sizes) request["fixed_sizes"] = true;
   if (!task.watch.check.empty()) request["environment"]["TORCHTRIAGE_CHECK"] = task.watch.check;
   if (task.watch.sample_every > Seconds{}) request["sample_every"] = task.watch.sample_every.count();

@@ -17,13 +17,20 @@ class WorkerError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The Inductor cache of the user's job. Trials need not build the kernels that the job has just left there.
+struct JobCache {
+  fs::path folder;
+  /// When the job began, in seconds since 1970.
+  double since = 0;
+};
+
 /// A warm interpreter in the sandbox that runs any number of scripts at once, each in a child of its own.
 class Worker {
  public:
   using RunId = int;
 
   /// Returns at once: the interpreter warms up in the background.
-  Worker(Workspace& workspace, Interpreter interpreter, unsigned jobs);
+  Worker(Workspace& workspace, Interpreter interpreter, JobCache job, unsigned jobs);
 
   /// Also pays for Inductor's start-up, which takes several times as long as the rest.
   void warm_inductor();
@@ -68,6 +75,7 @@ class Worker {
 
   Workspace& workspace_;
   Interpreter interpreter_;
+  JobCache job_;
   unsigned jobs_;
   fs::path values_;
   fs::path cache_;

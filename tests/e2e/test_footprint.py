@@ -1,5 +1,6 @@
 """What torchtriage keeps on disk and in memory, and how often it runs the toolchain."""
 
+import os
 import subprocess
 
 from harness import PYTHON, ROOT, triage, write_program
@@ -74,9 +75,9 @@ def test_a_healthy_program_writes_nothing_more_after_its_first_steps(tmp_path):
     assert not (run.out / "state").exists()
 
 
-def test_a_library_is_built_once_and_a_failed_build_every_time(tmp_path):
+def test_a_library_is_built_unless_a_trial_or_the_job_has_just_built_it(tmp_path):
     program = """
-        import pathlib, sys, types
+        import os, pathlib, sys, time, types
 
         class CppBuilder:
             def __init__(self, folder, letter):
@@ -95,9 +96,19 @@ def test_a_library_is_built_once_and_a_failed_build_every_time(tmp_path):
         sys.modules["torch._inductor.cpp_builder"] = types.SimpleNamespace(CppBuilder=CppBuilder)
         from torchtriage_agent.compat_toolchain import share_libraries
 
-        share_libraries(".")
+        # Of the job's libraries, one is from before the job and one is still being written.
+        for letter in "jow":
+            library = pathlib.Path("job", letter * 2, "c" + letter * 51 + ".main.so")
+            library.parent.mkdir(parents=True)
+            library.write_text(letter)
+            if letter == "o":
+                os.utime(library, (0, 0))
+            if letter == "w":
+                library.with_name(library.stem + "_CxxBuild").mkdir()
+
+        share_libraries(".", "job", time.time() - 600)
         for folder in ("first", "second"):
-            for letter in "abx":
+            for letter in "abjowx":
                 builder = CppBuilder(folder, letter)
                 try:
                     builder.build()
@@ -108,4 +119,35 @@ def test_a_library_is_built_once_and_a_failed_build_every_time(tmp_path):
     environment = {"PYTHONPATH": str(ROOT / "src/agent"), "PYTHONDONTWRITEBYTECODE": "1"}
     _, script = write_program(tmp_path, program)
     run = subprocess.run([PYTHON, script], cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert (run.stdout, run.stderr) == ("abxx", "")
+    assert (run.stdout, run.stderr) == ("abowxx", "")
+
+
+def test_a_kernel_is_linked_without_pytorchs_libraries_and_still_names_them(tmp_path):
+    program = """
+        import pathlib, subprocess, sys, types
+
+        LIBRARY = "c" + "k" * 51 + ".main.so"
+
+        class CppBuilder:
+            _compiler = "g++"
+
+            def get_target_file_path(self):
+                return LIBRARY
+
+            def get_command_line(self):
+                return f"g++ -shared -xc++ /dev/null -o {LIBRARY} -ltorch -ltorch_cpu -ltorch_python"
+
+            def build(self):
+                subprocess.run(self.get_command_line(), shell=True, check=True)
+
+        sys.modules["torch._inductor.cpp_builder"] = types.SimpleNamespace(CppBuilder=CppBuilder)
+        from torchtriage_agent.compat_toolchain import share_libraries
+
+        pathlib.Path("kept").mkdir()
+        share_libraries("kept", "job", 0)
+        CppBuilder().build()
+        assert b"\\0libtorch_cpu.so\\0" in pathlib.Path(LIBRARY).read_bytes()
+    """
+    environment = {"PYTHONPATH": str(ROOT / "src/agent"), "PYTHONDONTWRITEBYTECODE": "1", "PATH": os.environ["PATH"]}
+    _, script = write_program(tmp_path, program)
+    subprocess.run([PYTHON, script], cwd=tmp_path, env=environment, check=True)

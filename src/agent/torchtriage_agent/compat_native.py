@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import inspect
 import re
 import sys
 from typing import Any, Callable, Iterator
@@ -146,6 +147,17 @@ def import_inductor() -> None:
     for name in ("compile_fx", "graph", "lowering", "scheduler", "codegen.triton", "codegen.cuda_combined_scheduling"):
         with contextlib.suppress(Exception):
             importlib.import_module("torch._inductor." + name)
+
+
+def import_latecomers() -> None:
+    """Most compilations import these halfway through, which can take as long as the rest of a small trial."""
+    for package, name in (("sympy", ".physics.units"), ("torch.distributed.tensor", ".experimental")):
+        if package in sys.modules:
+            with contextlib.suppress(Exception):
+                importlib.import_module(name, package)
+    # Defining a custom op asks for a frame's module, and the first such question resolves the path of every module.
+    with contextlib.suppress(Exception):
+        inspect.getmodule(sys._getframe())
 
 
 def cuda_survives_fork() -> bool:

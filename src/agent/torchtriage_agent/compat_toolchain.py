@@ -7,8 +7,11 @@ import hashlib
 import importlib
 import os
 import re
+import shlex
 import shutil
+import subprocess
 import sys
+import tempfile
 import time
 from typing import Any
 
@@ -36,7 +39,31 @@ def share_probes(cpu_vec_isa: Any, folder: str) -> None:
         cpu_vec_isa.VecISA.check_build = check_build
 
 
-def share_libraries(folder: str) -> None:
+def _built_by_the_job(name: str, cache: str, since: float) -> str:
+    """An older library could be the damaged cache entry that made the job fail. Inductor removes its working folder
+    after a build, so a library that still has one may be half written."""
+    library = os.path.join(cache, name[1:3], name)
+    is_whole = not os.path.exists(library[: -len(".so")] + "_CxxBuild")
+    return library if is_whole and os.path.getmtime(library) >= since else ""
+
+
+def _link_quickly(builder: Any, folder: str) -> None:
+    """A third of a small kernel's build goes into reading the symbols of PyTorch's libraries. The kernel only needs
+    their names, since they are loaded before it, so the linker is shown empty ones."""
+    empty = os.path.join(folder, "empty")
+    if not os.path.isdir(empty):
+        made = tempfile.mkdtemp(dir=folder)
+        compiler = shlex.split(builder._compiler)
+        subprocess.run([*compiler, "-shared", "-xc++", os.devnull, "-o", f"{made}/libtorch.so"], check=True)
+        for name in ("libtorch_cpu.so", "libtorch_python.so"):
+            shutil.copyfile(f"{made}/libtorch.so", f"{made}/{name}")
+        os.rename(made, empty)
+    flags = f" -L{shlex.quote(empty)} -Wl,--no-as-needed"
+    command = builder.get_command_line().replace(builder._compiler, builder._compiler + flags, 1)
+    builder.get_command_line = lambda: command
+
+
+def share_libraries(folder: str, cache: str, since: float) -> None:
     """As ccache would. Inductor names a library by a hash of its source and of the command that builds it."""
     builder: Any = getattr(sys.modules.get("torch._inductor.cpp_builder"), "CppBuilder", None)
     if builder is None:
@@ -45,11 +72,16 @@ def share_libraries(folder: str) -> None:
 
     def build(self: Any) -> Any:
         library = self.get_target_file_path()
-        kept = os.path.join(folder, os.path.basename(library))
-        if not re.fullmatch(r"c\w{51}(\.main)?\.so", os.path.basename(library)):
+        name = os.path.basename(library)
+        kept = os.path.join(folder, name)
+        if not re.fullmatch(r"c\w{51}(\.main)?\.so", name):
             return original(self)
         with contextlib.suppress(OSError):
             return shutil.copyfile(kept, library)
+        with contextlib.suppress(OSError):
+            return shutil.copyfile(_built_by_the_job(name, cache, since), library)
+        with contextlib.suppress(AttributeError, OSError, subprocess.SubprocessError):
+            _link_quickly(self, folder)
         result = original(self)
         with contextlib.suppress(OSError):
             os.replace(shutil.copyfile(library, f"{kept}.{os.getpid()}"), kept)

@@ -69,6 +69,8 @@ def warm_up(backend: str) -> None:
         with sparing_cuda():
             compat_native.import_inductor()
             compat_toolchain.hash_sources()
+    with sparing_cuda():
+        compat_native.import_latecomers()
     gc.freeze()
 
 
@@ -117,7 +119,7 @@ def prepare(request: dict[str, Any]) -> None:
         symbolic_shapes = importlib.import_module("torch.fx.experimental.symbolic_shapes")
         compat_sizes.on_fixed_size(symbolic_shapes, print_fixed_size)
     if "libraries" in request:
-        compat_toolchain.share_libraries(request["libraries"])
+        compat_toolchain.share_libraries(**request["libraries"])
     if "sample_every" in request:
         sampling.on_signal(signal.SIGALRM, os.open(request["report"], os.O_RDWR | os.O_CREAT))
         signal.setitimer(signal.ITIMER_REAL, request["sample_every"], request["sample_every"])
