@@ -134,6 +134,11 @@ void Delivery::verify_ahead(const Finding& finding, const Milestone& step) {
     start_verifier(dressed(finding, step, needs_of(finding.failure, step.script, {})), criterion_for(step));
 }
 
+void Delivery::begin_verifying(const Finding& finding, const Milestone& step) {
+  const std::vector<std::string> needs = needs_of(finding.failure, step.script, packages_of(trials_, step.script));
+  start_verifier(dressed(finding, step, needs), criterion_for(step));
+}
+
 Delivered Delivery::verify(Finding finding, const Milestone& step, int most_runs) {
   const std::vector<std::string> needs = needs_of(finding.failure, step.script, packages_of(trials_, step.script));
   start_verifier(dressed(finding, step, needs), criterion_for(step));

@@ -36,6 +36,8 @@ class Delivery {
 
   /// Begins to verify a step in the background, in case it turns out to be the last.
   void verify_ahead(const Finding& finding, const Milestone& step);
+  /// The same for a step of any form and size.
+  void begin_verifying(const Finding& finding, const Milestone& step);
   /// Makes the step the repro if a fresh process sees it fail.
   Delivered verify(Finding finding, const Milestone& step, int most_runs = 1);
   /// Leaves the best step that can be verified as the repro, or else the last, not verified.

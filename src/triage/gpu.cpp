@@ -73,9 +73,9 @@ Pace pace_for(Lab& lab, const Forms& forms, const Failure& failure, unsigned job
   // Trials side by side would spoil each other's times.
   if (traits_of(failure).sign == Sign::cost) return {1};
   const std::optional<unsigned> room = room_on_gpu(lab, forms);
-  if (jobs < kManyJobs || memory_is_limited || (room && *room < 2 * jobs + 2))
-    return {std::min(jobs, room.value_or(jobs))};
-  return {jobs, room && !may_be_stray_access(failure) ? jobs : 0, true};
+  if (memory_is_limited || (room && *room < 2 * jobs + 2)) return {std::min(jobs, room.value_or(jobs))};
+  if (jobs < kManyJobs) return {.jobs = jobs, .verifies_early = jobs > 1};
+  return {jobs, room && !may_be_stray_access(failure) ? jobs : 0, true, true};
 }
 
 Finding examine_on_gpu(Finding finding, const Script& repro, Trials& trials, bool no_cpp, Progress& progress) {

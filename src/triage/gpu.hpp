@@ -9,6 +9,9 @@ struct Pace {
   unsigned jobs = 1;
   /// Children that wait with CUDA started.
   unsigned standby = 0;
+  /// Verification begins beside the runs that test the search's result for flakiness.
+  bool verifies_early = false;
+  /// It begins sooner still, for each small graph that might be the result.
   bool verifies_ahead = false;
 };
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "capture/mismatch.hpp"
+#include "classify/traits.hpp"
 #include "emit/graph_script.hpp"
 #include "minimizer/graph/divergence.hpp"
 #include "minimizer/graph/loops.hpp"
@@ -59,11 +60,14 @@ std::string backend_of(const Program& program) {
 }
 
 /// Each backend adds a stage to the one before it, so the first that fails is also the cheapest.
-void use_first_failing_backend(GraphSearch& search, const WorkerFacts& worker) {
+void use_first_failing_backend(GraphSearch& search, const WorkerFacts& worker, const Failure& failure) {
   if (!search.best().exporter.empty()) return;
+  const Stage stage = traits_of(failure).stage;
+  const bool is_in_inductor = stage == Stage::lowering || stage == Stage::toolchain;
   Edits edits;
   for (const std::string backend : {"eager", "aot_eager", "inductor"}) {
     if (backend == backend_of(search.best()) || (backend == "inductor" && !worker.has_inductor)) break;
+    if (is_in_inductor && backend != "inductor") continue;
     edits.emplace_back([backend](Program& program) {
       program.arguments["backend"] = python_quote(backend);
       if (backend == "inductor") program.arguments.erase("backend");
@@ -155,9 +159,9 @@ Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& fai
     if (form.whole) return Unsure{Why::invalid, "only a part of the graph can be written as a script"};
     return std::nullopt;
   }
-  if (!needs_inductor(failure)) use_first_failing_backend(search, trials.worker());
+  if (!needs_inductor(failure)) use_first_failing_backend(search, trials.worker(), failure);
   reduce(search, inspect);
-  if (needs_inductor(failure)) use_first_failing_backend(search, trials.worker());
+  if (needs_inductor(failure)) use_first_failing_backend(search, trials.worker(), failure);
   growth = outgrow_the_limit(search, trials);
   if (!growth.empty()) tell(search.best());
   return backend_of(search.best());

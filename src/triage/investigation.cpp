@@ -153,12 +153,11 @@ class Investigation {
       return keep(*doubt);
     }
     read_forms(std::get<WorkerFacts>(worker).settings);
-    const Pace pace = pace_for(in_.lab, forms_, failure(), in_.effort.jobs, in_.job.memory.has_value());
+    pace_ = pace_for(in_.lab, forms_, failure(), in_.effort.jobs, in_.job.memory.has_value());
     const Seconds each = std::min(3 * Seconds(in_.target.seconds.value_or(0)), Seconds(std::chrono::hours(1)));
-    verifies_ahead_ = pace.verifies_ahead;
-    in_.lab.keep_standby(pace.standby);
+    in_.lab.keep_standby(pace_.standby);
     trials_.emplace(in_.lab, std::get<WorkerFacts>(worker), in_.cache, criterion(),
-                    TrialLimits{pace.jobs, each + std::chrono::minutes(2)});
+                    TrialLimits{pace_.jobs, each + std::chrono::minutes(2)});
     trials_->on_trial([this](int count) { in_.progress.count_trials(count); });
     delivery_.emplace(*trials_, in_.folder, index_, in_.redact, in_.progress);
     if (!failure().fatal && !failure().difference) finding_.cause = fallback_cause(failure(), forms_.graphs);
@@ -292,6 +291,9 @@ class Investigation {
     const Finding before = finding_;
     const Candidates candidates(known_, once_shown(before), in_.target);
     const Steering steering{[this](const Milestone& step) { save(step); },
+                            [this](const Milestone& step) {
+                              if (pace_.verifies_early) delivery_->begin_verifying(finding_, step);
+                            },
                             [&](const Milestone& step) { return candidates.entry_at(step).has_value(); },
                             [&](const Milestone* step) { return candidates.are_in_reach(step); }};
     const Reducer reducer{*trials_, before.failure, in_.progress, steering};
@@ -329,7 +331,7 @@ class Investigation {
       finding_ = delivery_->with_repro(finding_, step);
       published_ = true;
     }
-    if (verifies_ahead_) delivery_->verify_ahead(finding_, step);
+    if (pace_.verifies_ahead) delivery_->verify_ahead(finding_, step);
   }
 
   void give_up() {
@@ -427,7 +429,7 @@ class Investigation {
   std::optional<Trials> trials_;
   std::optional<Delivery> delivery_;
   std::vector<Milestone> steps_;
-  bool verifies_ahead_ = false;
+  Pace pace_;
   /// The size of the repro that an earlier command left, and whether this one has written another.
   int ops_to_beat_ = INT_MAX;
   bool published_ = false;

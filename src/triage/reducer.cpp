@@ -67,6 +67,8 @@ class Attempt {
   /// One failure of a script may have been luck.
   void settle_rate(const Forms& forms) {
     if (trials_.symptom().takes_time() || trials_.repeats().misses > 1) return;
+    if (result_.end == End::finished) reducer_.steering.on_result(result_.milestones.back());
+    trials_.begin_pass("repeat");
     const Rate few = rate_of(best(), kSteadyRuns);
     if (few.failed == few.runs) return;
     const Milestone first = result_.milestones.back();

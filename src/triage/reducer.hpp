@@ -26,6 +26,8 @@ struct Forms {
 /// What the caller of a search decides as it goes.
 struct Steering {
   std::function<void(const Milestone&)> on_progress = [](const Milestone&) {};
+  /// The search is over, and this is its result unless the failure turns out to be flaky.
+  std::function<void(const Milestone&)> on_result = [](const Milestone&) {};
   /// Whether to end the search at this step of a graph.
   std::function<bool(const Milestone&)> is_enough = [](const Milestone&) { return false; };
   /// Whether to go on whatever the budget says, given the best step so far, which is null at first.

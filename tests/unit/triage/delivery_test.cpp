@@ -26,6 +26,34 @@ std::map<std::string, PassCounts> untimed_passes(const Finding& finding) {
   return passes;
 }
 
+TEST(Delivery, AnErrorInInductorIsNotTriedOnTheBackendsWithoutIt) {
+  for (const Story story : {Story::compile_error, Story::noticed_wrong_result}) {
+    World world(story);
+    ASSERT_TRUE(is_verified(world.run().at(0)));
+    const bool tried = std::ranges::any_of(world.lab.orders, [](const Order& order) {
+      const Script* script = compiled_script(order);
+      return script != nullptr && script->text.find("eager\"") != std::string::npos;
+    });
+    EXPECT_EQ(tried, story != Story::compile_error);
+  }
+}
+
+TEST(Delivery, VerificationRunsBesideTheTestForFlakinessIfThereIsASecondJob) {
+  for (const unsigned jobs : {1U, 2U}) {
+    World world(Story::compile_error);
+    world.effort.jobs = jobs;
+    ASSERT_TRUE(is_verified(world.run().at(0)));
+    const auto& orders = world.lab.orders;
+    const auto is_fresh = [](const Order& order) { return std::holds_alternative<FreshRun>(order); };
+    const auto is_repeat = [](const Order& order) {
+      const auto* warm = std::get_if<WarmRun>(&order);
+      return warm != nullptr && warm->task.attempt > 0;
+    };
+    EXPECT_EQ(std::ranges::count_if(orders, is_fresh), 2);
+    EXPECT_EQ(std::ranges::find_if(orders, is_fresh) < std::ranges::find_if(orders, is_repeat), jobs > 1);
+  }
+}
+
 TEST(Delivery, TheReproIsTheSameAtAnyJobsUnderLoadAndAfterResuming) {
   for (const Story story : {Story::compile_error, Story::noticed_wrong_result}) {
     World idle(story);
