@@ -184,6 +184,9 @@ TEST(Choice, ExperimentsOnTheReproEndWithTheBudget) {
   const Finding finding = world.run().at(0);
   Bench bench(world.lab, finding, world.root.path() / "out", 1, world.lab.now() + std::chrono::hours(1));
   EXPECT_EQ(bench.outcome(with_prelude(bench.repro(), "a = 1")), "fails");
+  world.interfere = [](const Order&, const fs::path&) { return RunResult{.elapsed = std::chrono::minutes(61)}; };
+  run_to_end(world.lab, ShellRun{{}, "wait", std::chrono::hours(2)});
+  EXPECT_THROW(bench.outcome(with_prelude(bench.repro(), "a = 2")), SearchStopped);
   const auto past = world.lab.now() - std::chrono::seconds(1);
   EXPECT_THROW(Bench(world.lab, finding, world.root.path() / "out", 1, past), SearchStopped);
 }
