@@ -15,8 +15,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "e2e"))
 from harness import PYTHON, triage
 
 SETTLING = 32
-# Each with its steps, and the most plain steps that one may cost on average.
-MODES = {"--check-results": (300, 6), "--check-results=sampled": (2000, 1.2)}
+# Each with its steps, and the most plain steps that one may cost on average. The gaps between samples grow for the
+# first two thousand steps, so a sampled job has only settled after those.
+MODES = {"--check-results": (300, 6), "--check-results=sampled": (6000, 1.2)}
 
 
 def train(steps, device):
