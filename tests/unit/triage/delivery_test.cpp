@@ -29,6 +29,7 @@ std::map<std::string, PassCounts> untimed_passes(const Finding& finding) {
 TEST(Delivery, AnErrorInInductorIsNotTriedOnTheBackendsWithoutIt) {
   for (const Story story : {Story::compile_error, Story::noticed_wrong_result}) {
     World world(story);
+    world.backend = "inductor";
     ASSERT_TRUE(is_verified(world.run().at(0)));
     const bool tried = std::ranges::any_of(world.lab.orders, [](const Order& order) {
       const Script* script = compiled_script(order);

@@ -91,8 +91,8 @@ std::vector<std::string> World::events(bool checked) const {
           R"({{"event":"call","time":{},"call":1,"function":1,"place":null,"callee":"f","arguments":[],"contexts":[],"definitions":[],"tensors":[],"options":{},"settings":{{}}}})",
           began, is_export ? "null" : "{}"),
       fmt::format(
-          R"({{"event":"graph","time":{},"graph":1,"call":1,"frame":1,"scalars":{{}},"arguments":[{}],"options":{{"backend":"\"eager\""}},"settings":{{}},"contexts":[],"nodes":[{}],"definitions":[]}})",
-          began, kArgument, nodes)};
+          R"({{"event":"graph","time":{},"graph":1,"call":1,"frame":1,"scalars":{{}},"arguments":[{}],"options":{{"backend":"\"{}\""}},"settings":{{}},"contexts":[],"nodes":[{}],"definitions":[]}})",
+          began, kArgument, backend, nodes)};
   if (story == Story::compile_error) {
     all.push_back(fmt::format(
         R"({{"event":"failed","time":{},"graph":1,"activity":1,"call":1,"traceback":{},"origins":[],"kernels":[]}})",

@@ -58,6 +58,7 @@ struct World {
   Story story;
   std::vector<std::string> ops{"relu", "sin", "tanh", "exp", "cos", "abs"};
   std::set<std::string> faulty{"sin"};
+  std::string backend = "eager";
   /// More records of the first run.
   std::vector<std::string> more_events;
   bool is_export = false;
