@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <optional>
 #include <string_view>
+#include <vector>
 
 namespace torchtriage {
 
@@ -21,6 +24,9 @@ struct PassCounts {
 template <class Program>
 class Oracle {
  public:
+  /// Lists at most so many programs without a verdict that the search may offer, the likeliest first.
+  using Forecast = std::function<std::vector<Program>(std::size_t)>;
+
   virtual ~Oracle() = default;
 
   virtual Verdict judge(const Program& program) = 0;
@@ -36,6 +42,11 @@ class Oracle {
   virtual void announce(const Program& /*program*/) {}
   /// Takes back all announcements.
   virtual void withdraw() {}
+
+  /// Until it is given an empty one, it may work ahead by this forecast in place of announcements.
+  virtual void follow(const Forecast& /*forecast*/) {}
+  /// Whether the program shows the failure, if that is known without a trial.
+  [[nodiscard]] virtual std::optional<bool> recall(const Program& /*program*/) const { return std::nullopt; }
 };
 
 }  // namespace torchtriage

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <numeric>
@@ -30,7 +31,15 @@ class Search {
   /// Replaces the best program by one that runs the same code.
   void annotate(Program program) { best_ = std::move(program); }
 
-  void begin_pass(std::string_view name) { oracle_.begin_pass(name); }
+  [[nodiscard]] Oracle<Program>& oracle() const { return oracle_; }
+
+  void begin_pass(std::string_view name) {
+    answers_.clear();
+    oracle_.begin_pass(name);
+  }
+
+  /// For each offer of this pass so far, whether it was adopted.
+  [[nodiscard]] const std::vector<bool>& answers() const { return answers_; }
 
   bool runs(const Program& program) { return oracle_.runs(program); }
 
@@ -42,7 +51,9 @@ class Search {
         if (auto program = make(next)) oracle_.announce(offers.emplace_back(next, std::move(*program)).second);
       }
       if (offers.empty()) return std::nullopt;
-      if (oracle_.judge(offers.front().second) == Verdict::same) {
+      const bool fails = oracle_.judge(offers.front().second) == Verdict::same;
+      answers_.push_back(fails);
+      if (fails) {
         oracle_.withdraw();
         best_ = std::move(offers.front().second);
         if (on_progress_) on_progress_(best_);
@@ -57,11 +68,12 @@ class Search {
   }
 
   /// Delta debugging over `count` independent changes: tries them all at once, then in halves, down to one by one.
-  /// `apply` makes the given changes to best().
-  bool delta(std::size_t count, const std::function<std::optional<Program>(Items)>& apply) {
+  /// `apply` makes the given changes to best(), at most `largest` at a time.
+  bool delta(std::size_t count, const std::function<std::optional<Program>(Items)>& apply,
+             std::size_t largest = SIZE_MAX) {
     std::vector<std::size_t> left(count);
     std::iota(left.begin(), left.end(), 0);
-    for (std::size_t size = count; !left.empty(); size = (std::min(size, left.size()) + 1) / 2) {
+    for (std::size_t size = std::min(count, largest); !left.empty(); size = (std::min(size, left.size()) + 1) / 2) {
       for (std::size_t start = 0; start < left.size();) {
         const auto chunk = [&](std::size_t i) {
           return Items(left).subspan(start + i * size, std::min(size, left.size() - start - i * size));
@@ -94,6 +106,7 @@ class Search {
   Oracle<Program>& oracle_;
   Program best_;
   Listener on_progress_;
+  std::vector<bool> answers_;
 };
 
 }  // namespace torchtriage

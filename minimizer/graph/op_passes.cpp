@@ -14,6 +14,19 @@ std::optional<Program> without(const Program& program, const std::unordered_set<
   return smaller;
 }
 
+bool remove_in_chunks(GraphSearch& search, std::size_t largest) {
+  // Last ops first: without their users, the ops before them are easier to lose.
+  std::vector<std::int64_t> ids;
+  for (const Op& op : search.best().ops) ids.push_back(op.id);
+  std::ranges::reverse(ids);
+  const auto remove = [&](GraphSearch::Items items) {
+    std::unordered_set<std::int64_t> chosen;
+    for (const std::size_t item : items) chosen.insert(ids[item]);
+    return without(search.best(), chosen);
+  };
+  return search.delta(ids.size(), remove, largest);
+}
+
 /// Drops the operands of cond or checkpoint that its functions never read.
 void drop_unused_operands(Program& program, Op& op) {
   const auto bodies = refs_of(op, Expr::Kind::body);
@@ -83,25 +96,15 @@ GraphSearch::Edit edit_op(std::int64_t id, std::function<void(Program&, Op&)> ch
 }
 
 bool remove_ops(GraphSearch& search) {
-  for (bool changed = false;; changed = true) {
-    // Last ops first: without their users, the ops before them are easier to lose.
-    std::vector<std::int64_t> ids;
-    for (const Op& op : search.best().ops) ids.push_back(op.id);
-    std::ranges::reverse(ids);
-    const auto remove = [&](GraphSearch::Items items) {
-      std::unordered_set<std::int64_t> chosen;
-      for (const std::size_t item : items) chosen.insert(ids[item]);
-      return without(search.best(), chosen);
-    };
-    // After the first round only single ops are left to try.
-    const bool progress = changed ? search.first(ids.size(),
-                                                 [&](std::size_t i) {
-                                                   return remove({&i, 1});
-                                                 })
-                                        .has_value()
-                                  : search.delta(ids.size(), remove);
-    if (!progress) return changed;
-  }
+  const bool changed = remove_in_chunks(search, search.best().ops.size());
+  if (changed) remove_single_ops(search);
+  return changed;
+}
+
+bool remove_single_ops(GraphSearch& search) {
+  bool changed = false;
+  while (remove_in_chunks(search, 1)) changed = true;
+  return changed;
 }
 
 bool remove_nested(GraphSearch& search) {

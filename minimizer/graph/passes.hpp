@@ -28,6 +28,8 @@ GraphSearch::Edit edit_op(std::int64_t id, std::function<void(Program&, Op&)> ch
 
 /// Ends where no single op can be cut away.
 bool remove_ops(GraphSearch& search);
+/// The same for a program that has been cut before, where whole halves are not worth trying.
+bool remove_single_ops(GraphSearch& search);
 /// Removes a higher-order op along with all that its functions do.
 bool remove_nested(GraphSearch& search);
 /// Makes a nested function read its own parameters in place of the inputs that cutting has left in it.

@@ -5,54 +5,43 @@
 namespace torchtriage {
 namespace {
 
-struct Pass {
-  std::string_view name;
-  bool (*run)(GraphSearch&);
-  /// It reads the values of the program as it now is.
-  bool needs_values = false;
-};
-
-constexpr Pass kRemoveOps{"remove_ops", remove_ops, true};
-constexpr Pass kRemoveNested{"remove_nested", remove_nested};
-constexpr Pass kBypassOps{"bypass_ops", bypass_ops};
-constexpr Pass kSimplifyData{"simplify_data", simplify_data, true};
-constexpr Pass kDropArguments{"drop_arguments", drop_arguments};
-constexpr Pass kUsePublicNames{"use_public_names", use_public_names};
-constexpr Pass kNameArguments{"name_arguments", name_arguments};
-constexpr Pass kNarrowData{"narrow_data", narrow_data};
-constexpr Pass kMergeInputs{"merge_inputs", merge_inputs};
+constexpr Pass kRemoveOps{"remove_ops", remove_ops, 0.25, true};
+constexpr Pass kRemoveSingleOps{"remove_ops", remove_single_ops, 0.1, true};
+constexpr Pass kRemoveNested{"remove_nested", remove_nested, 0.2};
+constexpr Pass kBypassOps{"bypass_ops", bypass_ops, 0.2};
+constexpr Pass kSimplifyData{"simplify_data", simplify_data, 0.3, true};
+constexpr Pass kDropArguments{"drop_arguments", drop_arguments, 0.4};
+constexpr Pass kUsePublicNames{"use_public_names", use_public_names, 0.9};
+constexpr Pass kNameArguments{"name_arguments", name_arguments, 0.9};
+constexpr Pass kNarrowData{"narrow_data", narrow_data, 0.4};
+constexpr Pass kMergeInputs{"merge_inputs", merge_inputs, 0.6};
 
 // Options go before data, and data before sizes, because smaller sizes put the old indices out of range.
 // Data comes again because a smaller tensor may fit a literal.
 constexpr auto kSimplifyingPasses = std::to_array<Pass>({
-    {"read_own_parameters", read_own_parameters},
-    {"simplify_calls", simplify_calls},
-    {"drop_options", drop_options},
-    {"shorten_lists", shorten_lists},
-    {"leap_to_plain_inputs", leap_to_plain_inputs},
+    {"read_own_parameters", read_own_parameters, 0.6},
+    {"simplify_calls", simplify_calls, 0.4},
+    {"drop_options", drop_options, 0.6},
+    {"shorten_lists", shorten_lists, 0.6},
+    {"leap_to_plain_inputs", leap_to_plain_inputs, 0.4},
     kSimplifyData,
-    {"simplify_inputs", simplify_inputs},
+    {"simplify_inputs", simplify_inputs, 0.4},
     kDropArguments,
-    {"shrink_sizes", shrink_sizes, true},
+    {"shrink_sizes", shrink_sizes, 0.3, true},
     kSimplifyData,
 });
 
-}  // namespace
-
-void reduce(GraphSearch& search, const Inspect& inspect) {
+void all_passes(std::size_t ops, const RunPass& run_pass) {
   const auto run = [&](const Pass& pass) {
-    search.begin_pass(pass.name);
-    if (pass.needs_values) {
-      Program program = search.best();
-      inspect(program);
-      search.annotate(std::move(program));
-    }
-    return pass.run(search);
+    const PassResult result = run_pass(pass);
+    ops = result.ops;
+    return result.changed;
   };
+  bool has_been_cut = false;
   const auto cut = [&] {
     bool changed = false;
-    while (search.best().ops.size() > 1) {
-      changed |= run(kRemoveOps);
+    while (ops > 1) {
+      changed |= run(std::exchange(has_been_cut, true) ? kRemoveSingleOps : kRemoveOps);
       if (!run(kRemoveNested) && !run(kBypassOps)) break;
       changed = true;
     }
@@ -71,5 +60,9 @@ void reduce(GraphSearch& search, const Inspect& inspect) {
   // Once it has a name, an argument can go although a later one has to stay.
   if (run(kNameArguments)) run(kDropArguments);
 }
+
+}  // namespace
+
+void reduce(GraphSearch& search, const Inspect& inspect) { run_schedule(all_passes, search, inspect); }
 
 }  // namespace torchtriage

@@ -52,7 +52,7 @@ std::vector<std::string> heavy_imports(const std::string& text) {
 std::string identity_of(const Script& script) {
   std::string all = script.text;
   for (const auto& [name, source] : script.files) all += "\n" + source.filename().string();
-  return stable_hash(all);
+  return stable_hash(script.skips_kernels ? all + "\nwithout kernels" : all);
 }
 
 }  // namespace torchtriage

@@ -20,6 +20,8 @@ struct Script {
   bool measurable = false;
   /// How many ops it gives the compiler, or 0 if that is not known.
   std::int64_t ops = 0;
+  /// A trial of it builds no C++ kernels, and goes on with zeros for their results. A fresh run builds them all.
+  bool skips_kernels = false;
 
   bool operator==(const Script&) const = default;
 };
@@ -38,7 +40,8 @@ bool exports(const std::string& text);
 /// Import statements for the large modules that PyTorch would load only as the script runs.
 std::vector<std::string> heavy_imports(const std::string& text);
 
-/// A hash of the text and of which data it loads. It does not depend on the folders that the data lies in.
+/// A hash of the text, of which data it loads and of how a trial runs it. It does not depend on the folders that the
+/// data lies in.
 std::string identity_of(const Script& script);
 
 }  // namespace torchtriage

@@ -19,6 +19,8 @@ struct Watch {
   Seconds sample_every{};
   /// It may take a kernel's library from an earlier run that built the same source with the same command.
   bool shares_libraries = false;
+  /// It may build several kernels at a time. That changes the stack of a crash or a hang, but no result.
+  bool builds_at_once = false;
   /// It prints each op that turns a dynamic size into a constant.
   bool fixed_sizes = false;
   /// A line of shell that is run in place of the script, with the script's path added.

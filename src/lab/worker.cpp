@@ -15,6 +15,8 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::uintmax_t kMostOutput = 64U << 20U;
 constexpr std::uint64_t kMostSavedBytes = 1U << 30U;
+/// In one trial. Every other job may be building as many.
+constexpr unsigned kMostBuilds = 2;
 
 std::string contents(const fs::path& path) { return fs::exists(path) ? read_file(path) : ""; }
 
@@ -38,6 +40,7 @@ void Worker::launch() {
   command.environment["TORCHINDUCTOR_CACHE_DIR"] = cache_;
   // Trials run side by side already, and a pool's threads would not survive the fork.
   command.environment["TORCHINDUCTOR_COMPILE_THREADS"] = "1";
+  has_room_to_build_ = jobs_ > 1 && !command.limits.memory;
   if (command.limits.memory) *command.limits.memory *= jobs_;
   command.input = Input::pipe;
   answers_.clear();
@@ -141,6 +144,8 @@ Worker::RunId Worker::start(const WarmRun& order) {
   if (request.contains("tool")) request["environment"]["CUDA_LAUNCH_BLOCKING"] = "1";
   if (task.watch.shares_libraries)
     request["libraries"] = {{"folder", libraries_}, {"cache", job_.folder}, {"since", job_.since}};
+  if (script.skips_kernels && mode == Mode::compiled) request["skip_kernels"] = true;
+  if (task.watch.builds_at_once && has_room_to_build_) request["build_threads"] = kMostBuilds;
   if (task.watch.fixed_sizes) request["fixed_sizes"] = true;
   if (!task.watch.check.empty()) request["environment"]["TORCHTRIAGE_CHECK"] = task.watch.check;
   if (task.watch.sample_every > Seconds{}) request["sample_every"] = task.watch.sample_every.count();

@@ -89,6 +89,8 @@ class Worker {
   std::vector<std::string> imports_;
   /// A warm-up crashed this PyTorch or left it unfit to be forked, so it goes without.
   bool cold_ = false;
+  /// A trial may run more than one C++ compiler at a time.
+  bool has_room_to_build_ = false;
   unsigned standby_ = 0;
   Settings settings_;
   std::map<RunId, Run> runs_;

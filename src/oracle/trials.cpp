@@ -46,8 +46,39 @@ void Trials::enqueue(const Script& script, int attempt, std::list<Trial>::iterat
 void Trials::announce(const Script& script) { enqueue(script, 0, queue_.end()); }
 
 void Trials::withdraw() {
-  queue_.clear();
+  // A forecast covers what comes after a success too.
+  if (!forecast_) queue_.clear();
   unsure_.clear();
+}
+
+void Trials::follow(const Forecast& forecast) {
+  // Repeated runs fill the jobs by themselves, and a hang that shows sets the time limit of the trials after it.
+  const bool is_of_use = limits_.jobs > 1 && repeats_.misses == 1 && repeats_.hits == 1 && !symptom().takes_time();
+  forecast_ = is_of_use ? forecast : Forecast();
+  if (!forecast_) queue_.clear();
+}
+
+std::optional<bool> Trials::recall(const Script& script) const {
+  const std::string key = key_of(script);
+  if (const auto ruling = cache_.find(key)) return ruling->verdict == Verdict::same;
+  return unsure_.contains(key) ? std::optional(false) : std::nullopt;
+}
+
+void Trials::replan(const Script& awaited) {
+  std::vector<Script> scripts{awaited};
+  try {
+    // Of many jobs, some stay free for the compiled runs that begin early.
+    std::ranges::move(forecast_(limits_.jobs - limits_.jobs / 4), std::back_inserter(scripts));
+  } catch (const std::exception&) {
+    // A rehearsal meets programs that the search never would, and what goes wrong there must not end the search.
+    scripts.resize(1);
+  }
+  std::list<Trial> unwanted = std::exchange(queue_, {});
+  for (const Script& script : scripts) {
+    const auto begun = std::ranges::find(unwanted, key_of(script), &Trial::key);
+    if (begun != unwanted.end()) queue_.splice(queue_.end(), unwanted, begun);
+    announce(script);
+  }
 }
 
 void Trials::check_deadline() const {
@@ -79,13 +110,16 @@ Ruling Trials::await(const Script& script, int attempt, int last) {
   for (int next = attempt; next <= std::min(last, attempt + static_cast<int>(limits_.jobs) - 1); ++next) {
     enqueue(script, next, front);
   }
-  for (advance();; advance()) {
+  for (bool is_planned = false;; is_planned = true) {
+    const bool has_news = collect_all();
     if (const auto ruling = cache_.find(key)) return *ruling;
     if (auto unsure = unsure_.extract(key)) {
       doubt_ = std::get<Unsure>(unsure.mapped().passes());
       return unsure.mapped();
     }
     check_deadline();
+    if (forecast_ && attempt == 0 && (has_news || !is_planned)) replan(script);
+    fill_jobs(limits_.jobs);
     wait();
   }
 }
@@ -139,10 +173,13 @@ RunResult Trials::run(const Script& script, const Task& task) {
   counts_.probes += static_cast<int>(task.mode >= Mode::probe && task.mode <= Mode::narrow);
   const auto once = [&](Seconds limit) {
     check_deadline();
+    // The limit on memory is for so many runs at a time.
+    while (jobs_in_use() >= limits_.jobs && !queue_.empty()) queue_.pop_back();
     Running running(lab_, WarmRun{script, task, limit});
     for (; running.result() == nullptr; wait()) {
       check_deadline();
-      advance();
+      collect_all();
+      fill_jobs(limits_.jobs - 1);
       if (task.watch.sample_every > Seconds{} && symptom().has_shown(script, running.so_far().report)) running.stop();
     }
     return running.finish();
@@ -207,25 +244,33 @@ std::unique_ptr<Running> Trials::launch(const Trial& trial, bool compiled) {
   return std::make_unique<Running>(lab_, WarmRun{trial.script, task, trial.stretch.value_or(1) * limit});
 }
 
-void Trials::advance() {
-  unsigned running = 0;
+bool Trials::collect_all() {
+  const std::size_t before = queue_.size();
   for (auto trial = queue_.begin(); trial != queue_.end();) {
-    if (const auto ruling = collect(*trial)) {
-      if (!cache_.add(trial->key, *ruling)) unsure_[trial->key] = *ruling;
-      trial = queue_.erase(trial);
-      continue;
-    }
-    running += static_cast<unsigned>(trial->run != nullptr) + static_cast<unsigned>(trial->early != nullptr);
-    ++trial;
+    const auto ruling = collect(*trial);
+    if (ruling && !cache_.add(trial->key, *ruling)) unsure_[trial->key] = *ruling;
+    trial = ruling ? queue_.erase(trial) : std::next(trial);
   }
+  return queue_.size() < before;
+}
+
+unsigned Trials::jobs_in_use() const {
+  unsigned count = 0;
+  for (const Trial& trial : queue_)
+    count += static_cast<unsigned>(trial.run != nullptr) + static_cast<unsigned>(trial.early != nullptr);
+  return count;
+}
+
+void Trials::fill_jobs(unsigned jobs) {
+  unsigned running = jobs_in_use();
   for (Trial& trial : queue_) {
-    if (trial.run || running >= limits_.jobs) continue;
+    if (trial.run || running >= jobs) continue;
     trial.run = launch(trial, trial.compiled);
     ++running;
   }
   for (Trial& trial : queue_) {
     // Only a graph: the user's source could meet its other run at a port or a file.
-    if (!trial.run || trial.compiled || trial.early || trial.script.ops == 0 || running >= limits_.jobs) continue;
+    if (!trial.run || trial.compiled || trial.early || trial.script.ops == 0 || running >= jobs) continue;
     trial.early = launch(trial, true);
     ++running;
   }

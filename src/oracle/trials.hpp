@@ -41,9 +41,11 @@ class Trials final : public Oracle<Script> {
   Verdict judge(const Script& script) override;
   bool runs(const Script& script) override;
   void begin_pass(std::string_view name) override { pass_ = name; }
-  [[nodiscard]] std::size_t lookahead() const override { return 2 * std::size_t{limits_.jobs - 1}; }
+  [[nodiscard]] std::size_t lookahead() const override { return forecast_ ? 0 : 2 * std::size_t{limits_.jobs - 1}; }
   void announce(const Script& script) override;
   void withdraw() override;
+  void follow(const Forecast& forecast) override;
+  [[nodiscard]] std::optional<bool> recall(const Script& script) const override;
 
   /// For a failure that does not show every time.
   void repeat(Repeats repeats) { repeats_ = repeats; }
@@ -101,7 +103,13 @@ class Trials final : public Oracle<Script> {
   void check_deadline() const;
   /// Waits for the lab, and charges the time to the current pass.
   void wait();
-  void advance();
+  /// Collects the runs that have ended, and says whether that gave a verdict.
+  bool collect_all();
+  [[nodiscard]] unsigned jobs_in_use() const;
+  /// Starts runs of the queue until so many are going.
+  void fill_jobs(unsigned jobs);
+  /// Leaves only this trial and those of the forecast in the queue.
+  void replan(const Script& awaited);
   /// The trial's ruling, once it has one.
   std::optional<Ruling> collect(Trial& trial);
   [[nodiscard]] std::optional<Ruling> rule_on_control(const Trial& trial, const RunResult& result) const;
@@ -126,6 +134,7 @@ class Trials final : public Oracle<Script> {
   /// An edit can also move a hang elsewhere. A smaller program gets to the right place sooner than the last one did.
   std::optional<Seconds> hang_limit_;
   std::list<Trial> queue_;
+  Forecast forecast_;
   std::set<std::string> started_;
   std::string pass_ = "replay";
   TrialCounts counts_;
@@ -136,17 +145,31 @@ class Trials final : public Oracle<Script> {
 template <class Program>
 class RenderingOracle final : public Oracle<Program> {
  public:
-  explicit RenderingOracle(Oracle<Script>& scripts) : scripts_(scripts) {}
+  /// It looks `reach` times as far ahead as the trials ask for.
+  explicit RenderingOracle(Oracle<Script>& scripts, std::size_t reach = 1) : scripts_(scripts), reach_(reach) {}
 
   Verdict judge(const Program& program) override { return scripts_.judge(render(program)); }
   bool runs(const Program& program) override { return scripts_.runs(render(program)); }
   void begin_pass(std::string_view name) override { scripts_.begin_pass(name); }
-  [[nodiscard]] std::size_t lookahead() const override { return scripts_.lookahead(); }
+  [[nodiscard]] std::size_t lookahead() const override { return reach_ * scripts_.lookahead(); }
   void announce(const Program& program) override { scripts_.announce(render(program)); }
   void withdraw() override { scripts_.withdraw(); }
+  [[nodiscard]] std::optional<bool> recall(const Program& program) const override {
+    return scripts_.recall(render(program));
+  }
+
+  void follow(const typename Oracle<Program>::Forecast& forecast) override {
+    if (!forecast) return scripts_.follow({});
+    scripts_.follow([forecast](std::size_t count) {
+      std::vector<Script> scripts;
+      for (const Program& program : forecast(count)) scripts.push_back(render(program));
+      return scripts;
+    });
+  }
 
  private:
   Oracle<Script>& scripts_;
+  std::size_t reach_;
 };
 
 }  // namespace torchtriage

@@ -18,6 +18,7 @@ class MeasuredDifference final : public Symptom {
   [[nodiscard]] Watch watch(const Script& script) const override {
     Watch watch = Symptom::watch(script);
     if (script.measurable) watch.check = check_rule({.backward = runs_backward(script)});
+    watch.builds_at_once = script.measurable;
     return watch;
   }
 

@@ -112,6 +112,22 @@ bool find_start(GraphSearch& search, Trials& trials, const Suspects& suspects) {
          found;
 }
 
+/// Whether the error comes before its graph's C++ kernels are built. A trial that passes spends most of its time on
+/// them.
+bool precedes_kernels(const Failure& failure, const Program& program) {
+  const Traits& traits = traits_of(failure);
+  const bool is_early =
+      traits.stage == Stage::tracing || traits.stage == Stage::autograd || traits.stage == Stage::lowering;
+  const auto is_on_gpu = [](const auto& entry) { return entry.second.device == "cuda"; };
+  return is_early && traits.sign == Sign::error && backend_of(program) == "inductor" &&
+         std::ranges::none_of(program.values, is_on_gpu);
+}
+
+bool fails_with_kernels(GraphSearch& search) {
+  search.begin_pass("build_kernels");
+  return search.first_of({[](Program& program) { program.skips_kernels = false; }}).has_value();
+}
+
 }  // namespace
 
 Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& failure, const GraphForm& form,
@@ -150,18 +166,27 @@ Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& fai
     milestone.neighbours = neighbours_of(best, form);
     listener(std::move(milestone));
   };
-  GraphSearch search(oracle, std::move(start), tell);
-  search.begin_pass("guess");
-  if (!guess_known(search, form.known_ops) && !find_start(search, trials, form.suspects)) {
+  GraphSearch search(oracle, start, tell);
+  const auto reduces = [&](bool skips_kernels) {
+    start.skips_kernels = skips_kernels;
+    search.annotate(start);
+    search.begin_pass("guess");
+    if (!guess_known(search, form.known_ops) && !find_start(search, trials, form.suspects)) return false;
+    if (!needs_inductor(failure)) use_first_failing_backend(search, trials.worker(), failure);
+    reduce(search, inspect);
+    if (needs_inductor(failure)) use_first_failing_backend(search, trials.worker(), failure);
+    return !skips_kernels || fails_with_kernels(search);
+  };
+  // Trials without kernels only show the way, since a graph may need the kernels' results, or fail in them. One that
+  // has had a known failure taken out is expected to pass, and would pay for every guess twice.
+  const bool tries_shortcut = form.without.empty() && precedes_kernels(failure, start);
+  if (!(tries_shortcut && reduces(true)) && !reduces(false)) {
     // The last guess is the whole graph.
     const Seen<bool> passes = trials.last_ruling().passes();
     if (const Unsure* doubt = doubt_in(passes)) return *doubt;
     if (form.whole) return Unsure{Why::invalid, "only a part of the graph can be written as a script"};
     return std::nullopt;
   }
-  if (!needs_inductor(failure)) use_first_failing_backend(search, trials.worker(), failure);
-  reduce(search, inspect);
-  if (needs_inductor(failure)) use_first_failing_backend(search, trials.worker(), failure);
   growth = outgrow_the_limit(search, trials);
   if (!growth.empty()) tell(search.best());
   return backend_of(search.best());

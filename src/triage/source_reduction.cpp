@@ -14,6 +14,9 @@ namespace {
 
 using nlohmann::json;
 
+/// Most changes to source do not even run uncompiled, so a spare job gets through many while one is compiled.
+constexpr std::size_t kReach = 8;
+
 class WorkerTools final : public SourceTools {
  public:
   explicit WorkerTools(Trials& trials, std::int64_t last_call = 0) : trials_(trials), last_call_(last_call) {}
@@ -110,7 +113,7 @@ class SourceAttempt {
   SourceAttempt(Trials& trials, WorkerTools& tools, const Source& whole, const SourceForm& form,
                 const MilestoneListener& listener)
       : trials_(trials),
-        oracle_(trials),
+        oracle_(trials, kReach),
         search_(oracle_, whole, [this](const Source& best) { tell(best); }),
         reducer_(search_, tools),
         form_(form),

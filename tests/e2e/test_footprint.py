@@ -3,7 +3,8 @@
 import os
 import subprocess
 
-from harness import PYTHON, ROOT, triage, write_program
+import pytest
+from harness import PYTHON, ROOT, shared_cache, triage, write_program
 
 # Its weights are too many to copy, and its backend adds 1 to the result if asked to.
 HEAVY = """
@@ -151,3 +152,26 @@ def test_a_kernel_is_linked_without_pytorchs_libraries_and_still_names_them(tmp_
     environment = {"PYTHONPATH": str(ROOT / "src/agent"), "PYTHONDONTWRITEBYTECODE": "1", "PATH": os.environ["PATH"]}
     _, script = write_program(tmp_path, program)
     subprocess.run([PYTHON, script], cwd=tmp_path, env=environment, check=True)
+
+
+@pytest.mark.oldest
+def test_kernels_can_be_built_in_the_background_or_left_out(tmp_path):
+    program = """
+        import torch, torch._inductor.compile_fx
+        from torchtriage_agent import compat_kernels
+
+        def f(x):
+            return (x.sin() @ x).cos()
+
+        x = torch.rand(3, 3)
+        before = x.clone()
+        compat_kernels.build_at_once(2)
+        torch.testing.assert_close(torch.compile(f)(x), f(x))
+
+        compat_kernels.skip()
+        assert torch.compile(lambda x: (x.exp() @ x) + x.tan().sum())(x).count_nonzero() == 0
+        assert torch.equal(x, before)
+    """
+    agent = {"PYTHONPATH": str(ROOT / "src/agent"), "PYTHONDONTWRITEBYTECODE": "1"}
+    environment = {**os.environ, **shared_cache(tmp_path), **agent, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    subprocess.run(write_program(tmp_path, program), cwd=tmp_path, env=environment, check=True)

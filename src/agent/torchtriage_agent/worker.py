@@ -22,6 +22,7 @@ import torch
 
 from . import (
     compat,
+    compat_kernels,
     compat_native,
     compat_sizes,
     compat_toolchain,
@@ -30,6 +31,7 @@ from . import (
     merger,
     narrowing,
     observer,
+    pages,
     sampling,
     settings,
     syntax,
@@ -72,6 +74,8 @@ def warm_up(backend: str) -> None:
     with sparing_cuda():
         compat_native.import_latecomers()
     gc.freeze()
+    with contextlib.suppress(OSError):
+        pages.use_huge_pages()
 
 
 def fork() -> int:
@@ -120,6 +124,10 @@ def prepare(request: dict[str, Any]) -> None:
         compat_sizes.on_fixed_size(symbolic_shapes, print_fixed_size)
     if "libraries" in request:
         compat_toolchain.share_libraries(**request["libraries"])
+    if "skip_kernels" in request:
+        compat_kernels.skip()
+    if "build_threads" in request:
+        compat_kernels.build_at_once(request["build_threads"])
     if "sample_every" in request:
         sampling.on_signal(signal.SIGALRM, os.open(request["report"], os.O_RDWR | os.O_CREAT))
         signal.setitimer(signal.ITIMER_REAL, request["sample_every"], request["sample_every"])

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <random>
 #include <set>
 
@@ -127,6 +128,56 @@ TEST_P(PlantedCause, KeepsTheFailureOffersOnlyValidGraphsAndEndsWhereNoOpCanGo) 
   EXPECT_TRUE(minimize(start, parallel, innocent) == result);
   EXPECT_EQ(parallel.trials, oracle.trials);
   EXPECT_EQ(parallel.malformed, 0);
+}
+
+/// Judges a forecast's programs all at once, as so many jobs would, whenever it is asked for one that it has not
+/// judged.
+class ForecastOracle final : public FakeOracle {
+ public:
+  ForecastOracle(const Predicate& fails, std::size_t jobs) : FakeOracle(fails), fails_(fails), jobs_(jobs) {}
+
+  Verdict judge(const Program& program) override {
+    if (forecast_ && !recall(program)) {
+      const std::vector<Program> ahead = forecast_(jobs_);
+      EXPECT_TRUE(ahead.at(0) == program);
+      EXPECT_LE(ahead.size(), jobs_);
+      for (const Program& next : ahead) announce(judged_.emplace_back(next));
+      ++rounds;
+    }
+    return FakeOracle::judge(program);
+  }
+  void follow(const Forecast& forecast) override { forecast_ = forecast; }
+  [[nodiscard]] std::optional<bool> recall(const Program& program) const override {
+    return std::ranges::count(judged_, program) > 0 ? std::optional(fails_(program)) : std::nullopt;
+  }
+
+  int rounds = 0;
+
+ private:
+  Predicate fails_;
+  std::size_t jobs_;
+  Forecast forecast_;
+  std::vector<Program> judged_;
+};
+
+TEST(Forecast, BeginsWithTheOfferAtHandAndSavesRoundsWithoutChangingTheSearch) {
+  std::map<std::size_t, int> rounds;
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    std::mt19937 random(seed);
+    const Program start = random_graph(random, 2 + static_cast<std::int64_t>(random() % 10));
+    const Predicate fails = plant_cause(random, start);
+    FakeOracle plain(fails);
+    const Program result = minimize(start, plain);
+    for (const std::size_t jobs : {1U, 2U, 6U}) {
+      ForecastOracle oracle(fails, jobs);
+      EXPECT_TRUE(minimize(start, oracle) == result);
+      EXPECT_EQ(oracle.trials, plain.trials);
+      EXPECT_EQ(oracle.malformed, 0);
+      rounds[jobs] += oracle.rounds;
+    }
+  }
+  EXPECT_LT(4 * rounds[2], 3 * rounds[1]);
+  EXPECT_LT(2 * rounds[6], rounds[1]);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, PlantedCause, testing::Range(0U, 150U));
