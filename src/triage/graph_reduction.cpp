@@ -116,11 +116,10 @@ bool find_start(GraphSearch& search, Trials& trials, const Suspects& suspects) {
 /// them.
 bool precedes_kernels(const Failure& failure, const Program& program) {
   const Traits& traits = traits_of(failure);
-  const bool is_early =
-      traits.stage == Stage::tracing || traits.stage == Stage::autograd || traits.stage == Stage::lowering;
+  const bool is_early = traits.stage >= Stage::tracing && traits.stage <= Stage::lowering;
+  const bool builds = backend_of(program) == "inductor" || program.exporter == "aoti";
   const auto is_on_gpu = [](const auto& entry) { return entry.second.device == "cuda"; };
-  return is_early && traits.sign == Sign::error && backend_of(program) == "inductor" &&
-         std::ranges::none_of(program.values, is_on_gpu);
+  return is_early && traits.sign == Sign::error && builds && std::ranges::none_of(program.values, is_on_gpu);
 }
 
 bool fails_with_kernels(GraphSearch& search) {

@@ -171,6 +171,10 @@ def test_kernels_can_be_built_in_the_background_or_left_out(tmp_path):
         compat_kernels.skip()
         assert torch.compile(lambda x: (x.exp() @ x) + x.tan().sum())(x).count_nonzero() == 0
         assert torch.equal(x, before)
+
+        if hasattr(torch._inductor, "aoti_compile_and_package"):
+            torch._inductor.aoti_compile_and_package(torch.export.export(torch.nn.Tanh(), (x,)))
+            raise AssertionError("a package was built")
     """
     agent = {"PYTHONPATH": str(ROOT / "src/agent"), "PYTHONDONTWRITEBYTECODE": "1"}
     environment = {**os.environ, **shared_cache(tmp_path), **agent, "TORCHINDUCTOR_COMPILE_THREADS": "1"}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import functools
+import os
 import sys
 from typing import Any, Callable, Sequence
 
@@ -25,7 +26,11 @@ def _load_with(load: Callable[..., Kernel]) -> None:
 
 
 def skip() -> None:
-    """Each kernel only writes zeros, which later ops can take even as indices."""
+    """Each kernel only writes zeros, which later ops can take even as indices. AOTInductor builds one library for a
+    whole model, so there the run ends."""
+    ahead_of_time: Any = getattr(sys.modules.get("torch._inductor.codecache"), "AotCodeCompiler", None)
+    if ahead_of_time is not None:
+        ahead_of_time.compile = lambda *args, **kwargs: os._exit(0)
 
     def load(_: Any, types: Sequence[str], *args: Any, **kwargs: Any) -> Kernel:
         def kernel(*arguments: Any) -> None:
