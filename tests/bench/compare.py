@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -66,20 +67,32 @@ def median_of(runs):
     return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
 
-def compare(case, args, root, passes):
-    words = shlex.split(case)
-    command = [args.python, *([] if words[0].endswith(".py") else [HERE / "faulty.py"]), *words]
+def read_case(case, python):
+    """The options that torchtriage needs for it, and its command."""
+    options, _, program = case.rpartition(" -- ")
+    words = shlex.split(program)
+    if words[0].endswith(".py"):
+        words.insert(0, python)
+    elif not os.path.isabs(words[0]):
+        words[:0] = python, HERE / "faulty.py"
+    return shlex.split(options), words
+
+
+def compare(case, args, root, passes, multiples):
+    needs, command = read_case(case, args.python)
     plains, triaged = [], defaultdict(dict)
     # In turns, so that a slow minute of the machine does not fall on one side.
     for repeat in range(args.repeats):
         plains.append(measure(command, root))
         for jobs in args.jobs or [None]:
             out, options = root / f"out-{jobs}-{repeat}", ("--jobs", jobs) if jobs else ()
-            triaged[options][out] = measure([TOOL, "run", "--no-cpp", *options, "--out", out, "--", *command], root)
+            run = [TOOL, "run", "--no-cpp", *needs, *options, "--out", out, "--", *command]
+            triaged[options][out] = measure(run, root)
     plain = median_of(plains)
 
     def result(who, run, *rest):
         seconds = f"{'over ' if run.capped else ''}{run.seconds:.1f}"
+        multiples[who].append(run.seconds / plain.seconds)
         row(case, who, seconds, f"{run.seconds / plain.seconds:.2f}", run.megabytes, *rest)
 
     result("by itself", plain, "", "", "fails" if plain.status else "passes")
@@ -90,7 +103,7 @@ def compare(case, args, root, passes):
         report = json.loads((out / "report.json").read_text())
         failure = next(iter(report["failures"]), {})
         reduction, repro = failure.get("reduction") or {}, failure.get("repro") and out / failure["repro"]["python"]
-        size = judge(args.python, repro, plain) if failure else ("", "")
+        size = judge(command[0], repro, plain) if failure else ("", "")
         if repro and not failure["repro"]["verified"]:
             size = size[0], "unverified"
         result(" ".join(["torchtriage", *options]), ours, reduction.get("trials", ""), *size)
@@ -104,7 +117,7 @@ def compare(case, args, root, passes):
     for options in ([], ["--no-isolate"]) if args.minifier_cap else ():
         folder = Path(tempfile.mkdtemp(dir=root))
         run, trials, repro = with_minifier(command, folder, case, args.minifier_cap, options)
-        result(" ".join(["minifier", *options]), run, trials, *judge(args.python, repro, plain))
+        result(" ".join(["minifier", *options]), run, trials, *judge(command[0], repro, plain))
     return details
 
 
@@ -122,10 +135,13 @@ def main():
     subprocess.run([args.python, "-c", warm_up], check=True)
 
     heading("Case", "Run", "Seconds", "Multiple", "Peak MB", "Trials", "Lines", "Reproduces")
-    details, passes = [], defaultdict(Counter)
+    details, passes, multiples = [], defaultdict(Counter), defaultdict(list)
     for case in args.cases:
         with tempfile.TemporaryDirectory() as root:
-            details += compare(case, args, Path(root), passes)
+            details += compare(case, args, Path(root), passes, multiples)
+    heading("Over all cases", "Median multiple", "Worst multiple")
+    for who, figures in list(multiples.items())[1:]:
+        row(who, f"{statistics.median(figures):.2f}", f"{max(figures):.2f}")
     heading("Seconds by step", *STEPS, "Ops", "MB left", "Repro's CRC")
     for cells in details:
         row(*cells)
