@@ -179,3 +179,20 @@ def test_kernels_can_be_built_in_the_background_or_left_out(tmp_path):
     agent = {"PYTHONPATH": str(ROOT / "src/agent"), "PYTHONDONTWRITEBYTECODE": "1"}
     environment = {**os.environ, **shared_cache(tmp_path), **agent, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
     subprocess.run(write_program(tmp_path, program), cwd=tmp_path, env=environment, check=True)
+
+
+def test_a_trial_that_dies_with_the_lock_of_the_progress_bars_blocks_no_other(tmp_path):
+    program = """
+        import os, tqdm
+        from torchtriage_agent.worker import unshare_progress_lock
+
+        tqdm.tqdm.get_lock()
+        for _ in range(2):
+            if os.fork() == 0:
+                unshare_progress_lock()
+                tqdm.tqdm.get_lock().acquire()
+                os._exit(0)
+            assert os.wait()[1] == 0
+    """
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "src/agent"), "PYTHONDONTWRITEBYTECODE": "1"}
+    subprocess.run(write_program(tmp_path, program), cwd=tmp_path, env=environment, check=True, timeout=120)
