@@ -6,7 +6,8 @@
 
 namespace torchtriage {
 
-/// Where failures of a class arise.
+/// Where failures of a class arise. From `tracing` to `running`, stages are compared by this order, which is the
+/// compiler's.
 enum class Stage {
   /// The user's own code.
   program,

@@ -184,12 +184,11 @@ def test_kernels_can_be_built_in_the_background_or_left_out(tmp_path):
 def test_a_trial_that_dies_with_the_lock_of_the_progress_bars_blocks_no_other(tmp_path):
     program = """
         import os, tqdm
-        from torchtriage_agent.worker import unshare_progress_lock
+        from torchtriage_agent.worker import fork
 
         tqdm.tqdm.get_lock()
         for _ in range(2):
-            if os.fork() == 0:
-                unshare_progress_lock()
+            if fork() == 0:
                 tqdm.tqdm.get_lock().acquire()
                 os._exit(0)
             assert os.wait()[1] == 0

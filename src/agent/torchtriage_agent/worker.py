@@ -79,14 +79,11 @@ def warm_up(backend: str) -> None:
         pages.use_huge_pages()
 
 
-def unshare_progress_lock() -> None:
-    """Each compilation takes tqdm's lock, which forked processes share. A trial that was killed while it held the lock
-    would leave all later ones waiting."""
+def fork() -> int:
+    # Each compilation takes tqdm's lock, which forked processes share by default. A child that was killed while it held
+    # the lock would leave all later ones waiting.
     if "tqdm.std" in sys.modules:
         sys.modules["tqdm.std"].tqdm.set_lock(threading.RLock())
-
-
-def fork() -> int:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # about idle threads that imports started
         return os.fork()
@@ -112,7 +109,6 @@ def print_fixed_size(op: str, lines: list[Any]) -> None:
 
 def prepare(request: dict[str, Any]) -> None:
     os.setsid()
-    unshare_progress_lock()
     os.chdir(request["folder"])
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     output = os.open(request["output"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
