@@ -22,6 +22,17 @@ std::string whole(std::string_view sample) {
   return text;
 }
 
+/// The samples up to the last one that is whole, or all if none is. Python cannot add the missing frames while C code
+/// runs, as in a long garbage collection, and the time limit may end the process first.
+std::vector<std::string_view> up_to_last_whole(std::string_view text) {
+  std::vector<std::string_view> all = samples_in(text);
+  const auto last = std::find_if(all.rbegin(), all.rend(), [](std::string_view sample) {
+    return !sample.ends_with("  <invalid frame>\n") && !sample.ends_with("  ...\n");
+  });
+  if (last != all.rend()) all.erase(last.base(), all.end());
+  return all;
+}
+
 Failure read_sample(std::string_view sample) { return classify(whole(sample), Ending{.timed_out = true}).at(0); }
 
 /// When the compiler last began something new.
@@ -79,8 +90,8 @@ std::string_view last_stage(std::string_view samples) {
       {"autograd", "torch/_functorch/"},
       {"tracing", "torch/_dynamo/"},
   }};
-  const auto all = samples_in(samples);
-  // The very last may lack its outer frames, which are written a moment later.
+  const auto all = up_to_last_whole(samples);
+  // The very last may be only half written.
   std::string text;
   for (std::size_t i = all.size() - std::min<std::size_t>(all.size(), 2); i < all.size(); ++i) text += all[i];
   for (const auto& [stage, frames] : kStages) {
@@ -90,7 +101,7 @@ std::string_view last_stage(std::string_view samples) {
 }
 
 std::optional<SourceLine> hot_frame(std::string_view samples) {
-  const auto all = samples_in(samples);
+  const auto all = up_to_last_whole(samples);
   if (all.empty()) return std::nullopt;
   const std::vector<SourceLine> stack = read_sample(all.back()).stack;
   std::optional<SourceLine> hottest;
@@ -111,7 +122,7 @@ std::optional<LastMoments> last_moments(const Capture& capture) {
   const double now = fs::exists(note) ? std::strtod(read_file(note).c_str(), nullptr) : 0;
   std::optional<LastMoments> best;
   for (const ProcessLog& process : capture.processes()) {
-    const auto samples = samples_in(process.samples);
+    const auto samples = up_to_last_whole(process.samples);
     if (samples.empty()) continue;
     LastMoments moments{&process, whole(samples.back()), std::nullopt};
     if (traits_of(read_sample(moments.sample)).sign == Sign::hang)

@@ -30,12 +30,13 @@ class Hang final : public Symptom {
 
   [[nodiscard]] bool matches(const Failure& failure) const override {
     if (failure.kind != FailureClass::timeout) return failure.kind == FailureClass::compile_hang;
-    // A repro's own dump can break off within SymPy, before any frame of the compiler that called it.
+    // A repro's own dump can break off within SymPy or one of PyTorch's helpers, before any frame of the compiler that
+    // called it.
     const auto has = [&](std::string_view part) {
       return std::ranges::any_of(failure.stack,
                                  [&](const SourceLine& frame) { return frame.file.find(part) != std::string::npos; });
     };
-    return has("/sympy/") && !has("repro.py");
+    return (has("/sympy/") || has("/torch/")) && !has("repro.py");
   }
 
   [[nodiscard]] Script standing_alone(Script script) const override {

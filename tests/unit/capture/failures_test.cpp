@@ -134,6 +134,31 @@ TEST(Deaths, AHangIsSeenInAStackThatFaulthandlerGaveUpOn) {
   EXPECT_EQ(failure.stack.size(), 4);
 }
 
+TEST(Deaths, AHangIsSeenThoughItsLastSamplesAreCutShort) {
+  const std::string inner = "Current thread 0x01 (most recent call first):\n  File \"/lib/a.py\", line 7 in walk\n";
+  const std::string whole = inner + "  File \"/lib/torch/_inductor/graph.py\", line 1 in run\n" +
+                            "  File \"/work/train.py\", line 3 in <module>\n";
+  for (const char* mark : {"  <invalid frame>\n", "  ...\n"}) {
+    const std::string cut = inner + mark;
+    std::string samples = whole;
+    samples.append(cut).append(cut);
+    Job job;
+    job.process().file("samples", samples);
+    EXPECT_TRUE(last_moments(job.capture()).value().compiling_for.has_value());
+    EXPECT_EQ(hot_frame(samples).value().function, "run");
+    EXPECT_EQ(last_stage(samples), "lowering");
+  }
+}
+
+TEST(Deaths, AProgramThatHasLeftTheCompilerByItsLastSampleIsNoHang) {
+  const std::string heading = "Current thread 0x01 (most recent call first):\n";
+  const std::string own = "  File \"/work/train.py\", line 3 in <module>\n";
+  Job job;
+  job.process().file("samples",
+                     heading + "  File \"/lib/torch/_inductor/graph.py\", line 1 in run\n" + own + heading + own);
+  EXPECT_FALSE(last_moments(job.capture()).value().compiling_for.has_value());
+}
+
 const std::string kGivingUp =
     "Backend compiler exception\n  Explanation: Backend compiler `mine` failed with "
     "aten.nonzero.default. Adding a graph break.\n";

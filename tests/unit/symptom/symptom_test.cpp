@@ -82,15 +82,17 @@ TEST(Hang, IsTimeSpentWhereTheProgramSpentIt) {
   EXPECT_TRUE(symptom->has_shown({}, sample("load") + sample("store")));
 }
 
-TEST(Hang, IsAlsoADumpThatBreaksOffInSymPy) {
+TEST(Hang, IsAlsoADumpThatBreaksOffInALibraryThatTheCompilerCalls) {
   const auto symptom = symptom_for({{.kind = FailureClass::compile_hang}, sample("load")});
-  const auto verdict = [&](const std::string& last_line) {
-    const std::string dump =
-        "Current thread 0x01 (most recent call first):\n  File \"/lib/sympy/core/basic.py\", line 7 in args\n";
+  const auto verdict = [&](const std::string& file, const std::string& last_line) {
+    const std::string dump = "Current thread 0x01 (most recent call first):\n  File \"" + file + "\", line 7 in args\n";
     return symptom->judge({}, {{.signal = SIGALRM}, dump + last_line}).verdict;
   };
-  EXPECT_EQ(verdict("  <invalid frame>\n"), Verdict::same);
-  EXPECT_NE(verdict("  File \"/work/repro.py\", line 3 in <module>\n"), Verdict::same);
+  for (const char* file : {"/lib/sympy/core/basic.py", "/lib/torch/fx/proxy.py"}) {
+    EXPECT_EQ(verdict(file, "  <invalid frame>\n"), Verdict::same);
+    EXPECT_NE(verdict(file, "  File \"/work/repro.py\", line 3 in <module>\n"), Verdict::same);
+  }
+  EXPECT_NE(verdict("/lib/queue.py", "  <invalid frame>\n"), Verdict::same);
 }
 
 const RunResult kCrash{{.signal = 11},
