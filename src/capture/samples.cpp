@@ -46,6 +46,18 @@ double last_progress(const Records& records) {
   return time;
 }
 
+std::string sampling_times(const fs::path& folder) {
+  return fs::exists(folder / "sampled") ? read_file(folder / "sampled") : "";
+}
+
+/// When the sample was asked for that has so many `later` ones after it.
+double time_of_sample(const fs::path& folder, std::size_t later) {
+  const std::string text = sampling_times(folder);
+  const auto times = lines_of(text);
+  if (times.empty()) return 0;
+  return std::strtod(std::string(times[times.size() - 1 - std::min(later, times.size() - 1)]).c_str(), nullptr);
+}
+
 }  // namespace
 
 std::vector<std::string_view> samples_in(std::string_view text) {
@@ -118,15 +130,15 @@ std::optional<SourceLine> hot_frame(std::string_view samples) {
 }
 
 std::optional<LastMoments> last_moments(const Capture& capture) {
-  const fs::path note = capture.folder() / "sampled";
-  const double now = fs::exists(note) ? std::strtod(read_file(note).c_str(), nullptr) : 0;
   std::optional<LastMoments> best;
   for (const ProcessLog& process : capture.processes()) {
     const auto samples = up_to_last_whole(process.samples);
     if (samples.empty()) continue;
     LastMoments moments{&process, whole(samples.back()), std::nullopt};
-    if (traits_of(read_sample(moments.sample)).sign == Sign::hang)
-      moments.compiling_for = now - last_progress(process.records);
+    if (traits_of(read_sample(moments.sample)).sign == Sign::hang) {
+      const std::size_t later = samples_in(process.samples).size() - samples.size();
+      moments.compiling_for = time_of_sample(capture.folder(), later) - last_progress(process.records);
+    }
     const auto rank = [](const LastMoments& one) { return std::pair(one.compiling_for, one.process->calls); };
     if (!best || rank(moments) > rank(*best)) best = moments;
   }
@@ -135,7 +147,7 @@ std::optional<LastMoments> last_moments(const Capture& capture) {
 
 void note_sampling(const fs::path& folder) {
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
-  write_file(folder / "sampled", std::to_string(now.count()));
+  write_file(folder / "sampled", sampling_times(folder) + std::to_string(now.count()) + "\n");
 }
 
 }  // namespace torchtriage

@@ -31,7 +31,7 @@ struct LastMoments {
 /// Of the process that has been compiling for longest, or else of the one that compiled most.
 std::optional<LastMoments> last_moments(const Capture& capture);
 
-/// Notes in a capture folder that the samples are being taken now.
+/// Notes in a capture folder that one more sample is being taken now.
 void note_sampling(const fs::path& folder);
 
 }  // namespace torchtriage

@@ -1,6 +1,7 @@
 // Time spent in the function of the compiler where the program spent it. A repro ends itself with a timer.
 
 #include <algorithm>
+#include <array>
 
 #include <fmt/format.h>
 
@@ -36,7 +37,8 @@ class Hang final : public Symptom {
       return std::ranges::any_of(failure.stack,
                                  [&](const SourceLine& frame) { return frame.file.find(part) != std::string::npos; });
     };
-    return (has("/sympy/") || has("/torch/")) && !has("repro.py");
+    constexpr std::array kHelpers{"/sympy/", "/torch/fx/", "/torch/utils/_", "/torch/_subclasses/"};
+    return std::ranges::any_of(kHelpers, has) && !has("repro.py");
   }
 
   [[nodiscard]] Script standing_alone(Script script) const override {

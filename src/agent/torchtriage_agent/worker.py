@@ -80,13 +80,14 @@ def warm_up(backend: str) -> None:
 
 
 def fork() -> int:
-    # Each compilation takes tqdm's lock, which forked processes share by default. A child that was killed while it held
-    # the lock would leave all later ones waiting.
-    if "tqdm.std" in sys.modules:
-        sys.modules["tqdm.std"].tqdm.set_lock(threading.RLock())
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # about idle threads that imports started
-        return os.fork()
+        pid = os.fork()
+    # Each compilation takes tqdm's lock, which forked processes share by default. A child that was killed while it held
+    # the lock would leave all later ones waiting.
+    if pid == 0 and "tqdm.std" in sys.modules:
+        sys.modules["tqdm.std"].tqdm.set_lock(threading.RLock())
+    return pid
 
 
 def survives_fork() -> bool:

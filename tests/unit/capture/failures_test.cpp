@@ -144,7 +144,10 @@ TEST(Deaths, AHangIsSeenThoughItsLastSamplesAreCutShort) {
     samples.append(cut).append(cut);
     Job job;
     job.process().file("samples", samples);
-    EXPECT_TRUE(last_moments(job.capture()).value().compiling_for.has_value());
+    write_file(job.folder() / "sampled", "101\n201\n301\n");
+    const Capture capture = job.capture();
+    const LastMoments moments = last_moments(capture).value();
+    EXPECT_EQ(moments.compiling_for, 101 - moments.process->records.started.value());
     EXPECT_EQ(hot_frame(samples).value().function, "run");
     EXPECT_EQ(last_stage(samples), "lowering");
   }

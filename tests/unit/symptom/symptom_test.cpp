@@ -92,7 +92,8 @@ TEST(Hang, IsAlsoADumpThatBreaksOffInALibraryThatTheCompilerCalls) {
     EXPECT_EQ(verdict(file, "  <invalid frame>\n"), Verdict::same);
     EXPECT_NE(verdict(file, "  File \"/work/repro.py\", line 3 in <module>\n"), Verdict::same);
   }
-  EXPECT_NE(verdict("/lib/queue.py", "  <invalid frame>\n"), Verdict::same);
+  for (const char* file : {"/envs/torch/lib/queue.py", "/lib/torch/nn/functional.py"})
+    EXPECT_NE(verdict(file, "  <invalid frame>\n"), Verdict::same);
 }
 
 const RunResult kCrash{{.signal = 11},
