@@ -21,6 +21,8 @@ BACKENDS = """
         "cond": failing_on("cond atan"),
     }.items():
         torch._dynamo.register_backend(backend, name="npu_" + name)
+
+    advertised = failing_on("sinh", given("Tagged"))
 """
 
 SUITE = """
@@ -39,6 +41,28 @@ SUITE = """
             y = x.exp()
             return torch.cond(flag, lambda t: (t + y).atan(), lambda t: t.cos(), (x,))
         torch.compile(choose, backend="npu_cond")(torch.tensor(True), torch.ones(5))
+
+    class Tagged(torch.Tensor):
+        @staticmethod
+        def __new__(cls, inner):
+            return torch.Tensor._make_wrapper_subclass(cls, inner.shape, dtype=inner.dtype)
+
+        def __init__(self, inner):
+            self.inner = inner
+
+        def __tensor_flatten__(self):
+            return ["inner"], None
+
+        @staticmethod
+        def __tensor_unflatten__(tensors, context, size, stride):
+            return Tagged(tensors["inner"])
+
+        @classmethod
+        def __torch_dispatch__(cls, op, types, args, kwargs=None):
+            return Tagged(op(*[a.inner if isinstance(a, Tagged) else a for a in args], **(kwargs or {})))
+
+    def test_subclass():
+        torch.compile(lambda x: x.tanh().sinh() * 2, backend="npu_advertised")(Tagged(torch.ones(5)))
 """
 
 
@@ -47,6 +71,10 @@ def result(tmp_path_factory):
     folder = tmp_path_factory.mktemp("constructs")
     write_program(folder, SUITE, name="test_suite.py")
     write_program(folder, BACKENDS, name="site-packages/npu.py")
+    package = folder / "site-packages/npu-1.0.dist-info"
+    package.mkdir()
+    (package / "METADATA").write_text("Metadata-Version: 2.1\nName: npu\nVersion: 1.0\n")
+    (package / "entry_points.txt").write_text("[torch_dynamo_backends]\nnpu_advertised = npu:advertised\n")
     command = [PYTHON, "-m", "pytest", "-q", "test_suite.py"]
     return triage(folder, command, "--budget", "1800", PYTHONPATH=str(folder / "site-packages"))
 
@@ -62,11 +90,17 @@ def test_a_registered_backend_is_named_and_pytorch_gets_no_draft(result):
     assert "github.com/pytorch" not in (result.out / failure["issue"]).read_text()
 
 
+def test_a_backend_from_an_entry_point_keeps_its_name(result):
+    assert result.report["failures"][result.find("planted in sinh")]["backend_at_fault"] == "npu_advertised"
+    assert "npu_advertised" in repro(result, "sinh")
+
+
 @pytest.mark.parametrize(
     ("fault", "kept", "cut"),
     [
         ("erf", "distribute_tensor(torch.ones(2), mesh, [Shard(0)])", "redistribute"),
         ("cond", "torch.cond(", "exp"),
+        ("sinh", "class Tagged(torch.Tensor):", "tanh"),
     ],
 )
 def test_the_cause_is_written_with_public_calls_and_the_rest_is_cut(result, fault, kept, cut):

@@ -143,6 +143,13 @@ TEST(Labels, FollowTheAblation) {
   EXPECT_EQ(labels_for(finding).at(0), "module: dynamic shapes");
 }
 
+TEST(Issue, SaysWhenTheSearchWasCutShort) {
+  Finding finding = finding_of(FailureClass::inductor_error, {"add"});
+  EXPECT_THAT(issue_text(finding, {}, {}, redactor()), Not(HasSubstr("cut short")));
+  finding.unfinished = "the budget ran out";
+  EXPECT_THAT(issue_text(finding, {}, {}, redactor()), HasSubstr("cut short"));
+}
+
 TEST(Issue, FitsGitHubWhateverItQuotes) {
   std::string huge;
   for (int line = 0; line < 3000; ++line) huge += std::string(300, '`') + " /data/people/jdoe/x\n";
