@@ -246,7 +246,8 @@ class ScriptWriter {
   /// `inputs` makes the inputs. In a loop over sizes, it is the last that are measured.
   [[nodiscard]] Lines measured(Lines lines, Lines inputs, const Lines& loops) const {
     Lines step = one_call("fn");
-    if (!tensors_where([](const Value& input) { return input.device != "cpu"; }).empty()) {
+    const bool on_gpu = !tensors_where([](const Value& input) { return input.device != "cpu"; }).empty();
+    if (on_gpu) {
       step.emplace_back("torch.cuda.synchronize()");
     } else {
       // Where a core is busy, each parallel op waits milliseconds for its threads, and that would be all that is timed.
@@ -257,7 +258,9 @@ class ScriptWriter {
     inputs.emplace_back("step(compiled)");
     append(lines, loops);
     append(lines, indented(inputs, loops.size()));
-    std::string measuring = fill_template(program_.measure + ".py.in");
+    // A GPU works on while the process is off its core, so only the wall clock can time it.
+    const std::string clock = fill_template(on_gpu ? "gpu_clock.py.in" : "cpu_clock.py.in");
+    std::string measuring = fill_template(program_.measure + ".py.in", fmt::arg("clock", clock));
     measuring.pop_back();
     append(lines, {"", "", measuring});
     return lines;

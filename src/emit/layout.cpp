@@ -32,6 +32,7 @@ std::string wrap(const std::string& line) {
       depth += static_cast<int>(c == '(' || c == '[' || c == '{') - static_cast<int>(c == ')' || c == ']' || c == '}');
     }
     text += c;
+    if (c == '\n') line_start = text.size();
     if (text.size() - line_start > kWidth && last_break > line_start) {
       text.replace(last_break, 1, "\n" + margin);
       line_start = last_break + 1;
@@ -63,6 +64,8 @@ std::string wrapped(const Lines& lines) {
 
 std::vector<Definition> definitions_for(std::string code, std::vector<Definition> all) {
   all.push_back({"F", "import torch.nn.functional as F"});
+  all.push_back({"RUSAGE_THREAD", "from resource import RUSAGE_THREAD, getrusage"});
+  all.push_back({"thread_time", "from time import thread_time"});
   for (const std::string module :
        {"io", "itertools", "math", "operator", "timeit", "torch._functorch.config", "torch._inductor.config",
         "torch.compiler.config", "torch.fx.experimental._config", "torch.utils.checkpoint"}) {

@@ -20,7 +20,7 @@ def twice(graph, inputs):
 
 model = nn.Sequential(nn.LayerNorm(256), nn.Linear(256, 1024), nn.GELU(), nn.Linear(1024, 256))
 with torch.no_grad():
-    torch.compile(model, backend={backend})(torch.randn(256, 256))
+    torch.compile(model, backend={backend})(torch.randn({rows}, 256))
 """
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -31,7 +31,8 @@ with tempfile.TemporaryDirectory() as root:
     for run in range(runs):
         for name, backend in (("slow", "twice"), ("healthy", '"inductor"')):
             folder = Path(root, f"{name}{run}")
-            command = write_program(folder, PROGRAM.format(backend=backend))
+            # Calls of several lengths, since a busy machine interrupts those most that just outlast its time slice.
+            command = write_program(folder, PROGRAM.format(backend=backend, rows=256 + 48 * run))
             result = triage(folder, command, "--check-speed", "--no-minimize")
             failures = result.report["failures"]
             print(name, result.process.returncode, *(failure["message"] for failure in failures), flush=True)
