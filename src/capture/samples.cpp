@@ -24,8 +24,7 @@ std::string whole(std::string_view sample) {
 
 /// The samples up to the last one that is whole, or all if none is. Python cannot add the missing frames while C code
 /// runs, as in a long garbage collection, and the time limit may end the process first.
-std::vector<std::string_view> up_to_last_whole(std::string_view text) {
-  std::vector<std::string_view> all = samples_in(text);
+std::vector<std::string_view> up_to_last_whole(std::vector<std::string_view> all) {
   const auto last = std::find_if(all.rbegin(), all.rend(), [](std::string_view sample) {
     return !sample.ends_with("  <invalid frame>\n") && !sample.ends_with("  ...\n");
   });
@@ -51,9 +50,8 @@ std::string sampling_times(const fs::path& folder) {
 }
 
 /// When the sample was asked for that has so many `later` ones after it.
-double time_of_sample(const fs::path& folder, std::size_t later) {
-  const std::string text = sampling_times(folder);
-  const auto times = lines_of(text);
+double time_of_sample(std::string_view sampled, std::size_t later) {
+  const auto times = lines_of(sampled);
   if (times.empty()) return 0;
   return std::strtod(std::string(times[times.size() - 1 - std::min(later, times.size() - 1)]).c_str(), nullptr);
 }
@@ -102,7 +100,7 @@ std::string_view last_stage(std::string_view samples) {
       {"autograd", "torch/_functorch/"},
       {"tracing", "torch/_dynamo/"},
   }};
-  const auto all = up_to_last_whole(samples);
+  const auto all = up_to_last_whole(samples_in(samples));
   // The very last may be only half written.
   std::string text;
   for (std::size_t i = all.size() - std::min<std::size_t>(all.size(), 2); i < all.size(); ++i) text += all[i];
@@ -113,7 +111,7 @@ std::string_view last_stage(std::string_view samples) {
 }
 
 std::optional<SourceLine> hot_frame(std::string_view samples) {
-  const auto all = up_to_last_whole(samples);
+  const auto all = up_to_last_whole(samples_in(samples));
   if (all.empty()) return std::nullopt;
   const std::vector<SourceLine> stack = read_sample(all.back()).stack;
   std::optional<SourceLine> hottest;
@@ -130,14 +128,15 @@ std::optional<SourceLine> hot_frame(std::string_view samples) {
 }
 
 std::optional<LastMoments> last_moments(const Capture& capture) {
+  const std::string sampled = sampling_times(capture.folder());
   std::optional<LastMoments> best;
   for (const ProcessLog& process : capture.processes()) {
-    const auto samples = up_to_last_whole(process.samples);
+    const auto all = samples_in(process.samples);
+    const auto samples = up_to_last_whole(all);
     if (samples.empty()) continue;
     LastMoments moments{&process, whole(samples.back()), std::nullopt};
     if (traits_of(read_sample(moments.sample)).sign == Sign::hang) {
-      const std::size_t later = samples_in(process.samples).size() - samples.size();
-      moments.compiling_for = time_of_sample(capture.folder(), later) - last_progress(process.records);
+      moments.compiling_for = time_of_sample(sampled, all.size() - samples.size()) - last_progress(process.records);
     }
     const auto rank = [](const LastMoments& one) { return std::pair(one.compiling_for, one.process->calls); };
     if (!best || rank(moments) > rank(*best)) best = moments;
