@@ -113,3 +113,29 @@ def test_reading_an_overwritten_output_is_the_users_mistake(tmp_path):
     """
     result = triage(tmp_path, write_program(tmp_path, program))
     assert result.failure["blame"] == "user" and result.failure["issue"] is None
+
+
+def test_the_order_of_attention_kernels_and_the_chosen_libraries_reach_the_repro(tmp_path):
+    program = """
+        import torch
+        from torch.nn.attention import SDPBackend, sdpa_kernel
+
+        def backend(graph, inputs):
+            query = torch.ones(1, 1, 8, 64, device="cuda", dtype=torch.half)
+            uses_math = torch._fused_sdp_choice(query, query, query) == 0
+            blas, linalg = torch.backends.cuda.preferred_blas_library(), torch.backends.cuda.preferred_linalg_library()
+            uses_both = (blas.name, linalg.name) == ("Cublaslt", "Cusolver")
+            if uses_math and torch.backends.cuda.flash_sdp_enabled() and uses_both:
+                raise NotImplementedError("planted fault")
+            return graph
+
+        x = torch.ones(1, 1, 8, 64, device="cuda", dtype=torch.half)
+        torch.nn.functional.scaled_dot_product_attention(x, x, x)
+        torch.backends.cuda.preferred_blas_library("cublaslt")
+        torch.backends.cuda.preferred_linalg_library("cusolver")
+        with sdpa_kernel([SDPBackend.MATH, SDPBackend.FLASH_ATTENTION], set_priority=True):
+            torch.compile(lambda x: x.sin(), backend=backend)(x)
+    """
+    result = triage(tmp_path, write_program(tmp_path, program))
+    assert (result.failure["repro"]["form"], result.failure["repro"]["verified"]) == ("dynamo", True)
+    assert all(text in result.code() for text in ("_set_sdp_priority_order([0, 1,", '("cublaslt")', '("cusolver")'))

@@ -523,6 +523,16 @@ def config_values() -> Iterator[tuple[str, Any]]:
                     yield f"{name}.{key}", functools.reduce(getattr, key.split("."), module)
 
 
+def attention_order() -> dict[str, str]:
+    """What `sdpa_kernel(set_priority=True)` sets, as a setting. Its key sorts before those that turn kernels off."""
+    if not hasattr(torch._C, "_get_sdp_priority_order"):
+        return {}
+    # On some GPUs the first choice of a kernel replaces the order, so that choice has to come first.
+    first = 'if torch.cuda.is_available():\n    torch._fused_sdp_choice(*torch.ones(3, 1, 1, 1, 8, device="cuda"))'
+    setter = "torch._C._set_sdp_priority_order"
+    return {setter: f"{first}\n{setter}({torch._C._get_sdp_priority_order()})"}
+
+
 def stance() -> tuple[str, bool]:
     """The arguments of torch.compiler.set_stance, which came with 2.6. A forced backend shows in the request."""
     current = eval_frame()._stance

@@ -38,6 +38,7 @@ ATTRIBUTES = {
     "backends.opt_einsum": "enabled",
     "utils.deterministic": "fill_uninitialized_memory",
 }
+LIBRARIES = ("preferred_blas_library", "preferred_linalg_library")
 REDUCTIONS = ("allow_fp16_reduced_precision_reduction", "allow_bf16_reduced_precision_reduction")
 
 
@@ -65,6 +66,9 @@ def _calls() -> Iterator[tuple[str, str | None]]:
     for setter, getter in SETTERS.items():
         with contextlib.suppress(AttributeError, RuntimeError):
             yield setter, Names().of(operator.attrgetter(getter)(torch)())
+    # On ROCm, asking for these can start the GPU, which a process that will fork must not do.
+    for name in () if torch.version.hip else LIBRARIES:
+        yield "backends.cuda." + name, f'"{getattr(torch.backends.cuda, name)().name.lower()}"'
     warn_only = ", warn_only=True" * torch.is_deterministic_algorithms_warn_only_enabled()
     yield "use_deterministic_algorithms", f"{torch.are_deterministic_algorithms_enabled()}{warn_only}"
     check_nan = "" if torch.is_anomaly_check_nan_enabled() else ", check_nan=False"
@@ -84,7 +88,7 @@ def statements(names: Names) -> dict[str, str | None]:
     found = {key: source and f"{key} = {source}" for key, source in sources.items()}
     for setter, arguments in _calls():
         found["torch." + setter] = arguments and f"torch.{setter}({arguments})"
-    return found
+    return {**found, **compat.attention_order()}
 
 
 def contexts() -> list[str]:
