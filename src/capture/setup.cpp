@@ -6,6 +6,14 @@
 #include "support/text.hpp"
 
 namespace torchtriage {
+namespace {
+
+/// Only a statement's last line sets anything. Those before it prepare for that.
+bool is_unchanged(const std::optional<std::string>& statement, const std::string& fresh) {
+  return statement && (*statement == fresh || statement->ends_with("\n" + fresh));
+}
+
+}  // namespace
 
 std::vector<std::string> apply_setup(Program& program, const Setup& setup, const Site& site, const Settings& defaults) {
   // Where files go and how many processes compile is the machine's business.
@@ -31,7 +39,7 @@ std::vector<std::string> apply_setup(Program& program, const Setup& setup, const
   }
   for (const auto& [key, statement] : setup.settings) {
     const auto fresh = defaults.find(key);
-    if (fresh == defaults.end() || statement == fresh->second || RE2::FullMatch(key, kIncidental)) continue;
+    if (fresh == defaults.end() || is_unchanged(statement, fresh->second) || RE2::FullMatch(key, kIncidental)) continue;
     if (!statement) {
       omissions.push_back(key);
     } else if (!program.arguments.contains("dynamic") || !RE2::FullMatch(key, kImpliedByDynamic)) {

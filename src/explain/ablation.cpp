@@ -26,8 +26,10 @@ std::vector<std::string> flags_to_try(const std::vector<Experiment>& ablation, c
     add("_inductor", {"pattern_matcher = False", "max_fusion_size = 1", "inplace_buffers = False",
                       "allow_buffer_reuse = False", "layout_optimization = False", "comprehensive_padding = False",
                       "joint_graph_constant_folding = False", "emulate_precision_casts = True"});
-    if (has("cuda")) add("_inductor", {"split_reductions = False", "triton.persistent_reductions = False"});
-    if (!has("cuda")) add("_inductor", {"cpp.simdlen = 1"});
+    // Not the word alone, which also stands in settings that a program on a CPU can make.
+    const bool on_gpu = RE2::PartialMatch(repro, R"(["']cuda|\.cuda\()");
+    if (on_gpu) add("_inductor", {"split_reductions = False", "triton.persistent_reductions = False"});
+    if (!on_gpu) add("_inductor", {"cpp.simdlen = 1"});
   }
   if (passes_with(ablation, "eager") && (has(".backward(") || has(".grad(")))
     add("_functorch", {"donated_buffer = False", "cse = False"});

@@ -24,7 +24,7 @@ std::pair<std::string, std::string> split_header(const std::string& repro) {
 /// What makes the script a check, which must stay as it is.
 bool is_scaffolding(std::string_view line) {
   static const RE2 kWords(
-      R"(^\s*(?:import|from|assert)\b|assert_close|manual_seed|signal\.|torch\.compile|\.export\()");
+      R"(^\s*(?:import|from|assert)\b|assert_close|manual_seed|signal\.|torch\.compile|\.export\(|_sdp_(choice|priority))");
   return RE2::PartialMatch({line.data(), line.size()}, kWords);
 }
 

@@ -74,7 +74,6 @@ RECENT_CHANGES = [
     "torch.backends.cuda.matmul.allow_fp16_accumulation = True",
     "torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = (False, False)",
     'torch.backends.fp32_precision = "tf32"',
-    'if torch.cuda.is_available():\n    torch._fused_sdp_choice(*torch.ones(3, 1, 1, 1, 8, device="cuda"))\n'
     "torch._C._set_sdp_priority_order([0, 1, 2, 3, 4])",
     "torch._export.config.error_on_lifted_constant_tensors = False",
     'torch.compiler.set_stance("fail_on_recompile")',

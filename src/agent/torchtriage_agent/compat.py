@@ -528,9 +528,9 @@ def attention_order() -> dict[str, str]:
     if not hasattr(torch._C, "_get_sdp_priority_order"):
         return {}
     # On some GPUs the first choice of a kernel replaces the order, so that choice has to come first.
-    first = 'if torch.cuda.is_available():\n    torch._fused_sdp_choice(*torch.ones(3, 1, 1, 1, 8, device="cuda"))'
+    first = 'torch._fused_sdp_choice(*torch.ones(3, 1, 1, 1, 8, device="cuda"))\n' * torch.cuda.is_initialized()
     setter = "torch._C._set_sdp_priority_order"
-    return {setter: f"{first}\n{setter}({torch._C._get_sdp_priority_order()})"}
+    return {setter: f"{first}{setter}({torch._C._get_sdp_priority_order()})"}
 
 
 def stance() -> tuple[str, bool]:

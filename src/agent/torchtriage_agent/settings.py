@@ -68,7 +68,8 @@ def _calls() -> Iterator[tuple[str, str | None]]:
             yield setter, Names().of(operator.attrgetter(getter)(torch)())
     # On ROCm, asking for these can start the GPU, which a process that will fork must not do.
     for name in () if torch.version.hip else LIBRARIES:
-        yield "backends.cuda." + name, f'"{getattr(torch.backends.cuda, name)().name.lower()}"'
+        with contextlib.suppress(AttributeError, RuntimeError):
+            yield "backends.cuda." + name, f'"{getattr(torch.backends.cuda, name)().name.lower()}"'
     warn_only = ", warn_only=True" * torch.is_deterministic_algorithms_warn_only_enabled()
     yield "use_deterministic_algorithms", f"{torch.are_deterministic_algorithms_enabled()}{warn_only}"
     check_nan = "" if torch.is_anomaly_check_nan_enabled() else ", check_nan=False"

@@ -70,6 +70,15 @@ TEST(Records, SwitchesGoIntoTheReproAndPlacesStayWithTheMachine) {
     EXPECT_FALSE(is_torch_variable(name)) << name;
 }
 
+TEST(Records, ASettingIsCarriedWithTheLinesThatPrepareForItOnlyIfItWasChanged) {
+  const ProcessLog process;
+  torchtriage::Setup setup;
+  setup.settings = {{"kept", "prepare()\nkept(1)"}, {"changed", "prepare()\nchanged(2)"}};
+  Program program;
+  apply_setup(program, setup, {&process}, {{"kept", "kept(1)"}, {"changed", "changed(1)"}});
+  EXPECT_THAT(program.settings, ElementsAre("prepare()\nchanged(2)"));
+}
+
 TEST(Records, ADamagedOneIsToldAndCostsNoOther) {
   for (const std::string& damage :
        {std::string("{\"event\": \"gra"), std::string("[]"), std::string(R"({"event": "failed", "traceback": 3})"),
