@@ -52,6 +52,8 @@ struct Value {
   bool held = false;
 
   Fill fill = Fill::ones;
+  /// What random numbers are divided by.
+  std::int64_t divisor = 1;
   /// The bounds of an integer tensor's elements.
   std::int64_t low = 0;
   std::int64_t high = 0;

@@ -1,6 +1,7 @@
 #include "capture/forms.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "capture/history.hpp"
@@ -131,6 +132,16 @@ void finish(GraphForm& form, const ReadGraph& graph) {
   }
 }
 
+/// Gives made-up weights the size that initializers give them. Larger ones make each layer's values grow, until kernels
+/// meet numbers that they are slow on and that the program never had.
+void scale_weights(Program& program) {
+  for (auto& [id, value] : program.values) {
+    if (!value.parameter || !value.is_inexact() || value.dims.size() < 2 || value.numel() == 0) continue;
+    const std::int64_t inputs_per_output = value.numel() / value.dims[0].size;
+    value.divisor = std::llround(std::sqrt(static_cast<double>(inputs_per_output)));
+  }
+}
+
 GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& defaults, const GraphRecord& record,
                       Data data) {
   ReadGraph graph = read_graph(record);
@@ -144,6 +155,7 @@ GraphForm dynamo_form(const Site& site, const Failure& failure, const Settings& 
 
   const Descriptions* failing = failing_arguments(site, record);
   read_arguments(graph, failing != nullptr ? *failing : record.arguments, site.process->folder, data);
+  if (traits_of(failure).sign == Sign::cost) scale_weights(graph.program);
   const std::vector<Call> calls = calls_until(site, record, failing);
   // A package is compiled once, whatever it is called with.
   apply_history(graph, record.exporter.empty() ? calls : std::vector{calls.back()});

@@ -57,6 +57,27 @@ TEST(Records, AGraphAndItsCallBecomePrograms) {
   EXPECT_THAT(source_forms(site, failure, {}).at(0).text, HasSubstr("compiled(torch.ones(2"));
 }
 
+TEST(Records, MadeUpWeightsAreScaledWhereTheirCostIsMeasured) {
+  const std::string weight =
+      R"({"dtype": "float32", "device": "cpu", "sizes": [8, 256], "formulas": ["", ""], "strides": [256, 1], )"
+      R"("requires_grad": true, "leaf": true, "parameter": true})";
+  Job job;
+  job.process()
+      .event("call", kCall)
+      .event("graph", replace_all(kGraph, replace_all(kTensor, "\n", ""), weight))
+      .failed(compile_error("no sum"))
+      .ends(Activity::idle);
+  const Capture capture = job.capture();
+  const Failure error = classify(compile_error("no sum")).at(0);
+  const Site site = capture.locate(error).value();
+  const auto divisor = [&](const Failure& failure) {
+    const Program program = graph_forms(site, failure, {}).at(0).program;
+    return program.values.at(inputs_of(program).at(0)).divisor;
+  };
+  EXPECT_EQ(divisor({.kind = FailureClass::slowdown}), 16);
+  EXPECT_EQ(divisor(error), 1);
+}
+
 TEST(Records, SwitchesGoIntoTheReproAndPlacesStayWithTheMachine) {
   ProcessLog process;
   for (const char* name : {"AOT_INDUCTOR_ENABLE_LTO", "CUBLAS_WORKSPACE_CONFIG", "TENSORIFY_PYTHON_SCALARS",

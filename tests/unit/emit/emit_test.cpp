@@ -128,6 +128,17 @@ TEST(Tensors, LayoutsReadAsThePeopleWhoMadeThemWouldWriteThem) {
   EXPECT_EQ(tensor_source(tensor({2, 3}, {8, 2}), ""), "torch.ones(13).as_strided((2, 3), (8, 2))");
 }
 
+TEST(Tensors, RandomNumbersAreScaledBeforeTheyGetTheirLayoutOrGradient) {
+  Value value = tensor({2, 3}, {1, 2});
+  value.divisor = 4;
+  EXPECT_EQ(tensor_source(value, ""), "torch.ones(3, 2).t()");
+  value.fill = Fill::random;
+  EXPECT_EQ(tensor_source(value, ""), "torch.randn(3, 2).div(4).t()");
+  make_contiguous(value);
+  value.requires_grad = true;
+  EXPECT_EQ(tensor_source(value, ""), "torch.randn(2, 3).div(4).requires_grad_()");
+}
+
 TEST(Tensors, LiteralsHaveNoMoreDigitsThanTheirDtype) {
   Value value = tensor({2, 2});
   value.fill = Fill::literal;
