@@ -85,15 +85,12 @@ std::string filled(const Value& tensor, const Words& sizes, const std::string& f
     return fmt::format("torch.randint({}{}, {}{})", tensor.low == 0 ? "" : fmt::format("{}, ", tensor.low), high,
                        tuple_of(sizes), keywords(tensor, "int64", false));
   }
-  if (tensor.fill == Fill::random && tensor.divisor > 1) {
-    Value undivided = tensor;
-    undivided.divisor = 1;
-    return fmt::format("{}.div({}){}", filled(undivided, sizes, file), tensor.divisor,
-                       requires_grad ? ".requires_grad_()" : "");
-  }
   const char* maker = tensor.fill == Fill::ones ? "ones" : tensor.fill == Fill::zeros ? "zeros" : "randn";
-  return fmt::format("torch.{}({}{})", maker, sizes.empty() ? "()" : join(sizes, ", "),
-                     keywords(tensor, "float32", requires_grad));
+  const bool is_divided = tensor.fill == Fill::random && tensor.divisor > 1;
+  std::string text = fmt::format("torch.{}({}{})", maker, sizes.empty() ? "()" : join(sizes, ", "),
+                                 keywords(tensor, "float32", requires_grad && !is_divided));
+  if (is_divided) text += fmt::format(".div({}){}", tensor.divisor, requires_grad ? ".requires_grad_()" : "");
+  return text;
 }
 
 /// How many elements the tensor spans in memory, after `offset` others.
