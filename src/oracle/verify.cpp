@@ -2,7 +2,20 @@
 
 #include <utility>
 
+#include <re2/re2.h>
+
 namespace torchtriage {
+namespace {
+
+/// The agent lets a run end without collecting garbage, which saves a second. Triton's bindings then report leaks that
+/// the repro does not have when it is run by hand.
+std::string without_leak_report(std::string output) {
+  static const RE2 kReport(R"((?m)^nanobind: leaked .*\n((nanobind:| - |See https://nanobind\.).*\n?)*)");
+  RE2::Replace(&output, kReport, "");
+  return output;
+}
+
+}  // namespace
 
 Verifier::Verifier(Lab& lab, Script script, Criterion criterion, Seconds limit, Variables variables)
     : lab_(lab),
@@ -43,7 +56,7 @@ Verification Verifier::finish(int most_runs) {
     if (ruling.verdict != Verdict::passes || result.runs >= most_runs) break;
   }
   result.verdict = ruling.verdict;
-  result.output = compiled_->finish().output;
+  result.output = without_leak_report(compiled_->finish().output);
   if (ruling.is_unsure()) {
     result.verified = std::get<Unsure>(ruling.passes());
     result.problem = ruling.message;

@@ -156,3 +156,29 @@ def test_each_missing_hook_is_reported_and_the_others_work(tmp_path):
     }
     assert troubles.keys() == expected.keys() and all(expected[step] in troubles[step] for step in expected), troubles
     assert done.stdout == "tensor([-1.])\n" and any(event["event"] == "checked" for event in events)
+
+
+def test_a_finalizer_adds_no_error_to_the_output_of_a_run(tmp_path):
+    program = """
+        import os
+
+        class Lock:
+            def __del__(self):
+                os.getpid()
+
+        lock = Lock()
+    """
+    done, _ = watch(tmp_path, program)
+    assert done.stderr == ""
+
+
+def test_the_hash_of_pytorch_is_computed_once_for_all_runs(tmp_path):
+    program = """
+        from torch._inductor import codecache
+
+        if {forbidden}:
+            codecache.build_code_hash = None
+        print(codecache.torch_key().hex())
+    """
+    keys = [watch(tmp_path, program.format(forbidden=later), TORCHTRIAGE_PROBES=str(tmp_path)) for later in (0, 1)]
+    assert len(keys[0][0].stdout.strip()) == 64 and keys[0][0].stdout == keys[1][0].stdout

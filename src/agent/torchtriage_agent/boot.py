@@ -9,7 +9,7 @@ import importlib.util
 import os
 import sys
 
-from .compat_hooks import HOOKS, Hook
+from .compat_hooks import HASHES, HOOKS, Hook
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class PatchingFinder:
             interpreter.announce(self.folder)
         hooked = any(hook.module == name for hook in self.hooks)
         follower = RUNNERS.get(name) if self.folder else None
-        probes = os.environ.get("TORCHTRIAGE_PROBES", "") if name == PROBES else ""
+        probes = os.environ.get("TORCHTRIAGE_PROBES", "") if name == PROBES or name in HASHES else ""
         if not (hooked or follower or probes or name in LARGE) or name in self.finding:
             return None
         self.finding.add(name)
@@ -94,7 +94,7 @@ class PatchingFinder:
             if probes:
                 from . import compat_toolchain
 
-                compat_toolchain.share_probes(module, probes)
+                (compat_toolchain.share_probes if name == PROBES else compat_toolchain.share_hash)(module, probes)
             if follower:
                 importlib.import_module("." + follower, __package__).install(module)
             if hooked:
@@ -132,6 +132,8 @@ def install() -> None:
         reads.install(folder)
     if throwaway:
         atexit.register(gc.freeze)
+        # Frozen objects can outlive the modules that their __del__ needs. Those errors are ours, not the program's.
+        atexit.register(setattr, sys, "unraisablehook", id)
     if folder or throwaway:
         finder = PatchingFinder(folder, throwaway)
         sys.meta_path.insert(0, finder)

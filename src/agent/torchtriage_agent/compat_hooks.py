@@ -93,3 +93,6 @@ HOOKS = (
         checks=True,
     ),
 )
+
+# The functions that hash a package's source for its cache keys, by module.
+HASHES = {"torch._inductor.codecache": "torch_key", "triton.runtime.cache": "triton_key"}

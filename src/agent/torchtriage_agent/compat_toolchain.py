@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
+import functools
 import hashlib
 import importlib
 import os
@@ -14,6 +16,8 @@ import sys
 import tempfile
 import time
 from typing import Any
+
+from .compat_hooks import HASHES
 
 SLOW_PROBE_SECONDS = 30  # Inductor takes a probe that times out for a missing instruction set
 
@@ -90,8 +94,30 @@ def share_libraries(folder: str, cache: str, since: float) -> None:
     builder.build = build
 
 
+def share_hash(module: Any, folder: str) -> None:
+    """Otherwise each process reads all of PyTorch and Triton, only to get the same hash."""
+    name = HASHES[module.__name__]
+    compute = getattr(module, name, None)
+    if compute is None:
+        return
+    file = os.path.join(folder, hashlib.sha256(os.fsencode(module.__file__)).hexdigest())
+
+    @functools.wraps(compute)
+    @functools.lru_cache(maxsize=None)
+    def shared() -> Any:
+        # The file is empty while another process writes it.
+        with contextlib.suppress(OSError, SyntaxError), open(file, encoding="utf-8") as stored:
+            return ast.literal_eval(stored.read())
+        value = compute()
+        with contextlib.suppress(OSError), open(file, "w", encoding="utf-8") as stored:
+            stored.write(repr(value))
+        return value
+
+    setattr(module, name, shared)
+
+
 def hash_sources() -> None:
-    """The hashes of all of PyTorch and Triton that go into cache keys, which a process computes once."""
-    for module, name in (("torch._inductor.codecache", "torch_key"), ("triton.runtime.cache", "triton_key")):
+    """A process computes them once, so a worker does it for all its children."""
+    for module, name in HASHES.items():
         with contextlib.suppress(Exception):
             getattr(importlib.import_module(module), name)()
