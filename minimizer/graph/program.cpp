@@ -188,8 +188,7 @@ Program keep_ops(const Program& program, std::vector<bool> keep) {
                .exporter = program.exporter,
                .runs_result = program.runs_result,
                .ignores_outputs = program.ignores_outputs,
-               .measure = program.measure,
-               .skips_kernels = program.skips_kernels};
+               .measure = program.measure};
   std::unordered_set<ValueId> needed;
   const auto take = [&](ValueId id) { return kept.values.try_emplace(id, program.values.at(id)).first; };
   const auto use = [&](const Expr& expr) {

@@ -147,8 +147,6 @@ struct Program {
   bool ignores_outputs = false;
   /// The template that holds its cost against eager's, if that is what the script does.
   std::string measure;
-  /// As in Script.
-  bool skips_kernels = false;
 
   bool operator==(const Program&) const = default;
 };

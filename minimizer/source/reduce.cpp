@@ -204,6 +204,13 @@ bool SourceReducer::start(const std::vector<std::string>& backends) {
   return hit.has_value();
 }
 
+bool SourceReducer::move_to(const std::string& text) {
+  const Source moved{tools_.parse(text), {}, search_.best().files};
+  if (!moved.base || !search_.first(1, [&](std::size_t) { return moved; })) return false;
+  rebase();
+  return true;
+}
+
 void SourceReducer::reduce() {
   constexpr int kMostRounds = 40;
 

@@ -32,6 +32,9 @@ class SourceReducer {
   /// The empty backend stands for no compilation. False if nothing shows the failure.
   bool start(const std::vector<std::string>& backends = {});
 
+  /// Goes on from this text in place of the best program's, if it shows the failure.
+  bool move_to(const std::string& text);
+
   /// Leaves the program's numbers as they are: a hang needs all the rounds of its loop, not just a trial's worth.
   void keep_numbers() { keeps_numbers_ = true; }
 

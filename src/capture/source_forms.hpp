@@ -28,6 +28,8 @@ struct SourceForm {
   /// second is empty for a form that only fails as a whole.
   std::vector<SourceLine> trail;
   std::function<std::string(const CallRecord&)> script_of;
+  /// Its search may move it to the CPU and leave kernels unbuilt, which can change the calls that stay in the repro.
+  bool allows_shortcuts = false;
 };
 
 /// The forms worth trying, smallest first.

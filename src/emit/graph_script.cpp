@@ -54,7 +54,6 @@ class ScriptWriter {
                                  fmt::arg("imports", import_block(used, program_.environment)),
                                  fmt::arg("definitions", above), fmt::arg("parameters", join(parameters_, ", ")),
                                  fmt::arg("body", body), fmt::arg("calls", calls));
-    script_.skips_kernels = program_.skips_kernels && !probe_;
     script_.measurable = compares() && !exports() && !program_.comparison->of_memory;
     script_.ops = std::ssize(program_.ops) * (program_.loop ? program_.loop->rounds : 1);
     return std::move(script_);

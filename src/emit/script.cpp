@@ -34,6 +34,17 @@ bool downloads(const Script& script) {
   return RE2::PartialMatch(script.text, kDownload);
 }
 
+bool names_a_gpu(std::string_view text) {
+  static const RE2 kDevice(R"(["']cuda["':]|\.cuda\()");
+  return RE2::PartialMatch({text.data(), text.size()}, kDevice);
+}
+
+std::string moved_to_cpu(std::string text) {
+  static const RE2 kDevice(R"(["']cuda(:\d+)?["'])");
+  RE2::GlobalReplace(&text, kDevice, R"("cpu")");
+  return replace_all(replace_all(text, ".cuda()", ""), "torch.cuda.synchronize()", "None");
+}
+
 bool exports(const std::string& text) { return text.find(".export(") != std::string::npos; }
 
 std::vector<std::string> heavy_imports(const std::string& text) {
@@ -52,7 +63,7 @@ std::vector<std::string> heavy_imports(const std::string& text) {
 std::string identity_of(const Script& script) {
   std::string all = script.text;
   for (const auto& [name, source] : script.files) all += "\n" + source.filename().string();
-  return stable_hash(script.skips_kernels ? all + "\nwithout kernels" : all);
+  return stable_hash(all);
 }
 
 }  // namespace torchtriage

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "minimizer/source/source.hpp"
@@ -20,8 +21,6 @@ struct Script {
   bool measurable = false;
   /// How many ops it gives the compiler, or 0 if that is not known.
   std::int64_t ops = 0;
-  /// A trial of it builds no C++ kernels, and goes on with zeros for their results. A fresh run builds them all.
-  bool skips_kernels = false;
 
   bool operator==(const Script&) const = default;
 };
@@ -34,14 +33,19 @@ Script with_time_limit(Script script, int seconds);
 /// Whether it loads a pretrained model by name.
 bool downloads(const Script& script);
 
+/// Whether the text names a CUDA device. The word alone also stands in settings that a program on a CPU can make.
+bool names_a_gpu(std::string_view text);
+
+/// The text with the CPU in place of each CUDA device that it names.
+std::string moved_to_cpu(std::string text);
+
 /// Whether the text calls an exporter, of torch.export or of ONNX.
 bool exports(const std::string& text);
 
 /// Import statements for the large modules that PyTorch would load only as the script runs.
 std::vector<std::string> heavy_imports(const std::string& text);
 
-/// A hash of the text, of which data it loads and of how a trial runs it. It does not depend on the folders that the
-/// data lies in.
+/// A hash of the text and of which data it loads. It does not depend on the folders that the data lies in.
 std::string identity_of(const Script& script);
 
 }  // namespace torchtriage

@@ -1,5 +1,4 @@
-#include <re2/re2.h>
-
+#include "emit/script.hpp"
 #include "explain/experiments.hpp"
 #include "support/text.hpp"
 
@@ -26,8 +25,7 @@ std::vector<std::string> flags_to_try(const std::vector<Experiment>& ablation, c
     add("_inductor", {"pattern_matcher = False", "max_fusion_size = 1", "inplace_buffers = False",
                       "allow_buffer_reuse = False", "layout_optimization = False", "comprehensive_padding = False",
                       "joint_graph_constant_folding = False", "emulate_precision_casts = True"});
-    // Not the word alone, which also stands in settings that a program on a CPU can make.
-    const bool on_gpu = RE2::PartialMatch(repro, R"(["']cuda|\.cuda\()");
+    const bool on_gpu = names_a_gpu(repro);
     if (on_gpu) add("_inductor", {"split_reductions = False", "triton.persistent_reductions = False"});
     if (!on_gpu) add("_inductor", {"cpp.simdlen = 1"});
   }

@@ -41,6 +41,8 @@ struct Task {
   int attempt = 0;
   /// For `narrow`: the lines to make calls of.
   std::vector<SourceLine> places;
+  /// It sees no GPU and builds no C++ kernels, but goes on with zeros for their results.
+  bool takes_shortcuts = false;
 };
 
 /// A script in a child of the worker, which is an interpreter that has paid for its start-up already.
@@ -96,6 +98,7 @@ struct WorkerFacts {
   bool has_inductor = false;
   /// Where probes save tensors.
   fs::path values;
+  bool has_gpu = false;
 };
 
 /// What is safe here, and what there is room for.

@@ -112,6 +112,7 @@ void Worker::receive(std::string_view line) {
     if (last_id_ == 0) copy_toolchain_cache(cache_, stored_toolchain_cache(interpreter_.python));
     if (answer.at("forks") == false && !std::exchange(cold_, true)) launch();
     settings_ = answer.at("settings");
+    has_gpu_ = answer.at("gpu");
     interpreter_.torch = answer.at("torch");
   } else if (answer.contains("id")) {
     Run& run = runs_.at(answer["id"]);
@@ -144,7 +145,11 @@ Worker::RunId Worker::start(const WarmRun& order) {
   if (request.contains("tool")) request["environment"]["CUDA_LAUNCH_BLOCKING"] = "1";
   if (task.watch.shares_libraries)
     request["libraries"] = {{"folder", libraries_}, {"cache", job_.folder}, {"since", job_.since}};
-  if (script.skips_kernels && mode == Mode::compiled) request["skip_kernels"] = true;
+  if (task.takes_shortcuts) {
+    request["skip_kernels"] = true;
+    // Without the second variable, PyTorch would start the driver only to hear that there is no device.
+    request["environment"].update({{"CUDA_VISIBLE_DEVICES", ""}, {"PYTORCH_NVML_BASED_CUDA_CHECK", "1"}});
+  }
   if (task.watch.builds_at_once && has_room_to_build_) request["build_threads"] = kMostBuilds;
   if (task.watch.fixed_sizes) request["fixed_sizes"] = true;
   if (!task.watch.check.empty()) request["environment"]["TORCHTRIAGE_CHECK"] = task.watch.check;
@@ -159,10 +164,11 @@ Worker::RunId Worker::start(const WarmRun& order) {
   for (const SourceLine& place : task.places)
     request["places"].push_back(json::array({place.file, place.line, place.function, place.code}));
   // CUDA reads its variables as it starts.
-  const bool starts_cuda_plainly = mentions(script.text, "cuda") && !mentions(script.text, "environ");
+  const bool starts_cuda_plainly =
+      !task.takes_shortcuts && names_a_gpu(script.text) && !mentions(script.text, "environ");
   if (standby_ > 0 && starts_cuda_plainly &&
       (mode == Mode::observe || mode == Mode::narrow || !request.contains("tool")))
-    request["to_standby"] = true;
+    request["to_standby"] = script.text.find("eager\"") == std::string::npos ? "inductor" : "aot_eager";
   if (mode == Mode::probe || mode == Mode::saving_probe) {
     request["probe"] = {
         {"folder", values_}, {"name", identity_of(script)}, {"room", mode == Mode::probe ? 0 : kMostSavedBytes}};

@@ -45,7 +45,9 @@ class Worker {
   void pump(Seconds patience = std::chrono::milliseconds(50));
   [[nodiscard]] bool ready() const { return warming_ == 0; }
   /// Known once it is ready.
-  [[nodiscard]] WorkerFacts facts() const { return {interpreter_.torch, settings_, backend_ == "inductor", values_}; }
+  [[nodiscard]] WorkerFacts facts() const {
+    return {interpreter_.torch, settings_, backend_ == "inductor", values_, has_gpu_};
+  }
 
   /// It must be ready.
   RunId start(const WarmRun& order);
@@ -91,6 +93,7 @@ class Worker {
   bool cold_ = false;
   /// A trial may run more than one C++ compiler at a time.
   bool has_room_to_build_ = false;
+  bool has_gpu_ = false;
   unsigned standby_ = 0;
   Settings settings_;
   std::map<RunId, Run> runs_;

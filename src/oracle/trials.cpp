@@ -11,6 +11,9 @@ namespace {
 
 /// The attempt that ends after the run without compilation.
 constexpr int kUncompiledOnly = -1;
+/// Processes start CUDA in turn, and that is most of a small trial. More of them at once would only delay the one that
+/// the search waits for.
+constexpr unsigned kMostOnGpu = 4;
 
 /// How much longer a run that gave no answer gets the second time, or nothing if it would only do the same again.
 /// One that was kept from the cores gets the time that it would have had on an idle machine.
@@ -30,11 +33,13 @@ void Trials::aim_at(Criterion criterion) {
   withdraw();
   criterion_ = std::move(criterion);
   first_run_.reset();
+  slowest_failure_.reset();
   hang_limit_.reset();
 }
 
 std::string Trials::key_of(const Script& script, int attempt) const {
-  return stable_hash(identity_of(script) + worker_.torch + criterion_.key() + "#" + std::to_string(attempt));
+  return stable_hash(identity_of(script) + worker_.torch + criterion_.key() + "#" + std::to_string(attempt) +
+                     (takes_shortcuts_ ? " with shortcuts" : ""));
 }
 
 void Trials::enqueue(const Script& script, int attempt, std::list<Trial>::iterator before) {
@@ -99,6 +104,16 @@ void Trials::within(int trials, const std::function<void()>& search) {
   } catch (const SearchStopped&) {
     if (counts_.trials < last_trial_) throw;
   }
+}
+
+bool Trials::with_shortcuts(const std::function<bool()>& search) {
+  const auto take = [this](bool shortcuts) {
+    queue_.clear();
+    takes_shortcuts_ = shortcuts;
+  };
+  take(true);
+  const std::shared_ptr<void> end_them(nullptr, [&](void*) { take(false); });
+  return search();
 }
 
 Ruling Trials::await(const Script& script, int attempt, int last) {
@@ -169,7 +184,8 @@ Rate Trials::rate_of(const Script& script, int runs, int enough) {
   return rate;
 }
 
-RunResult Trials::run(const Script& script, const Task& task) {
+RunResult Trials::run(const Script& script, Task task) {
+  task.takes_shortcuts = takes_shortcuts_;
   counts_.probes += static_cast<int>(task.mode >= Mode::probe && task.mode <= Mode::narrow);
   const auto once = [&](Seconds limit) {
     check_deadline();
@@ -227,6 +243,7 @@ std::optional<Ruling> Trials::collect(Trial& trial) {
     trial.run = std::move(trial.early);
   } else if (ruling->verdict == Verdict::same) {
     first_run_ = std::max(first_run_.value_or(Seconds{}), trial.first_run);
+    slowest_failure_ = std::max(slowest_failure_.value_or(Seconds{}), result.elapsed);
     if (symptom().takes_time()) hang_limit_ = 2 * result.elapsed;
   }
   return ruling;
@@ -237,9 +254,12 @@ std::unique_ptr<Running> Trials::launch(const Trial& trial, bool compiled) {
   if (first_run_ && compiled != criterion_.control.is_needed())
     limit = std::min(limit, 10 * *first_run_ + std::chrono::seconds(compiled ? 60 : 10));
   if (compiled) limit = std::min(limit, hang_limit_.value_or(limit));
+  if (compiled && takes_shortcuts_ && trial.script.ops == 0 && slowest_failure_)
+    limit = std::min(limit, 10 * *slowest_failure_ + std::chrono::seconds(20));
   Task task =
       compiled ? Task{.watch = symptom().watch(trial.script)} : Task{Mode::uncompiled, criterion_.control.variable()};
   task.attempt = std::max(trial.attempt, 0);
+  task.takes_shortcuts = takes_shortcuts_;
   if (trial.attempt == 0) started_.insert(trial.key);
   return std::make_unique<Running>(lab_, WarmRun{trial.script, task, trial.stretch.value_or(1) * limit});
 }
@@ -263,14 +283,17 @@ unsigned Trials::jobs_in_use() const {
 
 void Trials::fill_jobs(unsigned jobs) {
   unsigned running = jobs_in_use();
+  const auto has_room = [&](const Trial& trial) {
+    return running < jobs && (running < kMostOnGpu || &trial == &queue_.front() || !names_a_gpu(trial.script.text));
+  };
   for (Trial& trial : queue_) {
-    if (trial.run || running >= jobs) continue;
+    if (trial.run || !has_room(trial)) continue;
     trial.run = launch(trial, trial.compiled);
     ++running;
   }
   for (Trial& trial : queue_) {
     // Only a graph: the user's source could meet its other run at a port or a file.
-    if (!trial.run || trial.compiled || trial.early || trial.script.ops == 0 || running >= jobs) continue;
+    if (!trial.run || trial.compiled || trial.early || trial.script.ops == 0 || !has_room(trial)) continue;
     trial.early = launch(trial, true);
     ++running;
   }

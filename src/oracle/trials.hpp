@@ -55,7 +55,7 @@ class Trials final : public Oracle<Script> {
   Rate rate_of(const Script& script, int runs, int enough = INT_MAX);
 
   /// One run outside the search.
-  RunResult run(const Script& script, const Task& task);
+  RunResult run(const Script& script, Task task);
 
   /// Of a script that has been judged.
   [[nodiscard]] Ruling ruling_on(const Script& script) const;
@@ -70,6 +70,9 @@ class Trials final : public Oracle<Script> {
   void halt() { deadline_ = Lab::Clock::time_point::min(); }
   /// Runs a search that may be given up, and gives it up quietly after so many trials.
   void within(int trials, const std::function<void()>& search);
+  /// Runs a search in which every run takes the shortcuts of Task. Its verdicts only show the way, and are kept apart
+  /// from those of real trials.
+  bool with_shortcuts(const std::function<bool()>& search);
   /// Is told the number of trials so far.
   void on_trial(std::function<void(int)> listener) { on_trial_ = std::move(listener); }
   void aim_at(Criterion criterion);
@@ -121,6 +124,7 @@ class Trials final : public Oracle<Script> {
   Criterion criterion_;
   TrialLimits limits_;
   Repeats repeats_;
+  bool takes_shortcuts_ = false;
   /// The rulings that the cache does not take, until each has been asked for once.
   std::map<std::string, Ruling> unsure_;
   /// The run that settled each script's verdict.
@@ -131,6 +135,8 @@ class Trials final : public Oracle<Script> {
   std::optional<int> last_trial_;
   /// How long the first run of a failing script has taken at most. An edit can make a loop endless.
   std::optional<Seconds> first_run_;
+  /// The same for its compiled run. A loop in source may never end on the zeros of kernels that were not built.
+  std::optional<Seconds> slowest_failure_;
   /// An edit can also move a hang elsewhere. A smaller program gets to the right place sooner than the last one did.
   std::optional<Seconds> hang_limit_;
   std::list<Trial> queue_;

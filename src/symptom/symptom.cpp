@@ -52,6 +52,13 @@ bool needs_inductor(const Failure& failure) {
          traits_of(failure).sign == Sign::cost;
 }
 
+bool lies_outside_kernels(const Failure& failure) {
+  const Stage stage = traits_of(failure).stage;
+  const Sign sign = traits_of(failure).sign;
+  if (stage == Stage::running) return failure.kernels.empty() && (sign == Sign::error || sign == Sign::crash);
+  return stage >= Stage::tracing && stage <= Stage::lowering;
+}
+
 bool runs_backward(const Script& script) {
   return script.text.find(".backward(") != std::string::npos || script.text.find(".grad(") != std::string::npos;
 }

@@ -102,6 +102,8 @@ std::shared_ptr<const Symptom> symptom_from(const Spec& spec);
 
 /// Whether no backend but Inductor can show the failure.
 bool needs_inductor(const Failure& failure);
+/// Whether it arises before the graph's kernels are built, or beside them, as in a library's op or a check of strides.
+bool lies_outside_kernels(const Failure& failure);
 
 /// Whether the script has a backward pass of its own.
 bool runs_backward(const Script& script);

@@ -31,6 +31,9 @@ Program trivial_program(const Program& like, const Op& op) {
         backend->second.starts_with('"') && definitions_for(backend->second, like.definitions).empty();
     program.arguments["backend"] = is_built_in ? backend->second : R"("eager")";
   }
+  // Of the exporters only AOTInductor builds code, so a machine without a C++ compiler is no reason for another to
+  // fail.
+  if (!like.exporter.empty() && like.exporter != "aoti") program.arguments["backend"] = R"("eager")";
   return program;
 }
 

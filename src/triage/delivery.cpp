@@ -56,7 +56,6 @@ Script Delivery::dressed(const Finding& finding, const Milestone& step, const st
   if (const auto& flaky = finding.flaky) header.rate = fmt::format("Fails {} of {} runs.", flaky->failed, flaky->runs);
   Script script = trials_.symptom().standing_alone(step.script);
   script.text.insert(0, redact_(render_header(header)));
-  script.skips_kernels = false;
   return script;
 }
 

@@ -41,7 +41,7 @@ std::optional<unsigned> room_on_gpu(Lab& lab, const Forms& forms) {
   for (const auto& [id, value] : forms.graphs.empty() ? std::map<ValueId, Value>{} : forms.graphs[0].program.values) {
     if (value.device == "cuda") elements += static_cast<double>(value.numel());
   }
-  const bool in_source = !forms.sources.empty() && mentions(forms.sources[0].text, R"("cuda")");
+  const bool in_source = !forms.sources.empty() && names_a_gpu(forms.sources[0].text);
   const auto room = elements > 0 || in_source ? free_bytes(lab) : std::nullopt;
   if (!room) return std::nullopt;
   return static_cast<unsigned>(std::max(*room / (kContext + kBytesPerElement * elements), 1.0));
@@ -70,25 +70,25 @@ std::optional<Cause> sanitize(Lab& lab, const Script& script, Progress& progress
 
 Pace pace_for(Lab& lab, const Forms& forms, const Failure& failure, unsigned jobs, bool memory_is_limited) {
   constexpr unsigned kManyJobs = 4;
+  constexpr unsigned kMostOnStandby = 8;
   // Trials side by side would spoil each other's times.
   if (traits_of(failure).sign == Sign::cost) return {1};
   const std::optional<unsigned> room = room_on_gpu(lab, forms);
   if (memory_is_limited || (room && *room < 2 * jobs + 2)) return {std::min(jobs, room.value_or(jobs))};
   if (jobs < kManyJobs) return {.jobs = jobs, .verifies_early = jobs > 1};
-  return {jobs, room && !may_be_stray_access(failure) ? jobs : 0, true, true};
+  if (!room) return {.jobs = jobs, .verifies_early = true, .verifies_ahead = true};
+  // Each process that starts CUDA holds up the others, so few are started that may not be needed.
+  return {.jobs = jobs,
+          .standby = may_be_stray_access(failure) ? 0 : std::min(jobs, kMostOnStandby),
+          .verifies_early = true};
 }
 
 Finding examine_on_gpu(Finding finding, const Script& repro, Trials& trials, bool no_cpp, Progress& progress) {
-  static const RE2 kDevice(R"(["']cuda(:\d+)?["'])");
-  static const RE2 kMove(R"(\.cuda\(\))");
-  static const RE2 kWait(R"(torch\.cuda\.synchronize\(\))");
   Script on_cpu = repro;
-  const int changes =
-      RE2::GlobalReplace(&on_cpu.text, kDevice, R"("cpu")") + RE2::GlobalReplace(&on_cpu.text, kMove, "");
-  if (changes == 0 || trials.symptom().takes_time()) return finding;
-  RE2::GlobalReplace(&on_cpu.text, kWait, "pass");
+  on_cpu.text = moved_to_cpu(repro.text);
+  if (!names_a_gpu(repro.text) || trials.symptom().takes_time()) return finding;
   // Inductor's first C++ on a machine takes longer than all else here.
-  if (!no_cpp || finding.backend != "inductor") {
+  if (!names_a_gpu(on_cpu.text) && (!no_cpp || finding.backend != "inductor")) {
     progress.begin("gpu", "trying the repro on the CPU");
     const Ruling ruling = trials.symptom().judge(on_cpu, trials.run(on_cpu, {}));
     if (!ruling.is_unsure()) finding.also_on_cpu = ruling.verdict == Verdict::same;

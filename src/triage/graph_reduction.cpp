@@ -112,19 +112,19 @@ bool find_start(GraphSearch& search, Trials& trials, const Suspects& suspects) {
          found;
 }
 
-/// Whether the error comes before its graph's C++ kernels are built. A trial that passes spends most of its time on
-/// them.
-bool precedes_kernels(const Failure& failure, const Program& program) {
-  const Traits& traits = traits_of(failure);
-  const bool is_early = traits.stage >= Stage::tracing && traits.stage <= Stage::lowering;
-  const bool builds = backend_of(program) == "inductor" || program.exporter == "aoti";
+/// Whether its trials build C++ kernels, which takes most of their time.
+bool builds_kernels(const Program& program) {
   const auto is_on_gpu = [](const auto& entry) { return entry.second.device == "cuda"; };
-  return is_early && traits.sign == Sign::error && builds && std::ranges::none_of(program.values, is_on_gpu);
+  return (backend_of(program) == "inductor" || program.exporter == "aoti") &&
+         std::ranges::none_of(program.values, is_on_gpu);
 }
 
-bool fails_with_kernels(GraphSearch& search) {
-  search.begin_pass("build_kernels");
-  return search.first_of({[](Program& program) { program.skips_kernels = false; }}).has_value();
+bool stands_without_shortcuts(GraphSearch& search, const Failure& failure) {
+  search.begin_pass("confirm");
+  if (!search.first(1, [&](std::size_t) { return search.best(); })) return false;
+  // A crash is named by its ops, so none may be left that only the shortcuts needed.
+  if (traits_of(failure).sign == Sign::crash) remove_single_ops(search);
+  return true;
 }
 
 }  // namespace
@@ -166,20 +166,21 @@ Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& fai
     listener(std::move(milestone));
   };
   GraphSearch search(oracle, start, tell);
-  const auto reduces = [&](bool skips_kernels) {
-    start.skips_kernels = skips_kernels;
+  const auto reduces = [&] {
     search.annotate(start);
     search.begin_pass("guess");
     if (!guess_known(search, form.known_ops) && !find_start(search, trials, form.suspects)) return false;
     if (!needs_inductor(failure)) use_first_failing_backend(search, trials.worker(), failure);
     reduce(search, inspect);
     if (needs_inductor(failure)) use_first_failing_backend(search, trials.worker(), failure);
-    return !skips_kernels || fails_with_kernels(search);
+    return true;
   };
-  // Trials without kernels only show the way, since a graph may need the kernels' results, or fail in them. One that
-  // has had a known failure taken out is expected to pass, and would pay for every guess twice.
-  const bool tries_shortcut = form.without.empty() && precedes_kernels(failure, start);
-  if (!(tries_shortcut && reduces(true)) && !reduces(false)) {
+  // Trials without kernels only show the way, since a graph may need the kernels' results, or fail in them. So they may
+  // not decide that a failure is known, nor that nothing is behind one.
+  const bool tries_shortcuts = form.known_ops.empty() && form.without.empty() && lies_outside_kernels(failure) &&
+                               (traits_of(failure).sign == Sign::error || traits_of(failure).sign == Sign::crash) &&
+                               builds_kernels(start);
+  if (!(tries_shortcuts && trials.with_shortcuts(reduces) && stands_without_shortcuts(search, failure)) && !reduces()) {
     // The last guess is the whole graph.
     const Seen<bool> passes = trials.last_ruling().passes();
     if (const Unsure* doubt = doubt_in(passes)) return *doubt;

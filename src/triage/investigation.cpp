@@ -161,6 +161,8 @@ class Investigation {
     trials_->on_trial([this](int count) { in_.progress.count_trials(count); });
     delivery_.emplace(*trials_, in_.folder, index_, in_.redact, in_.progress);
     if (!failure().fatal && !failure().difference) finding_.cause = fallback_cause(failure(), forms_.graphs);
+    // The first trials leave a core idle, and verification does not.
+    if (pace_.verifies_early && finding_.blame != Blame::user) in_.drafter.ask_for_versions();
     if (is_the_environments()) return;
     const bool is_new = find_something_new();
     in_.lab.keep_standby(0);
@@ -177,6 +179,8 @@ class Investigation {
     if (in_.lab.facilities().no_source) return;
     surviving_faults(in_.progress, "reading the source",
                      [&] { forms_.sources = source_forms(site_, failure(), defaults); });
+    // A fingerprint that is made of a repro's calls has to come out as it did when it was stored.
+    for (SourceForm& form : forms_.sources) form.allows_shortcuts = !is_named_by_ops(finding_);
   }
 
   /// An exported program failed in AOTInductor or a C++ runner, and its repro may get there by another way.
@@ -257,7 +261,12 @@ class Investigation {
         return found;
       fetch_arguments();
     }
-    if (finding_.blame != Blame::user && ends_with(all_forms)) return found;
+    if (finding_.blame != Blame::user && ends_with(all_forms)) {
+      const Candidates candidates(known_, finding_, in_.target);
+      if (found.met.empty() && !out_of_budget_ && candidates.may_know_the_source_of(steps_.back()))
+        ends_with([this](const Reducer& reducer, Seconds left) { return reducer.reduce({{}, forms_.sources}, left); });
+      return found;
+    }
     settle_blame();
     if (finding_.blame == Blame::user && traits_of(failure()).stage == Stage::program && site_.graph == 0) {
       finding_.obstacle = {"minimize", "the program's own errors are not minimized"};

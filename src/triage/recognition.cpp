@@ -69,6 +69,12 @@ bool Candidates::are_in_reach(const Milestone* step) const {
   });
 }
 
+bool Candidates::may_know_the_source_of(const Milestone& step) const {
+  const auto has_custom_op = [](const KnownFailure& entry) { return std::ranges::count(entry.ops, "custom_op") > 0; };
+  return is_named_by_ops(finding_) && is_graph_form(step.form) && ops_called(step.script).contains("custom_op") &&
+         std::ranges::any_of(entries_, has_custom_op);
+}
+
 std::optional<KnownFailure> Candidates::entry_at(const Milestone& step) const {
   if (entries_.empty() || !is_named_by_ops(finding_)) return std::nullopt;
   Finding there = finding_;

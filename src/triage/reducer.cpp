@@ -175,9 +175,11 @@ class Attempt {
   }
 
   /// The last step of a search whose steps are not shown, if there was any.
-  std::optional<Milestone> reduce_aside(const SourceForm& form) {
+  std::optional<Milestone> reduce_aside(SourceForm form) {
     // There is a repro already, and one that only reads better is not worth the whole budget.
     constexpr int kMostTrials = 250;
+    // It may be given up before a real trial has confirmed what shortcuts led to.
+    form.allows_shortcuts = false;
     std::optional<Milestone> last;
     const auto keep = [&](Milestone step) { last = std::move(step); };
     on_the_budget("replaying the source",

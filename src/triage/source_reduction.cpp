@@ -5,6 +5,7 @@
 
 #include <re2/re2.h>
 
+#include "classify/traits.hpp"
 #include "minimizer/source/reduce.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
@@ -107,6 +108,18 @@ Source read_form(WorkerTools& tools, const SourceForm& form) {
   return {syntax, {}, form.files};
 }
 
+/// The parts with a backend that ends after Dynamo, and then as they are. Most parts pass, and one that passes would
+/// otherwise be compiled to the end.
+std::vector<Source> traced_first(WorkerTools& tools, const std::vector<Source>& parts) {
+  std::vector<Source> offers;
+  for (const Source& part : parts) {
+    if (auto syntax = tools.parse(Source{part.base, use_backend(*part.base, "eager")}.text()))
+      offers.push_back({std::move(syntax)});
+  }
+  offers.insert(offers.end(), parts.begin(), parts.end());
+  return offers;
+}
+
 /// One search, which may begin with a part of the program.
 class SourceAttempt {
  public:
@@ -132,7 +145,7 @@ class SourceAttempt {
     return search_.first(parts.size(), [&](std::size_t i) { return parts[i]; }).has_value();
   }
 
-  std::optional<std::string> run(const Failure& failure) {
+  std::optional<std::string> run(const Failure& failure, bool tries_shortcuts) {
     const bool needs_compiler = trials_.criterion().control.blames_the_compiler();
     std::vector<std::string> cheaper{needs_compiler ? "eager" : "", needs_compiler ? "aot_eager" : "eager"};
     // The program's backend may only hand its graphs on to Inductor.
@@ -140,9 +153,29 @@ class SourceAttempt {
         trials_.worker().has_inductor && !own.empty() && own != "inductor" && !own.ends_with("eager"))
       cheaper.emplace_back("inductor");
     if (!reducer_.start(needs_inductor(failure) ? std::vector<std::string>{} : cheaper)) return std::nullopt;
+    const auto quickly = [this] {
+      search_.begin_pass("take_shortcuts");
+      if (!reducer_.move_to(moved_to_cpu(search_.best().text()))) return false;
+      reduce();
+      return true;
+    };
+    if (!(tries_shortcuts && gains_by_shortcuts() && trials_.with_shortcuts(quickly))) reduce();
+    return backend_;
+  }
+
+ private:
+  /// On a machine with a GPU each trial has to start CUDA, even if it does not use it. But Inductor writes other code
+  /// for the CPU, and is slow to begin with it.
+  [[nodiscard]] bool gains_by_shortcuts() const {
+    const Syntax& syntax = *search_.best().base;
+    const bool builds = backend_named_in(syntax) == "inductor" || mentions(syntax.text, "aoti_compile_and_package");
+    return builds ? !names_a_gpu(syntax.text) : trials_.worker().has_gpu;
+  }
+
+  void reduce() {
     reducer_.reduce();
-    std::string backend = backend_named_in(*search_.best().base);
-    if (search_.best().base->packages.empty()) return backend;
+    backend_ = backend_named_in(*search_.best().base);
+    if (search_.best().base->packages.empty()) return;
 
     // The library's code makes the repro longer, which is worth it only if that stays short and needs no library.
     const int longest = std::min(to_beat_ - 1, std::max(statements_, std::min(kShortRepro, before_)));
@@ -151,10 +184,8 @@ class SourceAttempt {
       must_beat(longest + 1);
       tell(search_.best());
     }
-    return backend;
   }
 
- private:
   void tell(const Source& best) {
     const Script script = render(best);
     if (count_statements(script) >= to_beat_) return;
@@ -171,6 +202,7 @@ class SourceAttempt {
   int before_;
   int statements_ = INT_MAX;
   int to_beat_ = INT_MAX;
+  std::string backend_;
 };
 
 }  // namespace
@@ -209,18 +241,36 @@ std::optional<std::string> reduce_source(Trials& trials, const Failure& failure,
   if (!whole.base) return std::nullopt;
   preload_libraries(trials, *whole.base);
 
-  SourceAttempt first(trials, tools, whole, form, listener);
   const bool can_be_narrowed = form.script_of && !form.trail.empty() && !trials.symptom().takes_time() &&
                                trials.criterion().control.blames_the_compiler();
-  const bool is_narrowed = can_be_narrowed && first.narrow(tools.parts_of(whole, form));
-  auto backend = first.run(failure);
-  // What was copied out of a library can stay longer than the call that led there.
-  if (is_narrowed && first.statements() > count_statements(render(whole))) {
-    SourceAttempt second(trials, tools, whole, form, listener);
-    second.must_beat(first.statements());
-    second.run(failure);
-  }
-  return backend;
+  std::vector<Source> parts = can_be_narrowed ? tools.parts_of(whole, form) : std::vector<Source>{};
+  if (traits_of(failure).stage == Stage::tracing && traits_of(failure).sign == Sign::error)
+    parts = traced_first(tools, parts);
+
+  std::optional<Script> last;
+  const MilestoneListener remember = [&](Milestone step) {
+    last = step.script;
+    listener(std::move(step));
+  };
+  const auto search = [&](bool tries_shortcuts) {
+    SourceAttempt first(trials, tools, whole, form, remember);
+    const bool is_narrowed = can_be_narrowed && first.narrow(parts);
+    auto backend = first.run(failure, tries_shortcuts);
+    // What was copied out of a library can stay longer than the call that led there.
+    if (is_narrowed && first.statements() > count_statements(render(whole))) {
+      SourceAttempt second(trials, tools, whole, form, remember);
+      second.must_beat(first.statements());
+      second.run(failure, tries_shortcuts);
+    }
+    return backend;
+  };
+  const bool tries_shortcuts = form.allows_shortcuts && lies_outside_kernels(failure);
+  auto backend = search(tries_shortcuts);
+  if (!tries_shortcuts || !last) return backend;
+  trials.begin_pass("confirm");
+  // A trial that gives no answer refutes nothing, and verification is still to come.
+  const bool stands = trials.judge(*last) == Verdict::same || trials.last_ruling().is_unsure();
+  return stands ? backend : search(false);
 }
 
 }  // namespace torchtriage

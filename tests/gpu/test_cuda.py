@@ -139,3 +139,17 @@ def test_the_order_of_attention_kernels_and_the_chosen_libraries_reach_the_repro
     result = triage(tmp_path, write_program(tmp_path, program))
     assert (result.failure["repro"]["form"], result.failure["repro"]["verified"]) == ("dynamo", True)
     assert all(text in result.code() for text in ("_set_sdp_priority_order([0, 1,", '("cublaslt")', '("cusolver")'))
+
+
+def test_source_that_fails_on_any_device_gets_a_repro_for_the_cpu(tmp_path):
+    program = """
+        import torch
+
+        def loss_of(x):
+            weight = x.new_zeros(3, requires_grad=True)
+            return (x * weight).sum()
+
+        torch.compile(loss_of)(torch.ones(3, device="cuda")).backward()
+    """
+    result = triage(tmp_path, write_program(tmp_path, program), "--jobs", "4")
+    assert result.failure["repro"]["verified"] and "cuda" not in result.code()

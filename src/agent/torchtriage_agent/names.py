@@ -135,7 +135,7 @@ class Names:
             return "torch.ops." + name
         parts = compat.custom_operator(name)
         if parts and not is_installed(parts["body"].__module__):
-            names = {role: self._define(part, f"{name}.{role}") for role, part in parts.items()}
+            names = {role: self._part(part, f"{name}.{role}") for role, part in parts.items()}
             body = names["body"]
             lines = [f"{body}.register_fake({names['fake']})"] if "fake" in names else []
             if "backward" in names:
@@ -148,6 +148,16 @@ class Names:
             raise Unnameable(name)
         self.definitions["torch.ops." + space] = "import " + module
         return "torch.ops." + name
+
+    def _part(self, function: Any, role: str) -> str:
+        """One of the functions that a custom op is made of."""
+        from .definitions import tree_of
+
+        if getattr(function, "__name__", "") != "<lambda>":
+            return self.of(function) if inspect.isbuiltin(function) else self._define(function, role)
+        tree = tree_of(function)
+        self._bind_all(function, tree)
+        return unparse(tree)
 
     def _global(self, value: Any) -> str:
         module, name = getattr(value, "__module__", None) or "", getattr(value, "__qualname__", "")
@@ -183,21 +193,25 @@ class Names:
                 raise Unnameable(name)
             return name
         self.owners[name] = value
-        scope = dict(vars(sys.modules[value.__module__]))
-        if inspect.isfunction(value):
-            scope.update(inspect.getclosurevars(value).nonlocals)
-        used = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
-        local = {node.id for node in used if isinstance(node.ctx, ast.Store)}
-        local |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
         try:
-            for other in sorted({node.id for node in used} & scope.keys() - local - self.owners.keys()):
-                self._bind(other, scope[other])
+            self._bind_all(value, tree)
         except Unnameable:
             del self.owners[name]
             raise
         # Without its comments and docstrings, which may say anything.
         self.definitions[name] = tidy(unparse(tree)).strip()
         return name
+
+    def _bind_all(self, value: Any, tree: ast.AST) -> None:
+        """Defines the names that the syntax of a function or class reads from outside."""
+        scope = dict(vars(sys.modules[value.__module__]))
+        if inspect.isfunction(value):
+            scope.update(inspect.getclosurevars(value).nonlocals)
+        used = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+        local = {node.id for node in used if isinstance(node.ctx, ast.Store)}
+        local |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+        for other in sorted({node.id for node in used} & scope.keys() - local - self.owners.keys()):
+            self._bind(other, scope[other])
 
     def _bind(self, name: str, value: Any) -> None:
         if isinstance(value, ModuleType):

@@ -17,13 +17,13 @@ from . import compat
 Request = Dict[str, Any]
 
 
-def _wait_for_request(pipe: int, device: str) -> Request:
+def _wait_for_request(pipe: int, device: str, backend: str) -> Request:
     with contextlib.suppress(Exception):
         ones = torch.ones(3, device=device)
         if not select.select([pipe], [], [], 0)[0]:
             # With another child's graph in its cache, Inductor would skip the start-up that this is for.
             os.environ["TORCHINDUCTOR_CACHE_DIR"] += f"/standby{os.getpid()}"
-            torch.compile(lambda x: x.erfinv() * 0.8125)(ones)
+            torch.compile(lambda x: x.erfinv() * 0.8125, backend=backend)(ones)
     compat.forget_compilations()
     with open(pipe) as stream:
         return dict(json.loads(stream.readline()))
@@ -33,6 +33,7 @@ class Standby:
     def __init__(self, fork: Callable[[], int], run: Callable[[Request], NoReturn]) -> None:
         self.fork, self.run = fork, run
         self.count, self.device = 0, ""
+        self.backend = "inductor"
         self.waiting: collections.deque[tuple[int, int]] = collections.deque()
 
     def keep(self, count: int, device: str) -> None:
@@ -52,7 +53,7 @@ class Standby:
         if pid == 0:
             try:
                 os.close(writing)
-                self.run(_wait_for_request(reading, self.device))
+                self.run(_wait_for_request(reading, self.device, self.backend))
             finally:
                 os._exit(1)
         os.close(reading)
@@ -60,6 +61,8 @@ class Standby:
 
     def hand_over(self, request: Request) -> int | None:
         """To the child that has waited longest. Returns its process id, if there is one and it is alive."""
+        # The next trials most likely use the same backend, and a warm-up with a dearer one would keep them waiting.
+        self.backend = request["to_standby"]
         if not self.waiting:
             return None
         pid, pipe = self.waiting.popleft()

@@ -238,7 +238,8 @@ def serve(answers: int) -> None:
                     for statement in request["imports"]:
                         with contextlib.suppress(Exception):
                             exec(statement, {})
-                    answer(ready=True, forks=survives_fork(), settings=defaults, torch=str(torch.__version__))
+                    facts = {"settings": defaults, "torch": str(torch.__version__), "gpu": has_gpu()}
+                    answer(ready=True, forks=survives_fork(), **facts)
                     continue
                 if "kill" in request:
                     for pid in [pid for pid, number in children.items() if number == request["kill"]]:

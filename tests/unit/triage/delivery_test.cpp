@@ -260,6 +260,22 @@ TEST(Trials, ASearchThatMayBeGivenUpEndsQuietlyUnlessTheBudgetRanOut) {
   EXPECT_THROW(trials.within(3, search), SearchStopped);
 }
 
+TEST(Delivery, TheLogOfAReproLacksTheLeaksThatTheAgentCaused) {
+  World world(Story::compile_error);
+  std::string printed;
+  world.interfere = [&](const Order& order, const fs::path& capture) {
+    RunResult run = world.by_the_story(order, capture);
+    if (!std::holds_alternative<FreshRun>(order) || run.passed()) return run;
+    printed = run.output;
+    run.output +=
+        "nanobind: leaked 4 types!\n - leaked type \"ATOMIC_OP\"\nnanobind: this is likely caused by a reference\n"
+        "See https://nanobind.readthedocs.io/en/latest/refleaks.html";
+    return run;
+  };
+  EXPECT_TRUE(is_verified(world.run().at(0)));
+  EXPECT_EQ(read_file(world.root.path() / "out/repro.log"), printed);
+}
+
 TEST(Gpu, ARunOnTheCpuWithNoAnswerSaysNothingOfTheCpu) {
   World world(Story::compile_error);
   const Finding finding = world.run().at(0);
@@ -271,6 +287,10 @@ TEST(Gpu, ARunOnTheCpuWithNoAnswerSaysNothingOfTheCpu) {
   };
   EXPECT_EQ(on_cpu("x.cuda().sin()"), true);
   EXPECT_EQ(on_cpu("x.cuda().cos()"), false);
+  EXPECT_EQ(on_cpu("x.to('cuda:1').sin()"), true);
+  // The first has no device to move from, and the second one that cannot be moved.
+  EXPECT_EQ(on_cpu("torch.backends.cuda.enable_flash_sdp(False); x.sin()"), std::nullopt);
+  EXPECT_EQ(on_cpu("x.to(f'cuda:{rank}').sin()"), std::nullopt);
   world.interfere = [](const Order&, const fs::path&) { return result_of(Mishap::timeout); };
   EXPECT_EQ(on_cpu("x.cuda().sin()"), std::nullopt);
 }

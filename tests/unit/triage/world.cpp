@@ -109,11 +109,13 @@ std::vector<std::string> World::events(bool checked) const {
   return all;
 }
 
+std::string World::error_for(const std::string& op) const { return error.empty() ? lowering_error(op) : error; }
+
 RunResult World::job_result(bool compiled) const {
   if (story == Story::own_error) return {{.exit_code = 1}, own_traceback("ValueError: the loss is not finite")};
   if (!compiled || story == Story::silent_wrong_result) return {{.exit_code = 0}};
   return {{.exit_code = 1},
-          story == Story::compile_error ? lowering_error(*faulty.begin()) : comparison_in("/job/train.py")};
+          story == Story::compile_error ? error_for(*faulty.begin()) : comparison_in("/job/train.py")};
 }
 
 RunResult World::script_result(const Script& script, bool measured) const {
@@ -121,7 +123,7 @@ RunResult World::script_result(const Script& script, bool measured) const {
   const bool fails = op != faulty.end() && story != Story::own_error;
   const std::string found = measured ? "torchtriage differences: [" + (fails ? kDifference : "") + "]\n" : "";
   if (!fails) return {{.exit_code = 0}, found};
-  return {{.exit_code = 1}, story == Story::compile_error ? lowering_error(*op) : found + comparison_in("repro.py")};
+  return {{.exit_code = 1}, story == Story::compile_error ? error_for(*op) : found + comparison_in("repro.py")};
 }
 
 RunResult World::by_the_story(const Order& order, const fs::path& capture) const {

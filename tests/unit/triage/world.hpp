@@ -59,6 +59,8 @@ struct World {
   std::vector<std::string> ops{"relu", "sin", "tanh", "exp", "cos", "abs"};
   std::set<std::string> faulty{"sin"};
   std::string backend = "eager";
+  /// What is printed for a compile_error, if not the traceback of a missing lowering.
+  std::string error;
   /// More records of the first run.
   std::vector<std::string> more_events;
   bool is_export = false;
@@ -76,6 +78,7 @@ struct World {
 
  private:
   [[nodiscard]] std::vector<std::string> events(bool checked) const;
+  [[nodiscard]] std::string error_for(const std::string& op) const;
   [[nodiscard]] RunResult job_result(bool compiled) const;
   [[nodiscard]] RunResult script_result(const Script& script, bool measured) const;
 };
