@@ -112,19 +112,20 @@ bool find_start(GraphSearch& search, Trials& trials, const Suspects& suspects) {
          found;
 }
 
-/// Whether its trials build C++ kernels, which takes most of their time.
-bool builds_kernels(const Program& program) {
+/// Whether its trials spend most of their time on C++ kernels that the failure may not need. A graph that has had a
+/// known failure taken out is expected to pass, and would pay for every guess twice.
+bool gains_by_shortcuts(const GraphForm& form, const Program& program, const Failure& failure) {
   const auto is_on_gpu = [](const auto& entry) { return entry.second.device == "cuda"; };
-  return (backend_of(program) == "inductor" || program.exporter == "aoti") &&
-         std::ranges::none_of(program.values, is_on_gpu);
+  const bool builds = (backend_of(program) == "inductor" || program.exporter == "aoti") &&
+                      std::ranges::none_of(program.values, is_on_gpu);
+  const Sign sign = traits_of(failure).sign;
+  return builds && form.allows_shortcuts && form.without.empty() && lies_outside_kernels(failure) &&
+         (sign == Sign::error || sign == Sign::crash);
 }
 
-bool stands_without_shortcuts(GraphSearch& search, const Failure& failure) {
-  search.begin_pass("confirm");
-  if (!search.first(1, [&](std::size_t) { return search.best(); })) return false;
-  // A crash is named by its ops, so none may be left that only the shortcuts needed.
-  if (traits_of(failure).sign == Sign::crash) remove_single_ops(search);
-  return true;
+bool still_fails(GraphSearch& search, std::string_view pass) {
+  search.begin_pass(pass);
+  return search.first(1, [&](std::size_t) { return search.best(); }).has_value();
 }
 
 }  // namespace
@@ -166,21 +167,37 @@ Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& fai
     listener(std::move(milestone));
   };
   GraphSearch search(oracle, start, tell);
-  const auto reduces = [&] {
+  const auto guesses = [&] {
     search.annotate(start);
     search.begin_pass("guess");
-    if (!guess_known(search, form.known_ops) && !find_start(search, trials, form.suspects)) return false;
+    return guess_known(search, form.known_ops) || find_start(search, trials, form.suspects);
+  };
+  const auto cut = [&] {
     if (!needs_inductor(failure)) use_first_failing_backend(search, trials.worker(), failure);
     reduce(search, inspect);
     if (needs_inductor(failure)) use_first_failing_backend(search, trials.worker(), failure);
     return true;
   };
-  // Trials without kernels only show the way, since a graph may need the kernels' results, or fail in them. So they may
-  // not decide that a failure is known, nor that nothing is behind one.
-  const bool tries_shortcuts = form.known_ops.empty() && form.without.empty() && lies_outside_kernels(failure) &&
-                               (traits_of(failure).sign == Sign::error || traits_of(failure).sign == Sign::crash) &&
-                               builds_kernels(start);
-  if (!(tries_shortcuts && trials.with_shortcuts(reduces) && stands_without_shortcuts(search, failure)) && !reduces()) {
+  // Trials without kernels only show the way, since a graph may need the kernels' results, or fail in them.
+  const auto cuts_quickly = [&](const std::function<bool()>& begins) {
+    if (!trials.with_shortcuts([&] { return begins() && cut(); }) || !still_fails(search, "confirm")) return false;
+    // A crash is named by its ops, so none may be left that only the shortcuts needed.
+    if (traits_of(failure).sign == Sign::crash) remove_single_ops(search);
+    return true;
+  };
+  const auto reduces = [&] {
+    const bool is_quick = gains_by_shortcuts(form, start, failure);
+    const bool is_at_run_time = traits_of(failure).stage == Stage::running;
+    if (is_quick && !is_at_run_time && cuts_quickly(guesses)) return true;
+    if (!guesses()) return false;
+    // Zeros can make a library's op fail by themselves, so at run time a real trial has to fail first.
+    const Program guessed = search.best();
+    if (is_quick && is_at_run_time && cuts_quickly([&] { return still_fails(search, "take_shortcuts"); })) return true;
+    if (search.best() != guessed) tell(guessed);
+    search.annotate(guessed);
+    return cut();
+  };
+  if (!reduces()) {
     // The last guess is the whole graph.
     const Seen<bool> passes = trials.last_ruling().passes();
     if (const Unsure* doubt = doubt_in(passes)) return *doubt;

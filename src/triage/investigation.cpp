@@ -161,8 +161,6 @@ class Investigation {
     trials_->on_trial([this](int count) { in_.progress.count_trials(count); });
     delivery_.emplace(*trials_, in_.folder, index_, in_.redact, in_.progress);
     if (!failure().fatal && !failure().difference) finding_.cause = fallback_cause(failure(), forms_.graphs);
-    // The first trials leave a core idle, and verification does not.
-    if (pace_.verifies_early && finding_.blame != Blame::user) in_.drafter.ask_for_versions();
     if (is_the_environments()) return;
     const bool is_new = find_something_new();
     in_.lab.keep_standby(0);
@@ -171,10 +169,10 @@ class Investigation {
 
   void read_forms(const Settings& defaults) {
     forms_ = {graph_forms(site_, failure(), defaults), {}, site_.graph != 0};
-    const auto known_ops = Candidates(known_, finding_, in_.target).ops();
+    const Candidates candidates(known_, finding_, in_.target);
     for (GraphForm& form : forms_.graphs) {
+      form = candidates.prepared(std::move(form));
       form.program.waits_for_gpu = !device_fault_in(failure()).empty();
-      form.known_ops = known_ops;
     }
     if (in_.lab.facilities().no_source) return;
     surviving_faults(in_.progress, "reading the source",
@@ -261,12 +259,7 @@ class Investigation {
         return found;
       fetch_arguments();
     }
-    if (finding_.blame != Blame::user && ends_with(all_forms)) {
-      const Candidates candidates(known_, finding_, in_.target);
-      if (found.met.empty() && !out_of_budget_ && candidates.may_know_the_source_of(steps_.back()))
-        ends_with([this](const Reducer& reducer, Seconds left) { return reducer.reduce({{}, forms_.sources}, left); });
-      return found;
-    }
+    if (finding_.blame != Blame::user && ends_with(all_forms)) return found;
     settle_blame();
     if (finding_.blame == Blame::user && traits_of(failure()).stage == Stage::program && site_.graph == 0) {
       finding_.obstacle = {"minimize", "the program's own errors are not minimized"};

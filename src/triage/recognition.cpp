@@ -5,6 +5,7 @@
 #include "classify/identity.hpp"
 #include "report/fingerprint.hpp"
 #include "report/verdict.hpp"
+#include "support/text.hpp"
 #include "triage/source_reduction.hpp"
 
 namespace torchtriage {
@@ -16,6 +17,27 @@ std::vector<std::string> classes_open_to(const Finding& finding) {
   if (is_settled) return names;
   for (const FailureClass kind : later_classes(finding.failure)) names.emplace_back(name_of(kind));
   return names;
+}
+
+bool names_a_custom_op_by_its_source(const KnownFailure& entry) {
+  return std::ranges::any_of(entry.ops,
+                             [](const std::string& op) { return op == "custom_op" || op == "register_fake"; });
+}
+
+/// The first release left a custom op out of the graph if a lambda was registered for it, and so named its failures
+/// from the source. Only the same search finds those names again.
+GraphForm without_ops_of_lambdas(GraphForm form) {
+  std::vector<bool> keep;
+  for (const Op& op : form.program.ops) {
+    keep.push_back(std::ranges::none_of(form.program.definitions, [&](const Definition& one) {
+      return one.name == op.target + "#registrations" && mentions(one.text, "lambda");
+    }));
+  }
+  if (std::ranges::count(keep, false) == 0) return form;
+  form.program = keep_ops(form.program, keep);
+  form.omissions.emplace_back("a custom op");
+  if (form.whole) form.whole = std::make_shared<const GraphForm>(without_ops_of_lambdas(*form.whole));
+  return form;
 }
 
 /// Looks behind one known failure. Leaves what it finds in `result.rest`, and a doubt in `result.is_all_known`.
@@ -53,12 +75,13 @@ Candidates::Candidates(const KnownFailures& known, Finding finding, Target targe
   }
 }
 
-std::vector<std::vector<std::string>> Candidates::ops() const {
-  std::vector<std::vector<std::string>> lists;
+GraphForm Candidates::prepared(GraphForm form) const {
   for (const KnownFailure& entry : entries_) {
-    if (!entry.ops.empty()) lists.push_back(entry.ops);
+    if (!entry.ops.empty()) form.known_ops.push_back(entry.ops);
   }
-  return lists;
+  if (entries_.empty() || !is_named_by_ops(finding_)) return form;
+  form.allows_shortcuts = false;
+  return std::ranges::any_of(entries_, names_a_custom_op_by_its_source) ? without_ops_of_lambdas(form) : form;
 }
 
 bool Candidates::are_in_reach(const Milestone* step) const {
@@ -67,12 +90,6 @@ bool Candidates::are_in_reach(const Milestone* step) const {
     return step == nullptr || !is_graph_form(step->form) ||
            std::ranges::all_of(entry.ops, [&](const std::string& op) { return step->names.contains(op); });
   });
-}
-
-bool Candidates::may_know_the_source_of(const Milestone& step) const {
-  const auto has_custom_op = [](const KnownFailure& entry) { return std::ranges::count(entry.ops, "custom_op") > 0; };
-  return is_named_by_ops(finding_) && is_graph_form(step.form) && ops_called(step.script).contains("custom_op") &&
-         std::ranges::any_of(entries_, has_custom_op);
 }
 
 std::optional<KnownFailure> Candidates::entry_at(const Milestone& step) const {

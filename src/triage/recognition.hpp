@@ -17,13 +17,10 @@ class Candidates {
   Candidates(const KnownFailures& known, Finding finding, Target target);
 
   [[nodiscard]] bool empty() const { return entries_.empty(); }
-  /// The ops of those that name theirs.
-  [[nodiscard]] std::vector<std::vector<std::string>> ops() const;
+  /// The form, set up for a search that has to recognize them.
+  [[nodiscard]] GraphForm prepared(GraphForm form) const;
   /// Whether a search that has got this far can still end at one of them. The step is null before there is any.
   [[nodiscard]] bool are_in_reach(const Milestone* step) const;
-  /// Whether one of them has a custom op and was named from its source, as the first release did for each custom op
-  /// with a lambda. Only a search of the source can then tell that this graph is that failure.
-  [[nodiscard]] bool may_know_the_source_of(const Milestone& step) const;
   /// The one that this step is, with the step's ops.
   [[nodiscard]] std::optional<KnownFailure> entry_at(const Milestone& step) const;
 

@@ -135,7 +135,7 @@ class Names:
             return "torch.ops." + name
         parts = compat.custom_operator(name)
         if parts and not is_installed(parts["body"].__module__):
-            names = {role: self._part(part, f"{name}.{role}") for role, part in parts.items()}
+            names = {role: self._define(part, f"{name}.{role}") for role, part in parts.items()}
             body = names["body"]
             lines = [f"{body}.register_fake({names['fake']})"] if "fake" in names else []
             if "backward" in names:
@@ -148,16 +148,6 @@ class Names:
             raise Unnameable(name)
         self.definitions["torch.ops." + space] = "import " + module
         return "torch.ops." + name
-
-    def _part(self, function: Any, role: str) -> str:
-        """One of the functions that a custom op is made of."""
-        from .definitions import tree_of
-
-        if getattr(function, "__name__", "") != "<lambda>":
-            return self.of(function) if inspect.isbuiltin(function) else self._define(function, role)
-        tree = tree_of(function)
-        self._bind_all(function, tree)
-        return unparse(tree)
 
     def _global(self, value: Any) -> str:
         module, name = getattr(value, "__module__", None) or "", getattr(value, "__qualname__", "")
@@ -178,6 +168,11 @@ class Names:
 
     def _define(self, value: Any, operator_part: str = "") -> str:
         """Carries one of the user's functions or classes over, after everything that it refers to."""
+        if operator_part and getattr(value, "__name__", "") == "<lambda>":
+            from .definitions import tree_of
+
+            self._bind_all(value, expression := tree_of(value))
+            return unparse(expression)
         try:
             tree = ast.parse(source_of(value)).body[0]
         except (OSError, TypeError, SyntaxError) as error:

@@ -55,15 +55,21 @@ TEST(Shortcuts, ACutThatFailsOnlyWithoutItsKernelsIsUndone) {
   EXPECT_THAT(finding.repro.value_or(Repro{}).ops, ElementsAre("exp", "sin"));
 }
 
-TEST(Shortcuts, AnErrorBesideTheKernelsIsSearchedForWithoutThemFirst) {
-  for (const bool needs_kernels : {false, true}) {
-    World world(Story::compile_error);
-    world.backend = "inductor";
-    world.error =
+/// A job that fails in a library's op, which Inductor's code calls between its kernels.
+struct FailsAtRunTime : World {
+  FailsAtRunTime() : World(Story::compile_error) {
+    backend = "inductor";
+    error =
         "Traceback (most recent call last):\n  File \"/job/train.py\", line 9, in <module>\n"
         "  File \"/lib/site-packages/torch/_inductor/output_code.py\", line 1, in __call__\n"
         "  File \"/tmp/torchinductor_me/ab/cabcdefghijklmnopqrstuvwxyz234567abcdefghijklmnopqrs.py\", line 1, in call\n"
         "RuntimeError: self and mat2 must have the same dtype\n";
+  }
+};
+
+TEST(Shortcuts, AnErrorBesideTheKernelsIsCutWithoutThemIfItCanBe) {
+  for (const bool needs_kernels : {false, true}) {
+    FailsAtRunTime world;
     world.interfere = [&](const Order& order, const fs::path&) {
       return needs_kernels && takes_shortcuts(order) ? std::optional(RunResult{{.exit_code = 0}}) : std::nullopt;
     };
@@ -73,6 +79,16 @@ TEST(Shortcuts, AnErrorBesideTheKernelsIsSearchedForWithoutThemFirst) {
     EXPECT_THAT(finding.repro.value_or(Repro{}).ops, ElementsAre("sin"));
     EXPECT_EQ(finding.reduction.value_or(Reduction{}).passes.contains("confirm"), !needs_kernels);
   }
+}
+
+TEST(Shortcuts, AnErrorThatOnlyTheZerosBringAboutGivesNoRepro) {
+  FailsAtRunTime world;
+  world.interfere = [](const Order& order, const fs::path&) {
+    const bool is_real = compiled_script(order) != nullptr && !takes_shortcuts(order);
+    return is_real ? std::optional(RunResult{{.exit_code = 0}}) : std::nullopt;
+  };
+  EXPECT_FALSE(world.run().at(0).repro);
+  EXPECT_FALSE(std::ranges::any_of(world.lab.orders, takes_shortcuts));
 }
 
 TEST(Shortcuts, AFailureInAKernelGetsNone) {
