@@ -206,7 +206,7 @@ bool SourceReducer::start(const std::vector<std::string>& backends) {
 
 bool SourceReducer::move_to(const std::string& text) {
   const Source moved{tools_.parse(text), {}, search_.best().files};
-  if (!moved.base || !search_.first(1, [&](std::size_t) { return moved; })) return false;
+  if (!moved.base || !search_.first(1, [&](std::size_t) { return std::optional(moved); })) return false;
   rebase();
   return true;
 }
