@@ -31,9 +31,10 @@ struct GraphForm {
   std::vector<std::string> omissions;
   /// The ops of known failures, which are tried first, and the kinds of op to cut away before all else.
   std::vector<std::vector<std::string>> known_ops;
-  /// Its search may leave kernels unbuilt. One that can end at a known failure needs a real trial for each step.
-  bool allows_shortcuts = true;
   std::vector<std::string> without;
+  /// Whether trials may skip building kernels. Not if the search can end at a known failure, since no real trial
+  /// would confirm that step.
+  bool allows_shortcuts = true;
 };
 
 /// Whether the failure may depend on the arguments of a call, and those were not saved.

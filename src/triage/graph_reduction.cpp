@@ -112,8 +112,8 @@ bool find_start(GraphSearch& search, Trials& trials, const Suspects& suspects) {
          found;
 }
 
-/// Whether its trials spend most of their time on C++ kernels that the failure may not need. A graph that has had a
-/// known failure taken out is expected to pass, and would pay for every guess twice.
+/// Whether its trials spend most of their time on C++ kernels that the failure may not need. Not once a known
+/// failure's ops are taken out: that graph usually passes, so each guess would run with shortcuts and again without.
 bool gains_by_shortcuts(const GraphForm& form, const Program& program, const Failure& failure) {
   const auto is_on_gpu = [](const auto& entry) { return entry.second.device == "cuda"; };
   const bool builds = (backend_of(program) == "inductor" || program.exporter == "aoti") &&
@@ -123,9 +123,10 @@ bool gains_by_shortcuts(const GraphForm& form, const Program& program, const Fai
          (sign == Sign::error || sign == Sign::crash);
 }
 
+/// It is no step of the search, since a step would clear the doubt that an earlier trial without an answer left.
 bool still_fails(GraphSearch& search, std::string_view pass) {
   search.begin_pass(pass);
-  return search.first(1, [&](std::size_t) { return search.best(); }).has_value();
+  return search.oracle().judge(search.best()) == Verdict::same;
 }
 
 }  // namespace
@@ -190,7 +191,8 @@ Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& fai
     const bool is_at_run_time = traits_of(failure).stage == Stage::running;
     if (is_quick && !is_at_run_time && cuts_quickly(guesses)) return true;
     if (!guesses()) return false;
-    // Zeros can make a library's op fail by themselves, so at run time a real trial has to fail first.
+    // Skipped kernels write zeros, which alone can make a library's op fail, as a singular matrix does. So a run-time
+    // failure must first show in a real trial.
     const Program guessed = search.best();
     if (is_quick && is_at_run_time && cuts_quickly([&] { return still_fails(search, "take_shortcuts"); })) return true;
     if (search.best() != guessed) tell(guessed);

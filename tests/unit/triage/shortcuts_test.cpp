@@ -55,6 +55,19 @@ TEST(Shortcuts, ACutThatFailsOnlyWithoutItsKernelsIsUndone) {
   EXPECT_THAT(finding.repro.value_or(Repro{}).ops, ElementsAre("exp", "sin"));
 }
 
+TEST(Shortcuts, TheConfirmationLeavesTheDoubtOfATrialWithNoAnswer) {
+  World world(Story::compile_error);
+  world.backend = "inductor";
+  world.interfere = [](const Order& order, const fs::path&) {
+    const Script* script = compiled_script(order);
+    const bool is_alone = script != nullptr && has(*script, "sin") && !has(*script, "exp");
+    return is_alone ? std::optional(result_of(Mishap::killed)) : std::nullopt;
+  };
+  const Finding finding = world.run().at(0);
+  EXPECT_TRUE(finding.reduction.value_or(Reduction{}).passes.contains("confirm"));
+  EXPECT_EQ(finding.unfinished, "unsure");
+}
+
 /// A job that fails in a library's op, which Inductor's code calls between its kernels.
 struct FailsAtRunTime : World {
   FailsAtRunTime() : World(Story::compile_error) {
