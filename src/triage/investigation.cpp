@@ -171,7 +171,10 @@ class Investigation {
     forms_ = {graph_forms(site_, failure(), defaults), {}, site_.graph != 0};
     const Candidates candidates(known_, finding_, in_.target);
     for (GraphForm& form : forms_.graphs) {
+      const std::size_t ops = form.program.ops.size();
       form = candidates.prepared(std::move(form));
+      // The graph of the reduced source would bring back an op that has to stay out for a stored name to match.
+      if (form.program.ops.size() < ops) forms_.in_a_graph = false;
       form.program.waits_for_gpu = !device_fault_in(failure()).empty();
     }
     if (in_.lab.facilities().no_source) return;

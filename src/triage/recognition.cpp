@@ -24,19 +24,26 @@ bool names_a_custom_op_by_its_source(const KnownFailure& entry) {
                              [](const std::string& op) { return op == "custom_op" || op == "register_fake"; });
 }
 
-/// The first release left a custom op out of the graph if a lambda was registered for it, and so named its failures
-/// from the source. Only the same search finds those names again.
-GraphForm without_ops_of_lambdas(GraphForm form) {
-  std::vector<bool> keep;
-  for (const Op& op : form.program.ops) {
-    keep.push_back(std::ranges::none_of(form.program.definitions, [&](const Definition& one) {
+/// Release b14eb89 could not write a custom op with a lambda into a graph, so its stored failures are named by the
+/// calls in their source. Dropping such ops makes the search fall back to the source, and find those names again.
+GraphForm without_ops_of_lambdas(GraphForm form, const KnownFailures& entries) {
+  const auto has_lambda = [&](const Op& op) {
+    return std::ranges::any_of(form.program.definitions, [&](const Definition& one) {
       return one.name == op.target + "#registrations" && mentions(one.text, "lambda");
-    }));
-  }
+    });
+  };
+  const auto is_listed = [&](const Op& op) {
+    return std::ranges::any_of(entries, [&](const KnownFailure& entry) {
+      return !names_a_custom_op_by_its_source(entry) && std::ranges::count(entry.ops, short_name(op)) > 0;
+    });
+  };
+  std::vector<bool> keep;
+  for (const Op& op : form.program.ops) keep.push_back(!has_lambda(op) || is_listed(op));
   if (std::ranges::count(keep, false) == 0) return form;
+  // A new bug in such an op must still show when a known one has been taken out of the graph.
+  if (!form.whole) form.whole = std::make_shared<const GraphForm>(form);
   form.program = keep_ops(form.program, keep);
   form.omissions.emplace_back("a custom op");
-  if (form.whole) form.whole = std::make_shared<const GraphForm>(without_ops_of_lambdas(*form.whole));
   return form;
 }
 
@@ -81,7 +88,8 @@ GraphForm Candidates::prepared(GraphForm form) const {
   }
   if (entries_.empty() || !is_named_by_ops(finding_)) return form;
   form.allows_shortcuts = false;
-  return std::ranges::any_of(entries_, names_a_custom_op_by_its_source) ? without_ops_of_lambdas(form) : form;
+  if (std::ranges::none_of(entries_, names_a_custom_op_by_its_source)) return form;
+  return without_ops_of_lambdas(std::move(form), entries_);
 }
 
 bool Candidates::are_in_reach(const Milestone* step) const {
