@@ -84,9 +84,9 @@ Pace pace_for(Lab& lab, const Forms& forms, const Failure& failure, unsigned job
 }
 
 Finding examine_on_gpu(Finding finding, const Script& repro, Trials& trials, bool no_cpp, Progress& progress) {
+  if (!names_a_gpu(repro.text) || trials.symptom().takes_time()) return finding;
   Script on_cpu = repro;
   on_cpu.text = moved_to_cpu(repro.text);
-  if (!names_a_gpu(repro.text) || trials.symptom().takes_time()) return finding;
   // Inductor's first C++ on a machine takes longer than all else here.
   if (!names_a_gpu(on_cpu.text) && (!no_cpp || finding.backend != "inductor")) {
     progress.begin("gpu", "trying the repro on the CPU");

@@ -123,30 +123,114 @@ bool gains_by_shortcuts(const GraphForm& form, const Program& program, const Fai
          (sign == Sign::error || sign == Sign::crash);
 }
 
-/// It is no step of the search, since a step would clear the doubt that an earlier trial without an answer left.
-bool still_fails(GraphSearch& search, std::string_view pass) {
-  search.begin_pass(pass);
-  return search.oracle().judge(search.best()) == Verdict::same;
+/// Runs the program uncompiled, and describes its values by what they were. Returns why that gave no answer.
+std::optional<Unsure> probe_values(Trials& trials, Data data, Program& program) {
+  const RunResult probe = trials.run(render_probe(program), {data == Data::real ? Mode::saving_probe : Mode::probe});
+  adopt_probe(program, probe.report, trials.worker().values, data);
+  return probe.doubt();
 }
+
+/// One search of a graph, from the first guess to the smallest program that still fails.
+class GraphAttempt {
+ public:
+  GraphAttempt(Trials& trials, const Failure& failure, const GraphForm& form, const MilestoneListener& listener,
+               const Program& start)
+      : trials_(trials),
+        failure_(failure),
+        form_(form),
+        listener_(listener),
+        start_(start),
+        oracle_(trials),
+        search_(oracle_, start, [this](const Program& best) { tell(best); }) {}
+
+  /// Returns the first backend that fails, or nothing if no trial failed.
+  std::optional<std::string> run() {
+    if (!find_and_cut()) return std::nullopt;
+    growth_ = outgrow_the_limit(search_, trials_);
+    if (!growth_.empty()) tell(search_.best());
+    return backend_of(search_.best());
+  }
+
+ private:
+  bool find_and_cut() {
+    const bool is_quick = gains_by_shortcuts(form_, start_, failure_);
+    const bool is_at_run_time = traits_of(failure_).stage == Stage::running;
+    if (is_quick && !is_at_run_time && cut_quickly([this] { return make_guesses(); })) return true;
+    if (!make_guesses()) return false;
+    // Skipped kernels write zeros, which alone can make a library's op fail, as a singular matrix does. So a run-time
+    // failure must first show in a real trial.
+    const Program guessed = search_.best();
+    if (is_quick && is_at_run_time && cut_quickly([this] { return still_fails("take_shortcuts"); })) return true;
+    if (search_.best() != guessed) tell(guessed);
+    search_.annotate(guessed);
+    cut();
+    return true;
+  }
+
+  bool make_guesses() {
+    search_.annotate(start_);
+    search_.begin_pass("guess");
+    return guess_known(search_, form_.known_ops) || find_start(search_, trials_, form_.suspects);
+  }
+
+  void cut() {
+    if (!needs_inductor(failure_)) use_first_failing_backend(search_, trials_.worker(), failure_);
+    reduce(search_, [this](Program& program) { probe_values(trials_, form_.data, program); });
+    if (needs_inductor(failure_)) use_first_failing_backend(search_, trials_.worker(), failure_);
+  }
+
+  /// Trials without kernels only show the way, since a graph may need the kernels' results, or fail in them.
+  bool cut_quickly(const std::function<bool()>& finds_a_start) {
+    const bool was_cut = trials_.with_shortcuts([&] {
+      if (!finds_a_start()) return false;
+      cut();
+      return true;
+    });
+    if (!was_cut || !still_fails("confirm")) return false;
+    // A crash is named by its ops, so none may be left that only the shortcuts needed.
+    if (traits_of(failure_).sign == Sign::crash) remove_single_ops(search_);
+    return true;
+  }
+
+  /// It is no step of the search, since a step would clear the doubt that an earlier trial without an answer left.
+  bool still_fails(std::string_view pass) {
+    search_.begin_pass(pass);
+    return oracle_.judge(search_.best()) == Verdict::same;
+  }
+
+  void tell(const Program& best) const {
+    Milestone milestone{render(best), form_.name, static_cast<int>(form_.program.ops.size()),
+                        static_cast<int>(best.ops.size()), origins_of(best, form_)};
+    for (const Op& op : best.ops) milestone.names.insert(op.traced_as.empty() ? short_name(op) : op.traced_as);
+    if (backend_of(best) != "inductor") milestone.backend = backend_of(best);
+    milestone.has_private_ops = has_private_ops(best, form_);
+    milestone.growth = growth_;
+    milestone.neighbours = neighbours_of(best, form_);
+    listener_(std::move(milestone));
+  }
+
+  Trials& trials_;
+  const Failure& failure_;
+  const GraphForm& form_;
+  const MilestoneListener& listener_;
+  const Program& start_;
+  RenderingOracle<Program> oracle_;
+  GraphSearch search_;
+  std::string growth_;
+};
 
 }  // namespace
 
 Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& failure, const GraphForm& form,
                                               const MilestoneListener& listener) {
-  std::optional<Unsure> probed;
-  const Inspect inspect = [&](Program& program) {
-    const auto mode = form.data == Data::real ? Mode::saving_probe : Mode::probe;
-    const RunResult probe = trials.run(render_probe(program), {mode});
-    probed = probe.doubt();
-    adopt_probe(program, probe.report, trials.worker().values, form.data);
-  };
   Program start = form.program;
   if (!is_valid(start)) return Unsure{Why::invalid, "the graph cannot be written as a script"};
   if (const auto imports = heavy_imports(render(start).text); !imports.empty()) trials.lab().preload(imports);
   // The compiler's own descriptions do for a guess, unless data or the sizes of a later call are wanted.
-  if (form.data == Data::real || !start.symbols.empty()) inspect(start);
-  // Without the real values, a graph that passes says nothing about the program.
-  if (probed) return *probed;
+  if (form.data == Data::real || !start.symbols.empty()) {
+    // Without the real values, a graph that passes says nothing about the program.
+    if (const auto doubt = probe_values(trials, form.data, start)) return *doubt;
+  }
   if (!form.without.empty()) {
     start = keep_kinds(start, form.without, false);
     const auto stays = [&](const Op& op) { return std::ranges::count(form.without, short_name(op)) > 0; };
@@ -155,60 +239,12 @@ Seen<std::optional<std::string>> reduce_graph(Trials& trials, const Failure& fai
       return Unsure{Why::invalid, "the graph cannot be written as a script"};
   }
 
-  RenderingOracle<Program> oracle(trials);
-  std::string growth;
-  const auto tell = [&](const Program& best) {
-    Milestone milestone{render(best), form.name, static_cast<int>(form.program.ops.size()),
-                        static_cast<int>(best.ops.size()), origins_of(best, form)};
-    for (const Op& op : best.ops) milestone.names.insert(op.traced_as.empty() ? short_name(op) : op.traced_as);
-    if (backend_of(best) != "inductor") milestone.backend = backend_of(best);
-    milestone.has_private_ops = has_private_ops(best, form);
-    milestone.growth = growth;
-    milestone.neighbours = neighbours_of(best, form);
-    listener(std::move(milestone));
-  };
-  GraphSearch search(oracle, start, tell);
-  const auto guesses = [&] {
-    search.annotate(start);
-    search.begin_pass("guess");
-    return guess_known(search, form.known_ops) || find_start(search, trials, form.suspects);
-  };
-  const auto cut = [&] {
-    if (!needs_inductor(failure)) use_first_failing_backend(search, trials.worker(), failure);
-    reduce(search, inspect);
-    if (needs_inductor(failure)) use_first_failing_backend(search, trials.worker(), failure);
-    return true;
-  };
-  // Trials without kernels only show the way, since a graph may need the kernels' results, or fail in them.
-  const auto cuts_quickly = [&](const std::function<bool()>& begins) {
-    if (!trials.with_shortcuts([&] { return begins() && cut(); }) || !still_fails(search, "confirm")) return false;
-    // A crash is named by its ops, so none may be left that only the shortcuts needed.
-    if (traits_of(failure).sign == Sign::crash) remove_single_ops(search);
-    return true;
-  };
-  const auto reduces = [&] {
-    const bool is_quick = gains_by_shortcuts(form, start, failure);
-    const bool is_at_run_time = traits_of(failure).stage == Stage::running;
-    if (is_quick && !is_at_run_time && cuts_quickly(guesses)) return true;
-    if (!guesses()) return false;
-    // Skipped kernels write zeros, which alone can make a library's op fail, as a singular matrix does. So a run-time
-    // failure must first show in a real trial.
-    const Program guessed = search.best();
-    if (is_quick && is_at_run_time && cuts_quickly([&] { return still_fails(search, "take_shortcuts"); })) return true;
-    if (search.best() != guessed) tell(guessed);
-    search.annotate(guessed);
-    return cut();
-  };
-  if (!reduces()) {
-    // The last guess is the whole graph.
-    const Seen<bool> passes = trials.last_ruling().passes();
-    if (const Unsure* doubt = doubt_in(passes)) return *doubt;
-    if (form.whole) return Unsure{Why::invalid, "only a part of the graph can be written as a script"};
-    return std::nullopt;
-  }
-  growth = outgrow_the_limit(search, trials);
-  if (!growth.empty()) tell(search.best());
-  return backend_of(search.best());
+  if (auto backend = GraphAttempt(trials, failure, form, listener, start).run()) return backend;
+  // The last guess is the whole graph.
+  const Seen<bool> passes = trials.last_ruling().passes();
+  if (const Unsure* doubt = doubt_in(passes)) return *doubt;
+  if (form.whole) return Unsure{Why::invalid, "only a part of the graph can be written as a script"};
+  return std::nullopt;
 }
 
 }  // namespace torchtriage
