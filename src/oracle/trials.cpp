@@ -119,7 +119,7 @@ bool Trials::with_shortcuts(const std::function<bool()>& search) {
 Ruling Trials::await(const Script& script, int attempt, int last) {
   if (last_trial_ && counts_.trials >= *last_trial_) throw SearchStopped();
   const std::string key = key_of(script, attempt);
-  // Stored verdicts cost nothing, so a resumed search gets back to where it was on any budget.
+  // Stored verdicts cost nothing, so a resumed search spends no budget on the trials that it has had.
   if (!cache_.find(key) || deadline_ == Lab::Clock::time_point::min()) check_deadline();
   const auto front = queue_.begin();
   for (int next = attempt; next <= std::min(last, attempt + static_cast<int>(limits_.jobs) - 1); ++next) {

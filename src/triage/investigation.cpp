@@ -171,10 +171,7 @@ class Investigation {
     forms_ = {graph_forms(site_, failure(), defaults), {}, site_.graph != 0};
     const Candidates candidates(known_, finding_, in_.target);
     for (GraphForm& form : forms_.graphs) {
-      const std::size_t ops = form.program.ops.size();
       form = candidates.prepared(std::move(form));
-      // The graph of the reduced source would bring back an op that has to stay out for a stored name to match.
-      if (form.program.ops.size() < ops) forms_.in_a_graph = false;
       form.program.waits_for_gpu = !device_fault_in(failure()).empty();
     }
     if (in_.lab.facilities().no_source) return;
@@ -300,7 +297,8 @@ class Investigation {
                               if (pace_.verifies_early) delivery_->begin_verifying(finding_, step);
                             },
                             [&](const Milestone& step) { return candidates.entry_at(step).has_value(); },
-                            [&](const Milestone* step) { return candidates.are_in_reach(step); }};
+                            [&](const Milestone* step) { return candidates.are_in_reach(step); },
+                            [&](GraphForm form) { return candidates.prepared(std::move(form)); }};
     const Reducer reducer{*trials_, before.failure, in_.progress, steering};
     Recognition found = recognize(reducer, candidates, how(reducer, budget_ - spent_), budget_ - spent_);
     const Reduced& rest = found.rest;
@@ -332,7 +330,11 @@ class Investigation {
     finding_ = with_data_noted(finding_, step.form, step.script);
     finding_.backend = step.backend;
     if (!step.growth.empty()) finding_.cause = {"growth", step.growth};
-    if (step.ops < ops_to_beat_) {
+    // A resumed search that goes back from the size of the stored repro has refuted it, as a real trial can do to a cut
+    // that was made without kernels.
+    has_gone_back_ |= has_caught_up_ && step.ops > ops_to_beat_ && !is_verified();
+    has_caught_up_ |= step.ops <= ops_to_beat_;
+    if (step.ops < ops_to_beat_ || has_gone_back_) {
       finding_ = delivery_->with_repro(finding_, step);
       published_ = true;
     }
@@ -380,7 +382,7 @@ class Investigation {
       search_by([this](const Reducer& reducer, Seconds left) { return reducer.reduce(forms_, left); });
     }
     // A resumed search passes through its old steps, which must not displace where it had got to.
-    if (out_of_budget_ && steps_.back().ops > ops_to_beat_) return;
+    if (out_of_budget_ && steps_.back().ops > ops_to_beat_ && !has_gone_back_) return;
     in_.progress.begin("verify", "verifying in a fresh process");
     const Delivered delivered = delivery_->verify_best(finding_, steps_);
     published_ = true;
@@ -438,6 +440,9 @@ class Investigation {
   /// The size of the repro that an earlier command left, and whether this one has written another.
   int ops_to_beat_ = INT_MAX;
   bool published_ = false;
+  /// A step of this command has been as small as that repro, and a later one has been larger again.
+  bool has_caught_up_ = false;
+  bool has_gone_back_ = false;
 };
 
 }  // namespace

@@ -236,13 +236,15 @@ class Attempt {
     for (const GraphForm& form : graph_forms(*site, failure, trials_.worker().settings)) {
       if (!form.readable) continue;
       Milestone last;
-      const auto backend = reduce_graph(trials_, failure, form, [&](Milestone step) { last = std::move(step); });
-      if (last.script.text.empty()) continue;
+      const auto keep = [&](Milestone step) { last = std::move(step); };
+      const auto seen = reduce_graph(trials_, failure, reducer_.steering.prepared(form), keep);
+      // There can be steps although the graph does not fail: those that only trials without kernels saw fail.
+      if (doubt_in(seen) != nullptr || !std::get<0>(seen)) continue;
       if (count_statements(last.script) >= reduced.ops || last.has_private_ops) return;
       last.ops_before = reduced.ops_before;
       last.origins.clear();
       last.neighbours.clear();
-      result_.backend = std::get<0>(backend).value_or(result_.backend);
+      result_.backend = std::get<0>(seen).value_or(result_.backend);
       return improve(std::move(last), nullptr);
     }
   }

@@ -32,13 +32,15 @@ struct Steering {
   std::function<bool(const Milestone&)> is_enough = [](const Milestone&) { return false; };
   /// Whether to go on whatever the budget says, given the best step so far, which is null at first.
   std::function<bool(const Milestone*)> must_go_on = [](const Milestone*) { return false; };
+  /// Sets up a graph that the search captures on its way, so that known failures can be recognized in it.
+  std::function<GraphForm(GraphForm)> prepared = [](GraphForm form) { return form; };
 };
 
 /// What a search found.
 struct Reduced {
   enum class End { finished, budget, enough };
 
-  /// Each is smaller than the one before. None if no trial showed the failure.
+  /// Each is smaller than the one before, unless the search had to go back. None if no trial showed the failure.
   std::vector<Milestone> milestones;
   End end = End::finished;
   /// The form that the last of them came from, if the search ended there because it was enough.

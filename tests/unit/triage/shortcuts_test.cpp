@@ -1,8 +1,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "support/errors.hpp"
 #include "support/json.hpp"
 #include "triage/blame.hpp"
+#include "triage/reducer.hpp"
 #include "triage/source_reduction.hpp"
 #include "world.hpp"
 
@@ -53,6 +55,30 @@ TEST(Shortcuts, ACutThatFailsOnlyWithoutItsKernelsIsUndone) {
   const Finding finding = world.run().at(0);
   EXPECT_TRUE(is_verified(finding));
   EXPECT_THAT(finding.repro.value_or(Repro{}).ops, ElementsAre("exp", "sin"));
+}
+
+TEST(Shortcuts, SuchACutDoesNotOutliveAnInterruptAndAResumeThatRunsOutOfBudget) {
+  const auto resumed_with = [](int budget) {
+    World world(Story::compile_error);
+    world.backend = "inductor";
+    bool interrupts = true;
+    world.interfere = [&](const Order& order, const fs::path&) {
+      const Script* script = compiled_script(order);
+      const bool crashes = script != nullptr && has(*script, "sin") && !has(*script, "exp") && !takes_shortcuts(order);
+      if (crashes && std::exchange(interrupts, false)) throw Interrupted();
+      return crashes ? std::optional(RunResult{{.signal = 11}}) : std::nullopt;
+    };
+    const std::vector<Finding> stopped = world.run();
+    EXPECT_THAT(stopped.at(0).repro.value_or(Repro{}).ops, ElementsAre("sin"));
+    world.effort.budget = Seconds(budget);
+    return world.resume(stopped).at(0);
+  };
+  Finding nearly_done;
+  for (int budget = 40; budget > 0 && nearly_done.unfinished != "budget"; budget -= 4)
+    nearly_done = resumed_with(budget);
+  EXPECT_EQ(nearly_done.unfinished, "budget");
+  EXPECT_TRUE(is_verified(nearly_done));
+  EXPECT_THAT(nearly_done.repro.value_or(Repro{}).ops, ElementsAre("exp", "sin"));
 }
 
 TEST(Shortcuts, TheConfirmationLeavesTheDoubtOfATrialWithNoAnswer) {
@@ -185,6 +211,45 @@ TEST(Shortcuts, SourceThatLoopsOnZerosIsSoonReducedWithoutThem) {
   const auto began = world.lab.now();
   EXPECT_EQ(world.reduced(), world.form.text);
   EXPECT_LT(world.lab.now() - began, world.trials.limit());
+}
+
+/// A long program that no pass can shorten, but whose graph fails too.
+struct SourceWithAGraph : SourceOnGpu {
+  SourceWithAGraph() {
+    backend = "inductor";
+    form.allows_shortcuts = false;
+    for (int line = 0; line < kShortRepro; ++line) form.text += "step()\n";
+    interfere = [this, as_before = interfere](const Order& order, const fs::path& capture) {
+      const auto* fresh = std::get_if<FreshRun>(&order);
+      return fresh != nullptr ? by_the_story(Rerun{}, fresh->variables.at("TORCHTRIAGE_CAPTURE"))
+                              : as_before(order, capture);
+    };
+  }
+
+  bool ends_at_the_graph() {
+    QuietProgress progress;
+    const Reduced result = Reducer{trials, failure, progress, steering}.reduce({{}, {form}, true}, Seconds(600));
+    EXPECT_FALSE(result.doubt);
+    return result.milestones.back().form != form.name;
+  }
+
+  Steering steering;
+};
+
+TEST(Shortcuts, TheGraphOfReducedSourceTakesItsPlaceOnlyIfARealTrialFails) {
+  EXPECT_TRUE(SourceWithAGraph().ends_at_the_graph());
+  SourceWithAGraph misled;
+  misled.passes = [](const WarmRun& run) { return run.script.ops > 0 && !run.task.takes_shortcuts; };
+  EXPECT_FALSE(misled.ends_at_the_graph());
+}
+
+TEST(Shortcuts, ThatGraphIsSetUpForKnownFailuresLikeAnyOther) {
+  SourceWithAGraph world;
+  world.steering.prepared = [](GraphForm form) {
+    form.without = {"sin"};
+    return form;
+  };
+  EXPECT_FALSE(world.ends_at_the_graph());
 }
 
 TEST(Shortcuts, OnlyAFewTrialsStartCudaAtOnce) {
